@@ -1,0 +1,62 @@
+import type { UIMessage } from 'ai';
+import { isEqualJson } from '../json';
+import { isRecord, type Message, type PatchOperation, type SessionState } from '../protocol';
+import type { StateChange } from '../translate/answer-metadata';
+import { applyPatch } from '../translate/apply-patch';
+import { historyOf } from './history';
+import { answerMetadataOf, isFinishedAnswer } from './ui-parts';
+
+/** A state this small is stored whole, so that it outlives the removal of earlier messages. */
+const SMALL_STATE_LENGTH = 256;
+
+/** The state of an agent without a store, as of the last finished answer among `messages`. */
+export function stateOf(messages: UIMessage[]): SessionState {
+  const history: Message[] = [];
+  let rest: unknown = {};
+  let unanswered: UIMessage[] = [];
+  for (const message of messages) {
+    if (message.role === 'system') history.push(...historyOf(message));
+    if (message.role === 'user') unanswered.push(message);
+    if (!isFinishedAnswer(message)) continue;
+
+    const { change } = answerMetadataOf(message);
+    if (change) {
+      history.length = Math.max(history.length - change.drop, 0);
+      history.push(...change.messages);
+      try {
+        rest = applyPatch(rest, change.patch);
+      } catch {
+        // The app has removed the answer that this patch builds on. The chat goes on with the state so far.
+      }
+    } else {
+      history.push(...[...unanswered, message].flatMap(historyOf));
+    }
+    unanswered = [];
+  }
+  return { ...(isRecord(rest) && rest), messages: history };
+}
+
+export function changeBetween(before: SessionState, after: SessionState): StateChange {
+  const [old = [], current = []] = [before.messages, after.messages];
+  let kept = 0;
+  while (kept < old.length && isEqualJson(old[kept], current[kept])) kept++;
+
+  const restOf = ({ custom, artifacts }: SessionState) => ({ custom, artifacts });
+  const patch = diff(restOf(before), restOf(after), '');
+  const whole = [{ op: 'replace', path: '', value: restOf(after) }];
+  const isWholeCheap = JSON.stringify(whole).length < JSON.stringify(patch).length + SMALL_STATE_LENGTH;
+  return { drop: old.length - kept, messages: current.slice(kept), patch: isWholeCheap ? whole : patch };
+}
+
+/** Follows objects and growing arrays; anything else that differs is replaced. */
+function diff(from: unknown, to: unknown, path: string): PatchOperation[] {
+  if (isEqualJson(from, to)) return [];
+  if (to === undefined) return [{ op: 'remove', path }];
+  if (Array.isArray(from) && Array.isArray(to) && from.length <= to.length) {
+    return to.flatMap((item, index) => diff(from[index], item, `${path}/${index}`));
+  }
+  if (!isRecord(from) || !isRecord(to)) return [{ op: from === undefined ? 'add' : 'replace', path, value: to }];
+  return Object.keys({ ...from, ...to }).flatMap((key) =>
+    diff(from[key], to[key], `${path}/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`),
+  );
+}

@@ -1,0 +1,92 @@
+import type { UIMessage } from 'ai';
+import { isRecord, type Message, type Metadata, type Part } from '../protocol';
+import { toGenkitParts } from './to-genkit';
+import { isForModel, type ToolPart, type UIPart } from './ui-parts';
+
+// What we write into snapshots, under `metadata.genkitChat`. It is a format: see docs/formats.md.
+
+/** Marks the message that begins a turn. */
+export interface TurnStamp {
+  /** The user's messages. In a user message, their parts lack what its content holds. Empty for a hidden turn. */
+  questions: UIMessage[];
+  answerId: string;
+  /** The snapshot of the answer before them on the screen. */
+  base?: string;
+}
+
+/** How a card looked, where its response alone does not say. */
+export type Card = Partial<Pick<ToolPart, 'state' | 'output' | 'errorText' | 'approval'>>;
+
+export interface Stamp {
+  turn?: TurnStamp;
+  /** On a tool response: cards by their position among the calls of the message that it answers. */
+  cards?: Record<number, Card>;
+}
+
+/** Keeps questions that travel together from running into one another. */
+const SEPARATOR = '\n\n';
+
+export function stamp(fields: Stamp): Metadata {
+  return { genkitChat: { v: 1, ...fields } };
+}
+
+/** A damaged stamp, or one of a later version, reads as none. */
+export function readStamp(metadata: Metadata | undefined): Stamp {
+  const stored = metadata?.genkitChat;
+  if (!isRecord(stored) || stored.v !== 1) return {};
+  const { turn, cards } = stored;
+  return { turn: isTurnStamp(turn) ? turn : undefined, cards: isRecord(cards) ? (cards as Stamp['cards']) : undefined };
+}
+
+/** A turn begins in a user message, or in the response to a call that the user typed past. */
+export function turnStampOf(message: Message): TurnStamp | undefined {
+  const holders = message.role === 'tool' ? message.content : [message];
+  return holders.map(({ metadata }) => readStamp(metadata).turn).find(Boolean);
+}
+
+export function isUIMessage(value: unknown): value is UIMessage {
+  const parts = isRecord(value) && typeof value.id === 'string' && value.parts;
+  return Array.isArray(parts) && parts.every((part) => isRecord(part) && typeof part.type === 'string');
+}
+
+function isTurnStamp(value: unknown): value is TurnStamp {
+  const questions = isRecord(value) && typeof value.answerId === 'string' && value.questions;
+  return Array.isArray(questions) && questions.every(isUIMessage);
+}
+
+/** An agent takes one message a turn, so all the unanswered questions go in one. */
+export function packQuestions(turn: TurnStamp): Message {
+  const last = turn.questions.at(-1);
+  const content = turn.questions.flatMap((question) =>
+    question.parts
+      .filter(isForModel)
+      .flatMap(toGenkitParts)
+      .map((part) => (part.text && question !== last ? { ...part, text: part.text + SEPARATOR } : part)),
+  );
+  const questions = turn.questions.map((question) => ({ ...question, parts: question.parts.map(hollow) }));
+  const own = isRecord(last?.metadata) ? last.metadata : {};
+  return { role: 'user', content, metadata: { ...own, ...stamp({ turn: { ...turn, questions } }) } };
+}
+
+export function unpackQuestions(questions: UIMessage[], content: Part[]): UIMessage[] {
+  let next = 0;
+  return questions.map((question, index) => ({
+    ...question,
+    parts: question.parts.flatMap((part) => {
+      const field = CONTENT_FIELD[part.type];
+      if (!field || field in part) return part;
+      const stored = content[next++];
+      const text = index < questions.length - 1 ? stored?.text?.replace(/\n\n$/, '') : stored?.text;
+      const value = { text, url: stored?.media?.url, data: stored }[field];
+      return value === undefined ? [] : { ...part, [field]: value };
+    }),
+  }));
+}
+
+const CONTENT_FIELD: Record<string, 'text' | 'url' | 'data'> = { text: 'text', file: 'url', 'data-genkit': 'data' };
+
+/** The field is dropped when the stamp is written as JSON. */
+function hollow(part: UIPart): UIPart {
+  const field = isForModel(part) && CONTENT_FIELD[part.type];
+  return field ? { ...part, [field]: undefined } : part;
+}

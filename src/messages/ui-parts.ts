@@ -1,0 +1,76 @@
+import type { DynamicToolUIPart, ToolUIPart, UIMessage } from 'ai';
+import { isRecord, type Metadata } from '../protocol';
+import type { AnswerMetadata } from '../translate/answer-metadata';
+import { refOfCallId } from '../translate/call-ids';
+
+export type UIPart = UIMessage['parts'][number];
+export type ToolPart = ToolUIPart | DynamicToolUIPart;
+
+export function isToolPart(part: { type: string }): part is ToolPart {
+  return part.type.startsWith('tool-') || part.type === 'dynamic-tool';
+}
+
+export function toolNameOf(part: ToolPart): string {
+  return part.type === 'dynamic-tool' ? part.toolName : part.type.slice('tool-'.length);
+}
+
+/** The server's name and ref for a call. */
+export function identityOf(part: ToolPart): { ref?: string; name: string } {
+  const lateRef = part.callProviderMetadata?.genkitChat?.ref;
+  const ref = typeof lateRef === 'string' ? lateRef : refOfCallId(part.toolCallId);
+  return { ...(ref && { ref }), name: toolNameOf(part) };
+}
+
+/** The `metadata` that the mapping helpers put on a part. */
+export function mappedMetadataOf(part: object): Metadata | undefined {
+  return 'metadata' in part && isRecord(part.metadata) ? part.metadata : undefined;
+}
+
+/** A part's Genkit metadata, whether the part was streamed or mapped. */
+export function genkitMetadataOf(part: UIPart): Metadata | undefined {
+  const provided = isToolPart(part) ? part.callProviderMetadata : 'providerMetadata' in part && part.providerMetadata;
+  return (provided ? provided.genkit : undefined) ?? mappedMetadataOf(part);
+}
+
+/** Empty for a message that we did not stream. Damaged fields read as absent. */
+export function answerMetadataOf({ metadata }: UIMessage): AnswerMetadata {
+  const genkit = isRecord(metadata) && isRecord(metadata.genkit) ? metadata.genkit : {};
+  const { finished, snapshotId, open, restarting, change } = genkit;
+  const hasChange = isRecord(change) && typeof change.drop === 'number';
+  return {
+    finished: finished !== false,
+    snapshotId: typeof snapshotId === 'string' ? snapshotId : undefined,
+    open: Array.isArray(open) ? open : undefined,
+    restarting: Array.isArray(restarting) ? restarting : undefined,
+    change:
+      hasChange && Array.isArray(change.messages) && Array.isArray(change.patch)
+        ? { drop: Number(change.drop), messages: change.messages, patch: change.patch }
+        : undefined,
+  };
+}
+
+export function isFinishedAnswer(message: UIMessage): boolean {
+  return message.role === 'assistant' && !!answerMetadataOf(message).finished;
+}
+
+/** A user message with something for the model in it. */
+export function isQuestion({ role, parts }: UIMessage): boolean {
+  return role === 'user' && parts.some(isForModel);
+}
+
+export function isForModel(part: UIPart): boolean {
+  return part.type === 'text' ? !!part.text.trim() : part.type === 'file' || part.type === 'data-genkit';
+}
+
+export function splitSteps(parts: UIPart[]): UIPart[][] {
+  const steps: UIPart[][] = [];
+  for (const part of parts) {
+    if (part.type === 'step-start' || !steps.length) steps.push([]);
+    steps.at(-1)?.push(part);
+  }
+  return steps;
+}
+
+export function toolCallIdsOf(messages: UIMessage[]): string[] {
+  return messages.flatMap(({ parts }) => parts.filter(isToolPart).map((part) => part.toolCallId));
+}

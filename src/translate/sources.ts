@@ -1,0 +1,31 @@
+import type { UIMessageChunk } from 'ai';
+import { isRecord, type Part } from '../protocol';
+
+type Source = Extract<UIMessageChunk, { sourceId: string }>;
+
+/** Anthropic's plugin reports the provider's own tools as text parts full of JSON. */
+export function isServerToolDump({ metadata }: Part): boolean {
+  return !!(metadata?.anthropicServerToolUse || metadata?.anthropicServerToolResult);
+}
+
+/** Anthropic's citations and web results. The same page or document always gets the same `sourceId`. */
+export function sourcesOf({ metadata }: Part): Source[] {
+  const result = metadata?.anthropicServerToolResult;
+  const entries = isRecord(result) ? result.content : metadata?.citations;
+  return Array.isArray(entries) ? entries.filter(isRecord).flatMap(toSource) : [];
+}
+
+function toSource({ type, url, title, documentIndex, documentTitle }: Record<string, unknown>): Source[] {
+  if (typeof url === 'string' && /^https?:/i.test(url)) {
+    return [{ type: 'source-url', sourceId: url, url, ...(typeof title === 'string' && { title }) }];
+  }
+  if (typeof documentIndex !== 'number') return [];
+  return [
+    {
+      type: 'source-document',
+      sourceId: `document-${documentIndex}`,
+      mediaType: type === 'page_location' ? 'application/pdf' : 'text/plain',
+      title: typeof documentTitle === 'string' ? documentTitle : `Document ${documentIndex + 1}`,
+    },
+  ];
+}

@@ -1,0 +1,56 @@
+import type { UIMessage } from 'ai';
+import { GenkitChatError } from '../genkit-chat-error';
+import { toResume } from '../messages/answers';
+import { continuationOf } from '../messages/continuation';
+import { type NextTurn, nextTurnOf } from '../messages/next-turn';
+import { answerMetadataOf, isFinishedAnswer, isQuestion, toolCallIdsOf } from '../messages/ui-parts';
+import type { Resume } from '../protocol';
+import { randomId } from '../random-id';
+import type { TurnRecord } from './turn-record';
+
+export interface Plan extends NextTurn {
+  record: TurnRecord;
+  /** Set when the turn answers calls and asks nothing. */
+  resume?: Resume;
+  /** The server may hold an earlier version of these questions. */
+  isRedo: boolean;
+  /** The SDK builds the answer on an empty message, and not on the one that the turn continues. */
+  isNudge: boolean;
+  /** What the answers so far say about the agent. */
+  stateManagement?: 'server' | 'client';
+}
+
+export function planTurn(screen: UIMessage[], trigger: string, messageId: string | undefined): Plan {
+  const isRegenerate = trigger === 'regenerate-message';
+  const messages = isRegenerate ? screen.slice(0, screen.findLastIndex(isQuestion) + 1) : screen;
+  const next = nextTurnOf(messages);
+  const { base, questions, calls } = next;
+  const continued = questions.length ? undefined : base;
+
+  // The message that the SDK writes the turn's chunks into, if it does not begin a new one.
+  const named = isRegenerate ? undefined : (screen.find(({ id }) => id === messageId) ?? screen.at(-1));
+  const target = named?.role === 'assistant' ? named : undefined;
+  if (target && target !== (continued ?? screen.at(-1))) {
+    throw new GenkitChatError(
+      'FAILED_PRECONDITION',
+      'That call was skipped by a later message, and cannot be answered any more.',
+    );
+  }
+
+  const answers = messages.filter(isFinishedAnswer).map(answerMetadataOf);
+  const telling = answers.findLast(({ snapshotId, change }) => snapshotId || change);
+  return {
+    ...next,
+    resume: continued && toResume(calls),
+    record: {
+      v: 1,
+      answerId: (continued ?? target)?.id ?? randomId(),
+      questions,
+      takenIds: toolCallIdsOf(screen),
+      continuation: continued && continuationOf(continued, calls),
+    },
+    isRedo: isRegenerate || !!messageId || !!target || questions.length > 1,
+    isNudge: !target,
+    stateManagement: telling && (telling.snapshotId ? 'server' : 'client'),
+  };
+}

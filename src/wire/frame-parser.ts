@@ -1,0 +1,89 @@
+import { createParser } from 'eventsource-parser';
+import { GenkitChatError } from '../genkit-chat-error';
+import { parseJson } from '../json';
+import { type AgentChunk, type AgentResult, isRecord } from '../protocol';
+import { connectionError, describeBody, reportedError } from './errors';
+
+/** The server's last word on a turn. */
+export type Ending =
+  | { result: AgentResult; error?: undefined; isErrorFrame?: undefined }
+  | { result?: undefined; error: GenkitChatError; isErrorFrame?: boolean };
+
+export interface FrameParser {
+  /** Gives the ending once it has been read. Throws on what is not a Genkit stream. */
+  feed(text: string): Ending | undefined;
+  /** Call when the body is over. Throws if it held no ending. */
+  end(): Ending;
+}
+
+export function createFrameParser(onChunk: (chunk: AgentChunk) => void, maxFrameLength: number): FrameParser {
+  let ending: Ending | undefined;
+  // Tells a web page from a stream with a stray line in it.
+  let sawFrame = false;
+  // Tells a frame that the connection cut short from a malformed one.
+  let bodyIsOver = false;
+
+  function refuseOversized(): never {
+    throw new GenkitChatError('RESOURCE_EXHAUSTED', `A frame is longer than maxFrameLength (${maxFrameLength}).`);
+  }
+
+  function onFrame(text: string, isError?: boolean): void {
+    if (ending) return;
+    if (text.length > maxFrameLength) refuseOversized();
+    sawFrame = true;
+    const frame = parseJson(text);
+    if (frame === undefined && bodyIsOver) return;
+    if (isError) ending = { error: reportedError(frame ?? text), isErrorFrame: true };
+    else if (!isRecord(frame)) throw malformed(text);
+    else if (frame.error) ending = { error: reportedError(frame.error), isErrorFrame: true };
+    else if (frame.message !== undefined && frame.message !== null) onChunk(toPayload(frame.message, text));
+    else if ('result' in frame) ending = endingOf(toPayload(frame.result ?? {}, text));
+  }
+
+  const parser = createParser({
+    maxBufferSize: maxFrameLength,
+    onEvent({ event = 'message', data }) {
+      if (data && (event === 'message' || event === 'error')) onFrame(data, event === 'error');
+    },
+    // `error:` frames and bare JSON lines are no part of SSE, so they come as unknown fields.
+    onError({ type, field, value = '', line = '' }) {
+      if (type === 'max-buffer-size-exceeded') refuseOversized();
+      if (field === 'error') onFrame(value, true);
+      else if (line.startsWith('{')) onFrame(line);
+      else if (!sawFrame && line.trim() && !/^(END$|[a-z-]+:)/.test(line)) {
+        throw new GenkitChatError('UNKNOWN', `The url gave no Genkit stream, but: ${describeBody(line)}`);
+      }
+    },
+  });
+
+  return {
+    feed(text) {
+      parser.feed(text);
+      return ending;
+    },
+    end() {
+      bodyIsOver = true;
+      parser.feed('\n\n');
+      if (!ending) throw connectionError('The stream ended before the answer was complete.');
+      return ending;
+    },
+  };
+}
+
+/** A model's or a tool's failure comes as a result, whose `message` is the previous turn's answer. */
+function endingOf(result: AgentResult): Ending {
+  return result.error || result.finishReason === 'failed' ? { error: reportedError(result.error) } : { result };
+}
+
+function malformed(text: string): GenkitChatError {
+  return new GenkitChatError('DATA_LOSS', `A frame is not an agent's JSON: ${text.slice(0, 80)}`);
+}
+
+/** Checks as much of a chunk or a result as the translator relies on. */
+function toPayload(value: unknown, text: string): AgentChunk & AgentResult {
+  if (!isRecord(value)) throw malformed(text);
+  const message = value.modelChunk ?? value.message;
+  const list = (isRecord(message) ? message.content : value.customPatch) ?? [];
+  if (!Array.isArray(list) || !list.every(isRecord)) throw malformed(text);
+  return value;
+}

@@ -1,0 +1,35 @@
+import { drain, hangUp } from './drain';
+import { connectionError } from './errors';
+import type { Ending, FrameParser } from './frame-parser';
+
+/** Feeds a response to the parser up to its ending. Whatever happens, the connection is released. */
+export async function readBody(response: Response, parser: FrameParser, signal: AbortSignal): Promise<Ending> {
+  if (!response.body) return parser.end();
+  const reader = response.body.getReader();
+  const decoder = new TextDecoder();
+  // An injected `fetch` may not watch the signal.
+  const onAbort = () => hangUp(reader);
+  signal.addEventListener('abort', onAbort);
+  try {
+    for (;;) {
+      signal.throwIfAborted();
+      const { value } = await reader.read().catch(throwConnectionLost);
+      if (!value) return parser.end();
+      const ending = parser.feed(decoder.decode(value, { stream: true }));
+      if (ending) {
+        // Next.js still has a trailer to write, and a body read to its end leaves the connection reusable.
+        void drain(reader);
+        return ending;
+      }
+    }
+  } catch (error) {
+    hangUp(reader);
+    throw error;
+  } finally {
+    signal.removeEventListener('abort', onAbort);
+  }
+}
+
+function throwConnectionLost(cause: unknown): never {
+  throw connectionError('The connection was lost before the answer was complete.', cause);
+}

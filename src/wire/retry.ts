@@ -1,0 +1,31 @@
+import { GenkitChatError } from '../genkit-chat-error';
+
+export interface RetryOptions {
+  /** Attempts in a row that bring no new frame. @default 5 */
+  maxAttempts?: number;
+  /** The longest first wait. It doubles with each attempt, up to 15 seconds. @default 500 */
+  initialDelayMs?: number;
+}
+
+const MAX_DELAY_MS = 15_000;
+
+export function shouldRetry(error: unknown, attempt: number, { maxAttempts = 5 }: RetryOptions): boolean {
+  if (!(error instanceof GenkitChatError && attempt < maxAttempts)) return false;
+  const { status, httpStatus } = error;
+  return httpStatus ? httpStatus >= 500 || httpStatus === 408 || httpStatus === 429 : status === 'UNAVAILABLE';
+}
+
+/** Waits before the next attempt; an abort ends the wait. */
+export function backOff(attempt: number, { initialDelayMs = 500 }: RetryOptions, signal: AbortSignal): Promise<void> {
+  // Jitter keeps the clients of a restarted server from coming back together.
+  const delay = Math.min(initialDelayMs * 2 ** attempt, MAX_DELAY_MS) * (0.5 + Math.random() / 2);
+  return new Promise((resolve) => {
+    const timer = setTimeout(done, delay);
+    signal.addEventListener('abort', done);
+    function done() {
+      clearTimeout(timer);
+      signal.removeEventListener('abort', done);
+      resolve();
+    }
+  });
+}
