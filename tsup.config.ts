@@ -10,20 +10,11 @@ export default defineConfig([
   {
     format: 'esm',
     // A chunk for each module lets a bundler drop the unused ones together with their dependencies.
-    entry: ['src/**/*.ts', '!src/**/*.d.ts'],
+    entry: ['src/**/*.ts'],
     dts: { entry },
     esbuildOptions(options) {
       options.chunkNames = 'chunks/[hash]';
     },
   },
-  {
-    format: 'cjs',
-    entry,
-    dts: true,
-    esbuildOptions(options) {
-      options.alias = {
-        'fast-json-patch/module/core.mjs': 'fast-json-patch',
-      };
-    },
-  },
+  { format: 'cjs', entry, dts: true },
 ]);

@@ -93,10 +93,6 @@ export interface Snapshot {
   state?: SessionState;
 }
 
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
-
 export function isRequest(part: Part): part is RequestPart {
   return !!part.toolRequest;
 }

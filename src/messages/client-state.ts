@@ -1,6 +1,6 @@
 import type { UIMessage } from 'ai';
-import { isEqualJson } from '../json';
-import { isRecord, type Message, type PatchOperation, type SessionState } from '../protocol';
+import { isEqualJson, isRecord } from '../json';
+import type { Message, PatchOperation, SessionState } from '../protocol';
 import type { StateChange } from '../translate/answer-metadata';
 import { applyPatch } from '../translate/apply-patch';
 import { historyOf } from './history';

@@ -1,4 +1,4 @@
-import { isRecord } from '../protocol';
+import { isRecord } from '../json';
 import type { Interrupt } from '../translate/types';
 import { genkitMetadataOf, isToolPart, type ToolPart } from './ui-parts';
 

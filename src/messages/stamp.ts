@@ -1,7 +1,8 @@
 import type { UIMessage } from 'ai';
-import { isRecord, type Message, type Metadata, type Part } from '../protocol';
+import { fieldsOf, isString } from '../json';
+import type { Message, Metadata, Part } from '../protocol';
 import { toGenkitParts } from './to-genkit';
-import { isForModel, type ToolPart, type UIPart } from './ui-parts';
+import { isForModel, isMessageList, type ToolPart, type UIPart } from './ui-parts';
 
 // What we write into snapshots, under `metadata.genkitChat`. It is a format: see docs/formats.md.
 
@@ -32,26 +33,17 @@ export function stamp(fields: Stamp): Metadata {
 
 /** A damaged stamp, or one of a later version, reads as none. */
 export function readStamp(metadata: Metadata | undefined): Stamp {
-  const stored = metadata?.genkitChat;
-  if (!isRecord(stored) || stored.v !== 1) return {};
-  const { turn, cards } = stored;
-  return { turn: isTurnStamp(turn) ? turn : undefined, cards: isRecord(cards) ? (cards as Stamp['cards']) : undefined };
+  const { v, turn, cards } = fieldsOf(metadata?.genkitChat);
+  const { answerId, questions } = fieldsOf(turn);
+  const isWhole = v === 1 && (!turn || (isString(answerId) && isMessageList(questions)));
+  // Checked as far as a restore relies on it.
+  return isWhole ? ({ turn, cards } as Stamp) : {};
 }
 
 /** A turn begins in a user message, or in the response to a call that the user typed past. */
 export function turnStampOf(message: Message): TurnStamp | undefined {
   const holders = message.role === 'tool' ? message.content : [message];
   return holders.map(({ metadata }) => readStamp(metadata).turn).find(Boolean);
-}
-
-export function isUIMessage(value: unknown): value is UIMessage {
-  const parts = isRecord(value) && typeof value.id === 'string' && value.parts;
-  return Array.isArray(parts) && parts.every((part) => isRecord(part) && typeof part.type === 'string');
-}
-
-function isTurnStamp(value: unknown): value is TurnStamp {
-  const questions = isRecord(value) && typeof value.answerId === 'string' && value.questions;
-  return Array.isArray(questions) && questions.every(isUIMessage);
 }
 
 /** An agent takes one message a turn, so all the unanswered questions go in one. */
@@ -64,8 +56,12 @@ export function packQuestions(turn: TurnStamp): Message {
       .map((part) => (part.text && question !== last ? { ...part, text: part.text + SEPARATOR } : part)),
   );
   const questions = turn.questions.map((question) => ({ ...question, parts: question.parts.map(hollow) }));
-  const own = isRecord(last?.metadata) ? last.metadata : {};
-  return { role: 'user', content, metadata: { ...own, ...stamp({ turn: { ...turn, questions } }) } };
+
+  return {
+    role: 'user',
+    content,
+    metadata: { ...fieldsOf(last?.metadata), ...stamp({ turn: { ...turn, questions } }) },
+  };
 }
 
 export function unpackQuestions(questions: UIMessage[], content: Part[]): UIMessage[] {

@@ -1,7 +1,7 @@
 import type { UIMessage } from 'ai';
 import type { Message } from '../protocol';
+import { contentToUI, restoredId } from './content-to-ui';
 import { turnStampOf, unpackQuestions } from './stamp';
-import { mapGenkitMessageToUI, restoredId } from './to-ui';
 
 export interface StoredTurn {
   questions: UIMessage[];
@@ -32,10 +32,7 @@ export function storedTurnsOf(messages: Message[]): StoredTurn[] {
       const questions = role === 'tool' ? stamp.questions : unpackQuestions(stamp.questions, content);
       turns.push({ ...stamp, questions, replies: [], start, isStamped: true });
     } else if (role === 'user' && !isMiddlewareSlot(turn)) {
-      const question = {
-        ...mapGenkitMessageToUI(message, undefined, restoredId(start)),
-        ...(metadata && { metadata }),
-      };
+      const question = { id: restoredId(start), role, metadata, parts: content.flatMap(contentToUI) };
       turns.push({ questions: question.parts.length ? [question] : [], replies: [], start, isStamped: false });
     }
   });
@@ -53,8 +50,10 @@ export function withoutRedone(turns: StoredTurn[]): StoredTurn[] {
   const kept: StoredTurn[] = [];
   const positions = new Map<string, number>();
   for (const turn of turns) {
-    const cut = Math.min(kept.length, ...turn.questions.map(({ id }) => positions.get(id) ?? Infinity));
-    for (const { questions } of kept.splice(cut)) for (const { id } of questions) positions.delete(id);
+    for (const { id } of turn.questions) {
+      const position = positions.get(id) ?? kept.length;
+      if (kept[position]?.questions.some((question) => question.id === id)) kept.length = position;
+    }
     for (const { id } of turn.questions) positions.set(id, kept.length);
     kept.push(turn);
   }

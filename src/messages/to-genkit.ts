@@ -1,5 +1,6 @@
 import type { UIMessage } from 'ai';
-import { isRecord, type Message, type Part } from '../protocol';
+import { isRecord } from '../json';
+import type { Message, Part } from '../protocol';
 import { identityOf, isToolPart, mappedMetadataOf, type ToolPart, type UIPart } from './ui-parts';
 
 export function toGenkitParts(part: UIPart): Part[] {

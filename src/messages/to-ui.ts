@@ -2,17 +2,12 @@ import type { UIMessage } from 'ai';
 import { isRequest, isResponse, type Message, type Part, type RequestPart } from '../protocol';
 import { randomId } from '../random-id';
 import { createCallIds } from '../translate/call-ids';
-import { fileOf } from '../translate/file-of';
+
 import { findCall } from '../translate/find-call';
-import { kindOf } from '../translate/streamed-content';
+import { contentToUI, restoredId } from './content-to-ui';
 import type { UIPart } from './ui-parts';
 
 type OutputOf = (request: RequestPart) => { output: unknown } | undefined;
-
-/** The id of a stored message that carries none of ours. */
-export function restoredId(index: number): string {
-  return `restored-${index}`;
-}
 
 /** Maps one Genkit message to one UI message. A tool request whose ref is in `outputsByRef` gets that output. */
 export function mapGenkitMessageToUI(
@@ -59,25 +54,18 @@ function pairOutputs(messages: Message[]): Map<Part, { output: unknown }> {
 function toUIMessage({ role, content }: Message, id: string, takenIds: Set<string>, outputOf: OutputOf): UIMessage {
   const newCallId = createCallIds(id, takenIds);
 
-  function toUIPart(part: Part): UIPart | undefined {
-    if (isRequest(part)) {
-      const { name, ref, input } = part.toolRequest;
-      const call = { type: `tool-${name}`, toolCallId: newCallId(ref), input } as const;
-      const result = outputOf(part);
-      return result ? { ...call, state: 'output-available', ...result } : { ...call, state: 'input-available' };
-    }
-    if (part.media) return fileOf(part.media);
-    const kind = kindOf(part);
-    if (kind === 'other') return { type: 'data-genkit', data: part };
-    // An empty part matters only for the signature on it.
-    const text = kind === 'reasoning' ? part.reasoning : part.text;
-    if (typeof text !== 'string' || !(text || part.metadata)) return undefined;
-    return { type: kind === 'reasoning' ? kind : 'text', text };
+  function toCard(part: RequestPart): UIPart {
+    const { name, ref, input } = part.toolRequest;
+    const call = { type: `tool-${name}`, toolCallId: newCallId(ref), input } as const;
+    const result = outputOf(part);
+    return result ? { ...call, state: 'output-available', ...result } : { ...call, state: 'input-available' };
   }
 
-  const parts = content.flatMap((part) => {
-    const mapped = toUIPart(part);
-    return mapped ? { ...mapped, ...(part.metadata && { metadata: part.metadata }) } : [];
-  });
+  const parts = content.flatMap((part) =>
+    (isRequest(part) ? [toCard(part)] : contentToUI(part)).map((mapped) => ({
+      ...mapped,
+      ...(part.metadata && { metadata: part.metadata }),
+    })),
+  );
   return { id, role: role === 'user' || role === 'system' ? role : 'assistant', parts };
 }

@@ -1,5 +1,6 @@
 import type { DynamicToolUIPart, ToolUIPart, UIMessage } from 'ai';
-import { isRecord, type Metadata } from '../protocol';
+import { fieldsOf, isRecord, isString } from '../json';
+import type { Metadata } from '../protocol';
 import type { AnswerMetadata } from '../translate/answer-metadata';
 import { refOfCallId } from '../translate/call-ids';
 
@@ -17,13 +18,14 @@ export function toolNameOf(part: ToolPart): string {
 /** The server's name and ref for a call. */
 export function identityOf(part: ToolPart): { ref?: string; name: string } {
   const lateRef = part.callProviderMetadata?.genkitChat?.ref;
-  const ref = typeof lateRef === 'string' ? lateRef : refOfCallId(part.toolCallId);
+  const ref = isString(lateRef) ? lateRef : refOfCallId(part.toolCallId);
   return { ...(ref && { ref }), name: toolNameOf(part) };
 }
 
 /** The `metadata` that the mapping helpers put on a part. */
 export function mappedMetadataOf(part: object): Metadata | undefined {
-  return 'metadata' in part && isRecord(part.metadata) ? part.metadata : undefined;
+  const { metadata } = fieldsOf(part);
+  return isRecord(metadata) ? metadata : undefined;
 }
 
 /** A part's Genkit metadata, whether the part was streamed or mapped. */
@@ -32,25 +34,26 @@ export function genkitMetadataOf(part: UIPart): Metadata | undefined {
   return (provided ? provided.genkit : undefined) ?? mappedMetadataOf(part);
 }
 
-/** Empty for a message that we did not stream. Damaged fields read as absent. */
+/** Empty for a message that we did not stream, and for damaged metadata. */
 export function answerMetadataOf({ metadata }: UIMessage): AnswerMetadata {
-  const genkit = isRecord(metadata) && isRecord(metadata.genkit) ? metadata.genkit : {};
-  const { finished, snapshotId, open, restarting, change } = genkit;
-  const hasChange = isRecord(change) && typeof change.drop === 'number';
-  return {
-    finished: finished !== false,
-    snapshotId: typeof snapshotId === 'string' ? snapshotId : undefined,
-    open: Array.isArray(open) ? open : undefined,
-    restarting: Array.isArray(restarting) ? restarting : undefined,
-    change:
-      hasChange && Array.isArray(change.messages) && Array.isArray(change.patch)
-        ? { drop: Number(change.drop), messages: change.messages, patch: change.patch }
-        : undefined,
-  };
+  const genkit = fieldsOf(fieldsOf(metadata).genkit);
+  const { snapshotId = '', open = [], restarting = [], change } = genkit;
+  const { drop, messages, patch } = fieldsOf(change);
+  const lists = change ? [open, restarting, messages, patch] : [open, restarting];
+  return isString(snapshotId) && lists.every(Array.isArray) && (!change || Number.isInteger(drop)) ? genkit : {};
+}
+
+export function isMessageList(value: unknown): value is UIMessage[] {
+  return (
+    Array.isArray(value) &&
+    value
+      .map(fieldsOf)
+      .every(({ id, parts }) => isString(id) && Array.isArray(parts) && parts.every((part) => isString(part?.type)))
+  );
 }
 
 export function isFinishedAnswer(message: UIMessage): boolean {
-  return message.role === 'assistant' && !!answerMetadataOf(message).finished;
+  return message.role === 'assistant' && answerMetadataOf(message).finished !== false;
 }
 
 /** A user message with something for the model in it. */

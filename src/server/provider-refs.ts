@@ -1,5 +1,6 @@
+import { isRecord } from '../json';
 import { SKIPPED } from '../messages/answers';
-import { isRecord, isRequest, isResponse, type Message, type Part, type RequestPart } from '../protocol';
+import { isRequest, isResponse, type Message, type Part, type RequestPart } from '../protocol';
 import { randomId } from '../random-id';
 import { findCall } from '../translate/find-call';
 

@@ -1,8 +1,9 @@
 import type { UIMessage, UIMessageChunk } from 'ai';
-import { openCallsOf } from '../messages/answers';
-import { continuationOf, translatorOptionsFor } from '../messages/continuation';
+import { isRecord } from '../json';
+import { openCallsOf, toResumedCall } from '../messages/answers';
+import { markContinued, openingOf } from '../messages/continuation';
 import { isFinishedAnswer, isQuestion, toolCallIdsOf } from '../messages/ui-parts';
-import { type AgentResult, isRecord, type ModelChunk } from '../protocol';
+import type { AgentResult, ModelChunk } from '../protocol';
 import { randomId } from '../random-id';
 import type { AnswerMetadata } from '../translate/answer-metadata';
 import { createChunkStream } from '../translate/chunk-stream';
@@ -71,10 +72,11 @@ function optionsFor(messages: UIMessage[]): TranslatorOptions {
   if (continued?.role !== 'assistant')
     return { messageId: last?.role === 'assistant' ? last.id : randomId(), takenIds };
 
-  const options = translatorOptionsFor(continuationOf(continued, openCallsOf(continued)), continued !== last);
-  // Over HTTP, `ai` 6 refuses the chunk that only `ai` 7 knows.
-  const opening = options.opening?.filter((chunk: { type: string }) => chunk.type !== 'tool-approval-response');
-  return { ...options, opening, messageId: continued.id, takenIds };
+  const resumed = openCallsOf(continued).map(toResumedCall);
+  const opening = openingOf(markContinued(continued, resumed), continued !== last)
+    // Over HTTP, `ai` 6 refuses the chunk that only `ai` 7 knows.
+    .filter((chunk: { type: string }) => chunk.type !== 'tool-approval-response');
+  return { messageId: continued.id, takenIds, resumed, opening };
 }
 
 function toModelChunk(chunk: unknown): ModelChunk {

@@ -1,43 +1,43 @@
-import { applyOperation, getValueByPointer } from 'fast-json-patch/module/core.mjs';
+import { GenkitChatError } from '../genkit-chat-error';
+import { isRecord } from '../json';
 import type { PatchOperation } from '../protocol';
 
-type Container = Record<string, unknown>;
-
-/** Applies a JSON Patch without altering `document`. Only the containers on a changed path are copied. */
+/**
+ * Applies a JSON Patch without altering `document`: only the containers on a changed path are copied.
+ * Patch libraries either mutate or clone it all, and this walk would be needed on top of one.
+ */
 export function applyPatch(document: unknown, patch: PatchOperation[]): unknown {
-  const copies = new Set<unknown>();
-
-  function writable(value: unknown): Container | undefined {
-    if (typeof value !== 'object' || !value) return undefined;
-    const copy = copies.has(value) ? value : Array.isArray(value) ? value.slice() : { ...value };
-    copies.add(copy);
-    // A pointer addresses an array's items by string, as it does an object's.
-    return copy as Container;
+  /** Walks to the path, carries out the operation there, and gives the value that it found. */
+  function visit(op: string, path: string, value?: unknown): unknown {
+    const keys = path.split('/').map((token) => token.replaceAll('~1', '/').replaceAll('~0', '~'));
+    // The empty first key leads from this holder to the document.
+    const holder: Record<string, unknown> = { '': document };
+    let container: unknown = holder;
+    let found: unknown;
+    for (const [depth, key] of keys.entries()) {
+      const list = Array.isArray(container) ? container : undefined;
+      if (!(list || isRecord(container)) || key === '__proto__') {
+        throw new GenkitChatError('DATA_LOSS', `The custom state has no path ${path}.`);
+      }
+      // A pointer addresses an array's items by string, as it does an object's.
+      const fields = container as Record<string, unknown>;
+      found = Object.hasOwn(fields, key) ? fields[key] : undefined;
+      if (depth < keys.length - 1) {
+        container = Array.isArray(found) ? found.slice() : isRecord(found) && { ...found };
+        fields[key] = container;
+      } else if (op === 'remove') {
+        if (list) list.splice(+key, 1);
+        else delete fields[key];
+      } else if (list && op === 'add') list.splice(key === '-' ? list.length : +key, 0, value);
+      else if (op === 'add' || op === 'replace') fields[key] = value;
+    }
+    document = holder[''];
+    return found;
   }
 
-  function apply(operation: PatchOperation): void {
-    let container = writable(document);
-    document = container ?? document;
-    for (const token of operation.path.split('/').slice(1, -1)) {
-      const key = token.replaceAll('~1', '/').replaceAll('~0', '~');
-      if (!container || !Object.hasOwn(container, key)) break;
-      const child = writable(container[key]);
-      if (child) container[key] = child;
-      container = child;
-    }
-    document = applyOperation(document, operation).newDocument;
-  }
-
-  for (const operation of patch) {
-    if (operation.op !== 'move') {
-      apply(operation);
-      continue;
-    }
-    // The removal can shift the target's path, so each half copies its own.
-    const { from = '', path } = operation;
-    const value: unknown = getValueByPointer(document, from);
-    apply({ op: 'remove', path: from });
-    apply({ op: 'add', path, value });
+  for (const { op, path, from = '', value } of patch) {
+    if (op === 'move' || op === 'copy') visit('add', path, visit(op === 'move' ? 'remove' : op, from));
+    else visit(op, path, value);
   }
   return document;
 }

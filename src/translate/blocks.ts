@@ -1,19 +1,17 @@
 import type { Metadata } from '../protocol';
+import type { BlockKind } from './content';
 import { type Emit, withProviderMetadata } from './types';
-
-export type BlockKind = 'text' | 'reasoning';
 
 /** Turns runs of text or reasoning parts into blocks. One block is open at a time, so they keep their order. */
 export class Blocks {
   readonly #emit: Emit;
-  #count: number;
+  #count = 0;
   #open: { kind: BlockKind; id: string } | undefined;
   // Signatures come on empty parts, before their block (Anthropic) or after it (Gemini).
   #metadata: Partial<Record<BlockKind, Metadata>> = {};
 
-  constructor(emit: Emit, blocksBefore: number) {
+  constructor(emit: Emit) {
     this.#emit = emit;
-    this.#count = blocksBefore;
   }
 
   write(kind: BlockKind, delta: string, metadata: Metadata | undefined): void {
@@ -21,7 +19,7 @@ export class Blocks {
     if (!delta) return;
     if (this.#open?.kind !== kind) {
       this.close();
-      this.#open = { kind, id: String(this.#count++) };
+      this.#open = { kind, id: `${this.#count++}` };
       this.#emit({ type: `${kind}-start`, id: this.#open.id, ...withProviderMetadata(this.#metadata[kind]) });
     }
     this.#emit({ type: kind === 'text' ? 'text-delta' : 'reasoning-delta', id: this.#open.id, delta });

@@ -1,8 +1,10 @@
 import type { UIMessageChunk } from 'ai';
 import type { Emit } from './types';
 
-/** This many deltas of one block, waiting in a row, are a backlog and not live typing. */
-const BACKLOG = 8;
+/** More deltas of one block than this, waiting in a row, are a backlog and not live typing. */
+const BACKLOG = 4;
+
+type Delta = { delta?: string; inputTextDelta?: string; toolCallId?: string };
 
 /** A stream that is written to at the source's pace, and that ends with its `finish` chunk. */
 export function createChunkStream(onCancel: () => void): { stream: ReadableStream<UIMessageChunk>; emit: Emit } {
@@ -42,28 +44,20 @@ export function createChunkStream(onCancel: () => void): { stream: ReadableStrea
 
 /** Each chunk costs the SDK a copy of the message and a render, so a run of deltas goes as one. */
 function mergeBacklog(chunks: UIMessageChunk[]): UIMessageChunk[] {
-  if (chunks.length < BACKLOG) return chunks;
-  const runs: UIMessageChunk[][] = [];
-  for (const chunk of chunks) {
-    const run = runs.at(-1);
-    if (run?.[0] && isSameRun(run[0], chunk)) run.push(chunk);
-    else runs.push([chunk]);
+  const merged: UIMessageChunk[] = [];
+  let runLength = 0;
+  let previous: (Delta & UIMessageChunk) | undefined;
+  for (const chunk of chunks as (Delta & UIMessageChunk)[]) {
+    const field = chunk.delta === undefined ? 'inputTextDelta' : 'delta';
+    // Only one block is open at a time, but the inputs of several calls may alternate.
+    const goesOn = chunk[field] && previous?.type === chunk.type && previous.toolCallId === chunk.toolCallId;
+    runLength = goesOn ? runLength + 1 : 0;
+    if (previous && runLength >= BACKLOG) {
+      previous[field] += chunk[field] ?? '';
+    } else {
+      merged.push(chunk);
+      previous = chunk;
+    }
   }
-  return runs.flatMap((run) => {
-    const [first] = run;
-    if (!first || run.length < BACKLOG) return run;
-    const text = run.map(deltaOf).join('');
-    return 'inputTextDelta' in first ? { ...first, inputTextDelta: text } : { ...first, delta: text };
-  });
-}
-
-function isSameRun(first: UIMessageChunk, next: UIMessageChunk): boolean {
-  if (first.type === 'tool-input-delta') return next.type === first.type && next.toolCallId === first.toolCallId;
-  // Only one block is open at a time.
-  return 'delta' in first && next.type === first.type;
-}
-
-function deltaOf(chunk: UIMessageChunk): string {
-  if ('delta' in chunk) return chunk.delta;
-  return 'inputTextDelta' in chunk ? chunk.inputTextDelta : '';
+  return merged;
 }

@@ -1,3 +1,5 @@
+import { isString } from '../json';
+
 /** Joins the string fragments of a tool's input, and notices their end without parsing them again each time. */
 export class JsonFragments {
   text = '';
@@ -8,7 +10,7 @@ export class JsonFragments {
 
   /** Go and Python stream fragments; in JS a string is the whole input of a tool that takes one. */
   static canStartWith(input: unknown): boolean {
-    return typeof input === 'string' && /^\s*(\{|$)/.test(input);
+    return isString(input) && /^\s*(\{|$)/.test(input);
   }
 
   add(fragment: string): void {

@@ -1,5 +1,6 @@
 import type { UIMessageChunk } from 'ai';
-import { isRecord, type Part } from '../protocol';
+import { fieldsOf, isString } from '../json';
+import type { Part } from '../protocol';
 
 type Source = Extract<UIMessageChunk, { sourceId: string }>;
 
@@ -10,14 +11,13 @@ export function isServerToolDump({ metadata }: Part): boolean {
 
 /** Anthropic's citations and web results. The same page or document always gets the same `sourceId`. */
 export function sourcesOf({ metadata }: Part): Source[] {
-  const result = metadata?.anthropicServerToolResult;
-  const entries = isRecord(result) ? result.content : metadata?.citations;
-  return Array.isArray(entries) ? entries.filter(isRecord).flatMap(toSource) : [];
+  const entries = fieldsOf(metadata?.anthropicServerToolResult).content ?? metadata?.citations;
+  return Array.isArray(entries) ? entries.map(fieldsOf).flatMap(toSource) : [];
 }
 
 function toSource({ type, url, title, documentIndex, documentTitle }: Record<string, unknown>): Source[] {
-  if (typeof url === 'string' && /^https?:/i.test(url)) {
-    return [{ type: 'source-url', sourceId: url, url, ...(typeof title === 'string' && { title }) }];
+  if (isString(url) && /^https?:/i.test(url)) {
+    return [{ type: 'source-url', sourceId: url, url, ...(isString(title) && { title }) }];
   }
   if (typeof documentIndex !== 'number') return [];
   return [
@@ -25,7 +25,7 @@ function toSource({ type, url, title, documentIndex, documentTitle }: Record<str
       type: 'source-document',
       sourceId: `document-${documentIndex}`,
       mediaType: type === 'page_location' ? 'application/pdf' : 'text/plain',
-      title: typeof documentTitle === 'string' ? documentTitle : `Document ${documentIndex + 1}`,
+      title: isString(documentTitle) ? documentTitle : `Document ${documentIndex + 1}`,
     },
   ];
 }

@@ -2,9 +2,9 @@ import type { UIMessageChunk } from 'ai';
 import { isRequest, isResponse, type ModelChunk, type Part, type RequestPart, type ResponsePart } from '../protocol';
 import { Blocks } from './blocks';
 import { createCallIds } from './call-ids';
-import { fileOf } from './file-of';
+import { attachmentOf, kindOf } from './content';
 import { isServerToolDump, sourcesOf } from './sources';
-import { kindOf, StreamedContent } from './streamed-content';
+import { StreamedContent } from './streamed-content';
 import type { ToolCall } from './tool-call';
 import { ToolCalls } from './tool-calls';
 import { type Emit, type NeedsApproval, type ResumedCall, withProviderMetadata } from './types';
@@ -15,7 +15,6 @@ export interface StepsOptions {
   takenIds: Set<string>;
   needsApproval?: NeedsApproval;
   resumed?: ResumedCall[];
-  blocksBefore?: number;
 }
 
 /** The body of an answer. A step is one model message together with its tools' results. */
@@ -41,9 +40,9 @@ export class Steps {
   /** Interrupts wait for the result, so that a replay after a dropped connection never runs a client tool again. */
   #announced: Part[] = [];
 
-  constructor(emit: Emit, { messageId, takenIds, needsApproval, resumed = [], blocksBefore = 0 }: StepsOptions) {
+  constructor(emit: Emit, { messageId, takenIds, needsApproval, resumed = [] }: StepsOptions) {
     this.#emit = emit;
-    this.#blocks = new Blocks(emit, blocksBefore);
+    this.#blocks = new Blocks(emit);
     this.#calls = new ToolCalls(emit, createCallIds(messageId, takenIds), resumed);
     this.#needsApproval = needsApproval;
   }
@@ -73,11 +72,11 @@ export class Steps {
     if (!parts.length) return;
     if (this.#isOver) this.beginMessage();
 
-    const streamedCalls = this.#calls.pair(parts.filter(isRequest));
+    const takeStreamed = this.#calls.streamed();
     const requests: [RequestPart, ToolCall][] = [];
     for (const part of this.#streamed.missingFrom(parts)) {
-      if (!isRequest(part)) this.#addPart(part);
-      else requests.push([part, this.#completeRequest(part, streamedCalls.get(part))]);
+      if (isRequest(part)) requests.push([part, this.#completeRequest(part, takeStreamed(part.toolRequest))]);
+      else this.#addPart(part);
     }
 
     const isOpen = requests.some(([{ metadata }]) => metadata?.interrupt);
@@ -124,7 +123,9 @@ export class Steps {
   #addPart(part: Part): void {
     if (part.metadata) for (const source of sourcesOf(part)) this.#sources.set(source.sourceId, source);
     const kind = kindOf(part);
-    if (kind === 'text' || kind === 'reasoning') {
+    if (isServerToolDump(part)) {
+      this.#blocks.close();
+    } else if (kind === 'text' || kind === 'reasoning') {
       const delta = part[kind] ?? '';
       if (delta) this.#openStep();
       this.#streamed[kind] += delta;
@@ -134,10 +135,7 @@ export class Steps {
     } else if (kind) {
       this.#beginPart();
       this.#streamed[kind]++;
-      const { media, metadata } = part;
-      this.#emit(media ? { ...fileOf(media), ...withProviderMetadata(metadata) } : { type: 'data-genkit', data: part });
-    } else if (isServerToolDump(part)) {
-      this.#blocks.close();
+      this.#emit({ ...attachmentOf(part), ...(part.media && withProviderMetadata(part.metadata)) });
     }
   }
 

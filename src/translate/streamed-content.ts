@@ -1,13 +1,6 @@
 import { isRequest, type Part } from '../protocol';
-import type { BlockKind } from './blocks';
+import { type BlockKind, kindOf } from './content';
 import { isServerToolDump } from './sources';
-
-export function kindOf(part: Part): BlockKind | 'media' | 'other' | undefined {
-  if (typeof part.text === 'string') return isServerToolDump(part) ? undefined : 'text';
-  if (typeof part.reasoning === 'string') return 'reasoning';
-  if (part.media) return 'media';
-  return (part.data ?? part.custom ?? part.resource) === undefined ? undefined : 'other';
-}
 
 /** What one step has streamed, to tell which parts of its whole message are still missing from the screen. */
 export class StreamedContent {
@@ -23,7 +16,7 @@ export class StreamedContent {
     const lengthShown = (kind: BlockKind) => {
       const streamed = this[kind];
       if (!streamed) return 0;
-      const whole = content.map((part) => (kindOf(part) === kind ? part[kind] : '')).join('');
+      const whole = content.map((part) => (isServerToolDump(part) ? '' : part[kind])).join('');
       // After a retry the stream holds more than the message, and nothing can be added to it.
       return whole.startsWith(streamed) && !isGarbled ? streamed.length : Infinity;
     };
@@ -36,7 +29,7 @@ export class StreamedContent {
 
     return content.flatMap((part) => {
       const kind = kindOf(part);
-      if (!kind) return part;
+      if (!kind || isServerToolDump(part)) return part;
       if (kind === 'media' || kind === 'other') return shown[kind]-- > 0 ? [] : part;
       const text = part[kind] ?? '';
       const missing = text.slice(Math.max(shown[kind], 0));

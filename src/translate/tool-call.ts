@@ -1,5 +1,5 @@
 import type { UIMessageChunk } from 'ai';
-import { isEqualJson, parseJson } from '../json';
+import { isEqualJson, isString, parseJson } from '../json';
 import type { Metadata, ToolRequest } from '../protocol';
 import { refOfCallId } from './call-ids';
 import { JsonFragments } from './json-fragments';
@@ -37,7 +37,7 @@ export class ToolCall implements ResumedCall {
   /** Takes a streamed request: a string fragment, a growing object or the whole input. */
   stream({ input, partial }: ToolRequest): void {
     if (JsonFragments.canStartWith(input)) this.fragments ??= new JsonFragments();
-    if (this.fragments && (typeof input === 'string' || input === undefined)) this.#addFragment(this.fragments, input);
+    if (this.fragments && (isString(input) || input === undefined)) this.#addFragment(this.fragments, input);
     else if (partial) this.#grow(input ?? this.input);
     else this.showRunning(input ?? this.input);
   }

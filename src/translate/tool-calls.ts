@@ -1,5 +1,5 @@
-import { isEqualJson } from '../json';
-import { isRecord, type RequestPart, type ResponsePart, type ToolRequest } from '../protocol';
+import { isEqualJson, isRecord, isString } from '../json';
+import type { ResponsePart, ToolRequest } from '../protocol';
 import { findCall } from './find-call';
 import { ToolCall } from './tool-call';
 import { type Emit, type NeedsApproval, type ResumedCall, withProviderMetadata } from './types';
@@ -32,20 +32,15 @@ export class ToolCalls {
     return last?.isStreaming && last.name === name && !(ref && last.ref) ? last : undefined;
   }
 
-  /** Pairs the requests of a whole message with the calls that were streamed. */
-  pair(parts: RequestPart[]): Map<RequestPart, ToolCall> {
-    const pairs = new Map<RequestPart, ToolCall>();
-    const free = new Set(this.#waiting);
-    for (const needsSameInput of [true, false]) {
-      for (const part of parts) {
-        if (pairs.has(part) || !free.size) continue;
-        const { toolRequest } = part;
-        const candidates = [...free].filter((call) => !needsSameInput || isEqualJson(call.input, toolRequest.input));
-        const call = findCall(candidates, toolRequest);
-        if (call && free.delete(call)) pairs.set(part, call);
-      }
-    }
-    return pairs;
+  /** Gives a function that pairs each request of a whole message with a call that has been streamed. */
+  streamed(): (request: ToolRequest) => ToolCall | undefined {
+    let free = [...this.#waiting];
+    return (request) => {
+      const sameInput = free.filter((call) => isEqualJson(call.input, request.input));
+      const found = findCall(sameInput, request) ?? findCall(free, request);
+      free = free.filter((call) => call !== found);
+      return found;
+    };
   }
 
   add({ name, ref }: { name: string; ref?: string }): ToolCall {
@@ -119,7 +114,7 @@ export class ToolCalls {
 
 /** Tells a request that completes or repeats a call from a second call under the same ref. */
 function isRepeatOf(call: ToolCall, { input = '' }: ToolRequest): boolean {
-  const isBlank = typeof input === 'string' && !input.trim();
+  const isBlank = isString(input) && !input.trim();
   // Anthropic streams `{}` in place of the input.
   return isBlank || isEqualJson(call.input ?? {}, {}) || isEqualJson(call.input, input);
 }

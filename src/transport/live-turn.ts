@@ -1,8 +1,9 @@
 import type { UIMessageChunk } from 'ai';
-import { GenkitChatError, textOfError, toChatError } from '../genkit-chat-error';
+import { type GenkitChatError, toChatError } from '../genkit-chat-error';
 import { changeBetween } from '../messages/client-state';
-import { translatorOptionsFor } from '../messages/continuation';
-import type { AgentChunk, PatchOperation } from '../protocol';
+import { openingOf } from '../messages/continuation';
+import { turnStampOf } from '../messages/stamp';
+import type { AgentChunk } from '../protocol';
 import { applyPatch } from '../translate/apply-patch';
 import { createChunkStream } from '../translate/chunk-stream';
 import { Translator } from '../translate/translator';
@@ -46,7 +47,7 @@ export class LiveTurn implements StreamListener {
     this.#show(record, retell, false);
     this.#slot.claim(this.#stop);
     this.#slot.save(this.#stop, record);
-    if (record.continuation) this.#translator.open();
+    if (record.continued) this.#translator.open();
   }
 
   /** Takes a turn over from storage, and from whoever in this page still reads it. */
@@ -67,8 +68,13 @@ export class LiveTurn implements StreamListener {
   }
 
   onChunk({ modelChunk, customPatch, artifact }: AgentChunk): void {
-    if (modelChunk) this.#translator.steps.addChunk(modelChunk);
-    if (customPatch) this.#patchCustom(customPatch);
+    // The responses that a typed message rode in are echoed, but belong to the answer before this one.
+    const isEcho = modelChunk?.role === 'tool' && turnStampOf({ role: 'tool', content: modelChunk.content ?? [] });
+    if (modelChunk && !isEcho) this.#translator.steps.addChunk(modelChunk);
+    if (customPatch) {
+      this.#custom = applyPatch(this.#custom, customPatch);
+      this.#translator.addTransient('data-custom', this.#custom);
+    }
     if (artifact) this.#translator.addTransient('data-artifact', artifact);
   }
 
@@ -121,16 +127,8 @@ export class LiveTurn implements StreamListener {
       takenIds: new Set(record.takenIds),
       needsApproval: this.#config.needsApproval,
       isReplay,
-      ...(record.continuation && translatorOptionsFor(record.continuation, retell)),
+      resumed: record.resumed,
+      opening: record.continued && openingOf(record.continued, retell),
     });
-  }
-
-  #patchCustom(patch: PatchOperation[]): void {
-    try {
-      this.#custom = applyPatch(this.#custom, patch);
-    } catch (cause) {
-      throw new GenkitChatError('DATA_LOSS', `A patch does not fit the custom state: ${textOfError(cause)}`, { cause });
-    }
-    this.#translator.addTransient('data-custom', this.#custom);
   }
 }

@@ -1,7 +1,7 @@
 import type { UIMessage } from 'ai';
 import { GenkitChatError } from '../genkit-chat-error';
-import { toResume } from '../messages/answers';
-import { continuationOf } from '../messages/continuation';
+import { toResume, toResumedCall } from '../messages/answers';
+import { markContinued } from '../messages/continuation';
 import { type NextTurn, nextTurnOf } from '../messages/next-turn';
 import { answerMetadataOf, isFinishedAnswer, isQuestion, toolCallIdsOf } from '../messages/ui-parts';
 import type { Resume } from '../protocol';
@@ -37,6 +37,7 @@ export function planTurn(screen: UIMessage[], trigger: string, messageId: string
     );
   }
 
+  const resumed = continued ? calls.map(toResumedCall) : [];
   const answers = messages.filter(isFinishedAnswer).map(answerMetadataOf);
   const telling = answers.findLast(({ snapshotId, change }) => snapshotId || change);
   return {
@@ -47,7 +48,8 @@ export function planTurn(screen: UIMessage[], trigger: string, messageId: string
       answerId: (continued ?? target)?.id ?? randomId(),
       questions,
       takenIds: toolCallIdsOf(screen),
-      continuation: continued && continuationOf(continued, calls),
+      continued: continued && markContinued(continued, resumed),
+      resumed,
     },
     isRedo: isRegenerate || !!messageId || !!target || questions.length > 1,
     isNudge: !target,

@@ -1,9 +1,8 @@
 import type { UIMessage } from 'ai';
-import { parseJson } from '../json';
-import type { Continuation } from '../messages/continuation';
-import { isUIMessage } from '../messages/stamp';
-import { answerMetadataOf } from '../messages/ui-parts';
-import { isRecord, type SessionState } from '../protocol';
+import { fieldsOf, isRecord, isString } from '../json';
+import { answerMetadataOf, isMessageList } from '../messages/ui-parts';
+import type { SessionState } from '../protocol';
+import type { ResumedCall } from '../translate/types';
 
 /** All that it takes to show a turn again after a reload. It is a format: see docs/formats.md. */
 export interface TurnRecord {
@@ -12,51 +11,41 @@ export interface TurnRecord {
   questions: UIMessage[];
   /** The chat's tool call ids when the turn began. */
   takenIds: string[];
-  continuation?: Continuation;
+  /** The answer that the turn goes on with, and the calls of it that the turn answers. */
+  continued?: UIMessage;
+  resumed: ResumedCall[];
   /** For an agent without a store: the state that the answer's change is measured from. */
   stateBefore?: SessionState;
   streamId?: string;
 }
 
-/** A damaged record reads as none. */
-export function parseRecord(text: string): TurnRecord | undefined {
-  const value = parseJson(text);
-  return isTurnRecord(value) ? value : undefined;
-}
-
-function isTurnRecord(value: unknown): value is TurnRecord {
-  if (!isRecord(value)) return false;
-  const { v, answerId, questions, takenIds, continuation, stateBefore = {}, streamId = '' } = value;
-  const isListOf = (list: unknown, isItem: (item: unknown) => boolean) => Array.isArray(list) && list.every(isItem);
+export function isTurnRecord(value: unknown): value is TurnRecord {
+  const { v, answerId, questions, takenIds, continued, resumed, streamId = '' } = fieldsOf(value);
   return (
     v === 1 &&
-    typeof answerId === 'string' &&
-    typeof streamId === 'string' &&
-    isListOf(questions, isUIMessage) &&
+    [answerId, streamId].every(isString) &&
     Array.isArray(takenIds) &&
-    isRecord(stateBefore) &&
-    (!continuation ||
-      (isRecord(continuation) && isUIMessage(continuation.message) && isListOf(continuation.calls, isRecord)))
+    Array.isArray(resumed) &&
+    resumed.every(isRecord) &&
+    isMessageList(questions) &&
+    (!continued || isMessageList([continued]))
   );
 }
 
 /** The restored messages with the turn's side of them added, or `undefined` if the server has stored the turn. */
 export function addTurn(
   messages: UIMessage[],
-  { answerId, questions, continuation }: TurnRecord,
+  { answerId, questions, continued }: TurnRecord,
 ): UIMessage[] | undefined {
   const stored = messages.find(({ id }) => id === answerId);
-  if (continuation) {
-    const { message } = continuation;
-    const hasMovedOn = stored !== messages.at(-1) || snapshotIdOf(stored) !== snapshotIdOf(message);
-    return hasMovedOn ? undefined : messages.with(-1, message);
+  if (continued) {
+    const isUnchanged =
+      stored &&
+      stored === messages.at(-1) &&
+      answerMetadataOf(stored).snapshotId === answerMetadataOf(continued).snapshotId;
+    return isUnchanged ? [...messages.slice(0, -1), continued] : undefined;
   }
-  if (stored) return undefined;
   // An edit or a regenerate replaces the stored question and all after it.
   const redone = messages.findIndex(({ id }) => questions.some((question) => question.id === id));
-  return [...(redone < 0 ? messages : messages.slice(0, redone)), ...questions];
-}
-
-function snapshotIdOf(message: UIMessage | undefined): string | undefined {
-  return message ? answerMetadataOf(message).snapshotId : '';
+  return stored ? undefined : [...(redone < 0 ? messages : messages.slice(0, redone)), ...questions];
 }

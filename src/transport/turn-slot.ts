@@ -1,5 +1,5 @@
 import type { GenkitChatTransportConfig, TurnStorage } from './config';
-import { parseRecord, type TurnRecord } from './turn-record';
+import { isTurnRecord, type TurnRecord } from './turn-record';
 
 const items = new Map<string, string>();
 const memory: TurnStorage = {
@@ -25,7 +25,8 @@ export class TurnSlot {
   }
 
   read(): TurnRecord | undefined {
-    return parseRecord(attempt(() => this.#storage.getItem(this.#key)) ?? '');
+    const value: unknown = attempt(() => JSON.parse(this.#storage.getItem(this.#key) ?? 'null'));
+    return isTurnRecord(value) ? value : undefined;
   }
 
   /** Gives the reader that held the slot before. */

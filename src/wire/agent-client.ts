@@ -1,6 +1,6 @@
 import { GenkitChatError } from '../genkit-chat-error';
-import { parseJson } from '../json';
-import { type AgentChunk, type AgentRequest, isRecord, type Snapshot } from '../protocol';
+import { isRecord, parseJson } from '../json';
+import type { AgentChunk, AgentRequest, Snapshot } from '../protocol';
 import { describeBody, readHttpError, reportedError } from './errors';
 import { createFrameParser, type Ending } from './frame-parser';
 import { createPost, type Post, type RequestOptions } from './post';

@@ -1,7 +1,7 @@
 import { createParser } from 'eventsource-parser';
 import { GenkitChatError } from '../genkit-chat-error';
-import { parseJson } from '../json';
-import { type AgentChunk, type AgentResult, isRecord } from '../protocol';
+import { isRecord, parseJson } from '../json';
+import type { AgentChunk, AgentResult } from '../protocol';
 import { connectionError, describeBody, reportedError } from './errors';
 
 /** The server's last word on a turn. */
