@@ -5,11 +5,11 @@ const MAX_TEXT_LENGTH = 450;
 export class GenkitChatError extends Error {
   override readonly name = 'GenkitChatError';
   /** Genkit's status name, such as `UNAUTHENTICATED`. */
-  readonly status: string;
+  declare readonly status: string;
   /** Set when the server refused the request with an HTTP error. */
-  readonly httpStatus: number | undefined;
+  declare readonly httpStatus: number | undefined;
   /** What the server attached. It can hold the whole prompt, so it is never part of the message. */
-  readonly details: unknown;
+  declare readonly details: unknown;
 
   constructor(status: string, text: string, options: { httpStatus?: number; details?: unknown; cause?: unknown } = {}) {
     const message = text.startsWith(`${status}: `) ? text : `${status}: ${text}`;
@@ -26,10 +26,7 @@ export class GenkitChatError extends Error {
   }
 }
 
-export function toChatError(cause: unknown): GenkitChatError {
-  return cause instanceof GenkitChatError ? cause : new GenkitChatError('UNKNOWN', textOfError(cause), { cause });
-}
-
-export function textOfError(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
+export function toChatError(cause: unknown, status = 'UNKNOWN', prefix = ''): GenkitChatError {
+  if (cause instanceof GenkitChatError) return cause;
+  return new GenkitChatError(status, prefix + (cause instanceof Error ? cause.message : cause), { cause });
 }

@@ -1,7 +1,25 @@
 import type { UIMessage, UIMessageChunk } from 'ai';
 import { fieldsOf } from '../json';
 import type { ResumedCall } from '../translate/types';
-import { answerMetadataOf, isToolPart, splitSteps, type ToolPart, toolNameOf, type UIPart } from './ui-parts';
+import type { OpenCall } from './open-calls';
+import type { Card } from './stamp';
+import {
+  answerMetadataOf,
+  identityOf,
+  isToolPart,
+  splitSteps,
+  type ToolPart,
+  toolNameOf,
+  type UIPart,
+} from './ui-parts';
+
+export function toResumedCall({ part, interrupted, resumed, card }: OpenCall): ResumedCall {
+  const { toolCallId } = part;
+  // A denial, or a restart that was stopped, changes its card only when the server has taken it.
+  const changes = card && card.state !== part.state ? [outcomeOf(toolCallId, card)] : [];
+  const confirmation = resumed === undefined ? changes : undefined;
+  return { id: toolCallId, ...identityOf(part), interrupted, confirmation };
+}
 
 /** Notes the restarts in the message, because after Stop no chunk can record that they may have run. */
 export function markContinued(message: UIMessage, calls: ResumedCall[]): UIMessage {
@@ -35,7 +53,7 @@ function chunksOf(part: UIPart, index: number): UIMessageChunk[] {
 }
 
 function toolChunksOf(part: ToolPart): UIMessageChunk[] {
-  const { toolCallId, state, input, output, errorText, approval, providerExecuted = false } = part;
+  const { toolCallId, state, input, approval, providerExecuted = false } = part;
   // As `providerExecuted`, the call does not reach `onToolCall` a second time.
   const call: UIMessageChunk = {
     type: 'tool-input-available',
@@ -50,10 +68,13 @@ function toolChunksOf(part: ToolPart): UIMessageChunk[] {
     // `ai` 7 knows this chunk. `ai` 6 skips it, and has no way to replay an approval's answer.
     const response: unknown = { type: 'tool-approval-response', approvalId, approved: false, reason };
     const request = { type: 'tool-approval-request', toolCallId, approvalId } as const;
-    return [call, request, response as UIMessageChunk, { type: 'tool-output-denied', toolCallId }];
+    return [call, request, response as UIMessageChunk, outcomeOf(toolCallId, { state: 'output-denied' })];
   }
-  if (state === 'output-error') return [call, { type: 'tool-output-error', toolCallId, errorText, providerExecuted }];
-  return state === 'output-available'
-    ? [call, { type: 'tool-output-available', toolCallId, output, providerExecuted }]
-    : [call];
+  return state.startsWith('output') ? [call, outcomeOf(toolCallId, part, { providerExecuted })] : [call];
+}
+
+/** Each `output-*` state has a chunk of the same name, with the same fields. */
+function outcomeOf(toolCallId: string, { state, output, errorText }: Card, flags?: object): UIMessageChunk {
+  const outcome = errorText === undefined ? output !== undefined && { output } : { errorText };
+  return { type: `tool-${state}`, toolCallId, ...outcome, ...flags } as UIMessageChunk;
 }

@@ -1,8 +1,9 @@
 import type { UIMessage } from 'ai';
 import type { Message, Part } from '../protocol';
-import { answerOf, finalOutputOf, responseTo } from './answers';
+import { readCall } from './open-calls';
+import { toResponses } from './resume';
 import { toGenkitMessage, toGenkitParts } from './to-genkit';
-import { answerMetadataOf, genkitMetadataOf, isForModel, isToolPart, splitSteps, type UIPart } from './ui-parts';
+import { genkitMetadataOf, isForModel, isToolPart, splitSteps, type UIPart } from './ui-parts';
 
 /** A UI message as valid history: a model message for each step, and a response for each call. */
 export function historyOf(message: UIMessage): Message[] {
@@ -10,11 +11,9 @@ export function historyOf(message: UIMessage): Message[] {
     const mapped = toGenkitMessage({ ...message, parts: message.parts.filter(isForModel) });
     return mapped.content.length ? [mapped] : [];
   }
-  const { restarting } = answerMetadataOf(message);
+
   return splitSteps(message.parts).flatMap((step) => {
-    const responses = step
-      .filter(isToolPart)
-      .map((part) => responseTo(part, finalOutputOf(answerOf(part, restarting?.includes(part.toolCallId)))));
+    const responses = toResponses(step.filter(isToolPart).map((part) => readCall(part, message)));
     const messages: Message[] = [
       { role: 'model', content: step.flatMap(modelContentOf) },
       { role: 'tool', content: responses },

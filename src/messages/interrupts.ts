@@ -1,4 +1,4 @@
-import { isRecord } from '../json';
+import { fieldsOf, isRecord } from '../json';
 import type { Interrupt } from '../translate/types';
 import { genkitMetadataOf, isToolPart, type ToolPart } from './ui-parts';
 
@@ -22,7 +22,7 @@ export function restartInterrupt<Output = unknown>(metadata?: unknown): Output &
 }
 
 export function restartMarkerOf({ output }: ToolPart): { metadata?: unknown } | undefined {
-  return isRecord(output) && output.__genkitVercelAiRestart__ === true ? output : undefined;
+  return fieldsOf(output).__genkitVercelAiRestart__ ? fieldsOf(output) : undefined;
 }
 
 /** The interrupt's payload while the call has no outcome; `undefined` for any other part. */
@@ -32,6 +32,6 @@ export function getInterrupt(part: { type: string }): Interrupt | undefined {
   return isRecord(interrupt) ? interrupt : interrupt ? true : undefined;
 }
 
-export function hasNoOutcome(part: ToolPart): boolean {
+function hasNoOutcome(part: ToolPart): boolean {
   return !part.state.startsWith('output-') || !!restartMarkerOf(part);
 }

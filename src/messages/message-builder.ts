@@ -5,7 +5,7 @@ import type { UIPart } from './ui-parts';
 type Fields = Record<string, unknown>;
 
 /** Does for a restore what the SDK does for a live turn. Importing the SDK's own would cost CommonJS users `ai` 7. */
-export function buildMessage(id: string, chunks: UIMessageChunk[], cards: Map<string | undefined, Card>): UIMessage {
+export function buildMessage(id: string, chunks: UIMessageChunk[], cards: Map<unknown, Card | undefined>): UIMessage {
   const parts: Fields[] = [];
   const calls = new Map<unknown, Fields>();
   let block: Fields = {};
@@ -34,7 +34,7 @@ export function buildMessage(id: string, chunks: UIMessageChunk[], cards: Map<st
   }
 
   for (const [toolCallId, part] of calls) {
-    const card = cards.get(`${toolCallId}`);
+    const card = cards.get(toolCallId);
     // An outcome means that the call was approved, unless its card says otherwise.
     if (part.approval && (card?.state ?? `${part.state}`).startsWith('output'))
       part.approval = { ...part.approval, approved: true };

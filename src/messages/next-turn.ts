@@ -1,7 +1,7 @@
 import type { UIMessage } from 'ai';
 import { GenkitChatError } from '../genkit-chat-error';
-import { isWaiting, type OpenCall, openCallsOf } from './answers';
-import { isFinishedAnswer, isQuestion } from './ui-parts';
+import { isInterrupt, type OpenCall, openCallsOf, SKIPPED } from './open-calls';
+import { answerMetadataOf, isFinishedAnswer, isQuestion } from './ui-parts';
 
 /** What the screen asks of the agent: to answer `questions` or, with none, to go on from `calls`. */
 export interface NextTurn {
@@ -23,6 +23,11 @@ export function nextTurnOf(messages: UIMessage[]): NextTurn {
   if (!questions.length && !calls.length) {
     throw new GenkitChatError('INVALID_ARGUMENT', 'No user message to send, and no tool call to answer.');
   }
-  const isSettled = questions.length && base && !isWaiting(base, calls);
+  // Of a message that we did not stream, only its cards can tell whether the agent still waits.
+  const isSettled =
+    questions.length &&
+    base &&
+    !answerMetadataOf(base).open &&
+    !calls.some(({ part, output }) => output === SKIPPED || isInterrupt(part));
   return { base, earlier: base ? messages.slice(0, index) : messages, questions, calls: isSettled ? [] : calls };
 }

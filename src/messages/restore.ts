@@ -1,6 +1,6 @@
 import type { UIMessage, UIMessageChunk } from 'ai';
 import type { Snapshot } from '../protocol';
-import { Translator, type TranslatorOptions } from '../translate/translator';
+import { createTranslator, type TranslatorOptions } from '../translate/translator';
 import type { NeedsApproval } from '../translate/types';
 import { buildMessage } from './message-builder';
 import { type Card, readStamp, turnStampOf } from './stamp';
@@ -21,32 +21,30 @@ export function restore(snapshot: Snapshot | null | undefined, needsApproval?: N
     if (!answerId || turn === unanswered || (isStamped && !questions.length)) return questions;
     const next = turns[index + 1];
     const endsIn = next?.base ?? (!next || (next === unanswered && !next.isStamped) ? latestId : undefined);
-    return [...questions, restoreAnswer(turn, endsIn, { messageId: answerId, takenIds, needsApproval })];
+    return [...questions, restoreAnswer(turn, endsIn, { answerId, takenIds, needsApproval })];
   });
 }
 
 function restoreAnswer({ replies }: StoredTurn, snapshotId: string | undefined, options: TranslatorOptions): UIMessage {
   const chunks: UIMessageChunk[] = [];
-  const cards = new Map<string | undefined, Card>();
-  const translator = new Translator((chunk) => chunks.push(chunk), options);
-  const { steps } = translator;
+  const cards = new Map<unknown, Card | undefined>();
+  const { steps, finish } = createTranslator((chunk) => chunks.push(chunk), options);
+  let open: string[] = [];
   for (const message of replies) {
     if (message.role === 'model') {
-      steps.beginMessage();
-      steps.completeMessage(message.content);
+      steps.next();
+      open = steps.addMessage(message.content);
       continue;
     }
-    const calls = steps.interruptedCalls;
     steps.addChunk(message);
-    for (const { metadata } of message.content) {
-      for (const [position, card] of Object.entries(readStamp(metadata).cards ?? {})) cards.set(calls[+position], card);
-    }
-    // Live, these answers began a request of their own, unless the user typed past them.
-    if (calls.length && !turnStampOf(message)) {
-      steps.beginMessage();
-      steps.owesStep = true;
+    for (const { metadata } of message.content)
+      readStamp(metadata).cards?.forEach((card, index) => void cards.set(open[index], card));
+    // Calls that the user typed past stay open on the screen.
+    if (open.length && !turnStampOf(message)) {
+      steps.next(true);
+      open = [];
     }
   }
-  translator.finish({ snapshotId });
-  return buildMessage(options.messageId, chunks, cards);
+  finish({ snapshotId }, { open });
+  return buildMessage(options.answerId, chunks, cards);
 }

@@ -20,8 +20,8 @@ export type Card = Partial<Pick<ToolPart, 'state' | 'output' | 'errorText' | 'ap
 
 export interface Stamp {
   turn?: TurnStamp;
-  /** On a tool response: cards by their position among the calls of the message that it answers. */
-  cards?: Record<number, Card>;
+  /** On a tool response: one for each call of the message that it answers. */
+  cards?: (Card | undefined)[];
 }
 
 /** Keeps questions that travel together from running into one another. */
@@ -33,9 +33,9 @@ export function stamp(fields: Stamp): Metadata {
 
 /** A damaged stamp, or one of a later version, reads as none. */
 export function readStamp(metadata: Metadata | undefined): Stamp {
-  const { v, turn, cards } = fieldsOf(metadata?.genkitChat);
+  const { v, turn, cards = [] } = fieldsOf(metadata?.genkitChat);
   const { answerId, questions } = fieldsOf(turn);
-  const isWhole = v === 1 && (!turn || (isString(answerId) && isMessageList(questions)));
+  const isWhole = v === 1 && Array.isArray(cards) && (!turn || (isString(answerId) && isMessageList(questions)));
   // Checked as far as a restore relies on it.
   return isWhole ? ({ turn, cards } as Stamp) : {};
 }

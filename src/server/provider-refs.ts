@@ -1,5 +1,5 @@
 import { isRecord } from '../json';
-import { SKIPPED } from '../messages/answers';
+import { SKIPPED } from '../messages/open-calls';
 import { isRequest, isResponse, type Message, type Part, type RequestPart } from '../protocol';
 import { randomId } from '../random-id';
 import { findCall } from '../translate/find-call';

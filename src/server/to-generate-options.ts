@@ -1,8 +1,8 @@
 import type { UIMessage } from 'ai';
 import type { MessageData, ToolRequestPart, ToolResponsePart } from 'genkit';
-import { toResume } from '../messages/answers';
 import { historyOf, reopen } from '../messages/history';
 import { nextTurnOf } from '../messages/next-turn';
+import { toResume } from '../messages/resume';
 import { splitSteps } from '../messages/ui-parts';
 
 export interface GenerateOptionsFromUI {

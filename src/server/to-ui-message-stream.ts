@@ -1,13 +1,13 @@
 import type { UIMessage, UIMessageChunk } from 'ai';
 import { isRecord } from '../json';
-import { openCallsOf, toResumedCall } from '../messages/answers';
-import { markContinued, openingOf } from '../messages/continuation';
+import { markContinued, openingOf, toResumedCall } from '../messages/continuation';
+import { openCallsOf } from '../messages/open-calls';
 import { isFinishedAnswer, isQuestion, toolCallIdsOf } from '../messages/ui-parts';
 import type { AgentResult, ModelChunk } from '../protocol';
 import { randomId } from '../random-id';
 import type { AnswerMetadata } from '../translate/answer-metadata';
 import { createChunkStream } from '../translate/chunk-stream';
-import { Translator, type TranslatorOptions } from '../translate/translator';
+import { createTranslator, type TranslatorOptions } from '../translate/translator';
 import type { NeedsApproval } from '../translate/types';
 
 /** What `ai.generateStream(...)` or a flow's `.stream(...)` returns. */
@@ -40,9 +40,7 @@ export function toUIMessageStream(source: Source, options: Options = {}): Readab
     isCancelled = true;
     Promise.resolve(chunks.return?.()).catch(() => {});
   });
-  const translatorOptions = optionsFor(originalMessages);
-  const translator = new Translator(emit, { ...translatorOptions, needsApproval });
-  if (translatorOptions.opening) translator.open();
+  const translator = createTranslator(emit, { ...optionsFor(originalMessages), needsApproval });
 
   async function pump(): Promise<void> {
     let hasStreamed = false;
@@ -60,7 +58,7 @@ export function toUIMessageStream(source: Source, options: Options = {}): Readab
   pump().catch(async (error: unknown) => {
     if (isCancelled) return;
     const text = await (async () => onError?.(error))().catch(() => undefined);
-    translator.fail(typeof text === 'string' ? text : MASKED, true);
+    translator.cancel((typeof text === 'string' && text) || MASKED);
   });
   return stream;
 }
@@ -69,14 +67,13 @@ function optionsFor(messages: UIMessage[]): TranslatorOptions {
   const takenIds = new Set(toolCallIdsOf(messages));
   const last = messages.at(-1);
   const continued = messages.findLast((message) => isFinishedAnswer(message) || isQuestion(message));
-  if (continued?.role !== 'assistant')
-    return { messageId: last?.role === 'assistant' ? last.id : randomId(), takenIds };
+  if (continued?.role !== 'assistant') return { answerId: last?.role === 'assistant' ? last.id : randomId(), takenIds };
 
   const resumed = openCallsOf(continued).map(toResumedCall);
   const opening = openingOf(markContinued(continued, resumed), continued !== last)
     // Over HTTP, `ai` 6 refuses the chunk that only `ai` 7 knows.
     .filter((chunk: { type: string }) => chunk.type !== 'tool-approval-response');
-  return { messageId: continued.id, takenIds, resumed, opening };
+  return { answerId: continued.id, takenIds, resumed, opening };
 }
 
 function toModelChunk(chunk: unknown): ModelChunk {

@@ -3,33 +3,31 @@ import type { BlockKind } from './content';
 import { type Emit, withProviderMetadata } from './types';
 
 /** Turns runs of text or reasoning parts into blocks. One block is open at a time, so they keep their order. */
-export class Blocks {
-  readonly #emit: Emit;
-  #count = 0;
-  #open: { kind: BlockKind; id: string } | undefined;
+export function createBlocks(emit: Emit) {
+  let count = 0;
+  let id = '';
+  let open: BlockKind | undefined;
   // Signatures come on empty parts, before their block (Anthropic) or after it (Gemini).
-  #metadata: Partial<Record<BlockKind, Metadata>> = {};
+  const gathered: Partial<Record<BlockKind, Metadata>> = {};
 
-  constructor(emit: Emit) {
-    this.#emit = emit;
-  }
-
-  write(kind: BlockKind, delta: string, metadata: Metadata | undefined): void {
-    if (metadata) this.#metadata[kind] = { ...this.#metadata[kind], ...metadata };
+  function add(kind: BlockKind, delta: string, metadata: Metadata | undefined): void {
+    if (metadata) gathered[kind] = { ...gathered[kind], ...metadata };
     if (!delta) return;
-    if (this.#open?.kind !== kind) {
-      this.close();
-      this.#open = { kind, id: `${this.#count++}` };
-      this.#emit({ type: `${kind}-start`, id: this.#open.id, ...withProviderMetadata(this.#metadata[kind]) });
+    if (open !== kind) {
+      close();
+      open = kind;
+      id = `${count++}`;
+      emit({ type: `${kind}-start`, id, ...withProviderMetadata(gathered[kind]) });
     }
-    this.#emit({ type: kind === 'text' ? 'text-delta' : 'reasoning-delta', id: this.#open.id, delta });
+    emit({ type: kind === 'text' ? 'text-delta' : 'reasoning-delta', id, delta });
   }
 
-  close(): void {
-    if (!this.#open) return;
-    const { kind, id } = this.#open;
-    this.#emit({ type: `${kind}-end`, id, ...withProviderMetadata(this.#metadata[kind]) });
-    this.#metadata[kind] = undefined;
-    this.#open = undefined;
+  function close(): void {
+    if (!open) return;
+    emit({ type: `${open}-end`, id, ...withProviderMetadata(gathered[open]) });
+    gathered[open] = undefined;
+    open = undefined;
   }
+
+  return { add, close };
 }

@@ -1,26 +1,23 @@
 import { isString } from '../json';
 
-/** Joins the string fragments of a tool's input, and notices their end without parsing them again each time. */
-export class JsonFragments {
-  text = '';
-  isComplete = false;
-  #depth = 0;
-  #inString = false;
-  #escaped = false;
+/** Go and Python stream a tool's input as pieces of JSON. In JS, a string is the whole input of a tool that takes one. */
+export function isFirstFragment(input: unknown): boolean {
+  return isString(input) && /^\s*(\{|$)/.test(input);
+}
 
-  /** Go and Python stream fragments; in JS a string is the whole input of a tool that takes one. */
-  static canStartWith(input: unknown): boolean {
-    return isString(input) && /^\s*(\{|$)/.test(input);
-  }
-
-  add(fragment: string): void {
-    this.text += fragment;
+/** Gives a function that tells whether a fragment completes the object, without parsing the earlier ones again. */
+export function createJsonScanner(): (fragment: string) => boolean {
+  let depth = 0;
+  let inString = false;
+  let isEscaped = false;
+  return (fragment) => {
     for (const char of fragment) {
-      if (this.#escaped) this.#escaped = false;
-      else if (char === '"') this.#inString = !this.#inString;
-      else if (this.#inString) this.#escaped = char === '\\';
-      else if (char === '{') this.#depth++;
-      else if (char === '}') this.isComplete = --this.#depth === 0;
+      if (isEscaped) isEscaped = false;
+      else if (char === '"') inString = !inString;
+      else if (inString) isEscaped = char === '\\';
+      else if (char === '{') depth++;
+      else if (char === '}' && !--depth) return true;
     }
-  }
+    return false;
+  };
 }

@@ -1,16 +1,17 @@
 import type { UIMessageChunk } from 'ai';
 import { isRequest, isResponse, type ModelChunk, type Part, type RequestPart, type ResponsePart } from '../protocol';
-import { Blocks } from './blocks';
+import { createBlocks } from './blocks';
 import { createCallIds } from './call-ids';
 import { attachmentOf, kindOf } from './content';
+import { findAnswered, findContinued, findStreamed } from './find-call';
 import { isServerToolDump, sourcesOf } from './sources';
-import { StreamedContent } from './streamed-content';
-import type { ToolCall } from './tool-call';
-import { ToolCalls } from './tool-calls';
+import { endInput, showInput, streamInput, type ToolCall } from './tool-input';
+import { abandon, showInterrupted, showResponse } from './tool-output';
 import { type Emit, type NeedsApproval, type ResumedCall, withProviderMetadata } from './types';
+import { nothingStreamed, unstreamedOf } from './unstreamed';
 
 export interface StepsOptions {
-  messageId: string;
+  answerId: string;
   /** The chat's tool call ids. New ones are added to it. */
   takenIds: Set<string>;
   needsApproval?: NeedsApproval;
@@ -18,182 +19,176 @@ export interface StepsOptions {
 }
 
 /** The body of an answer. A step is one model message together with its tools' results. */
-export class Steps {
-  /** The calls of the last whole message, in its order, if any of them is an interrupt. */
-  interruptedCalls: string[] = [];
-  /**
-   * True until a step has opened in this request. The SDK's auto-resend looks at the last step,
-   * so even an empty reply needs one, or the answers before it would be sent for ever.
-   */
-  owesStep = true;
+export function createSteps(emit: Emit, { answerId, takenIds, needsApproval, resumed = [] }: StepsOptions) {
+  const blocks = createBlocks(emit);
+  const newCallId = createCallIds(answerId, takenIds);
+  const sources = new Map<string, UIMessageChunk>();
+  // Calls without a result, oldest first: those of this step, and those of earlier ones.
+  let waiting: ToolCall[] = resumed.map((call) => ({ ...call }));
+  let overdue: ToolCall[] = [];
+  let streamed = nothingStreamed();
+  let messageIndex: number | undefined;
+  // Interrupts wait for the result, so that a replay after a dropped connection never runs a client tool again.
+  let announced: Part[] = [];
+  // A step opens with its first visible part.
+  let isOpen = false;
+  // Results have come, so the model's next part begins a new step.
+  let isOver = true;
+  // The SDK's auto-resend looks at the last step. Even an empty reply needs one, or the answers before it go for ever.
+  let owesStep = true;
 
-  readonly #emit: Emit;
-  readonly #blocks: Blocks;
-  readonly #calls: ToolCalls;
-  readonly #needsApproval: NeedsApproval | undefined;
-  #isOpen = false;
-  /** The model's message is over, so its next part begins a new step. */
-  #isOver = true;
-  #index: number | undefined;
-  #streamed = new StreamedContent();
-  #sources = new Map<string, UIMessageChunk>();
-  /** Interrupts wait for the result, so that a replay after a dropped connection never runs a client tool again. */
-  #announced: Part[] = [];
-
-  constructor(emit: Emit, { messageId, takenIds, needsApproval, resumed = [] }: StepsOptions) {
-    this.#emit = emit;
-    this.#blocks = new Blocks(emit);
-    this.#calls = new ToolCalls(emit, createCallIds(messageId, takenIds), resumed);
-    this.#needsApproval = needsApproval;
-  }
-
-  addChunk({ role, index, content }: ModelChunk): void {
+  function addChunk({ role, index = messageIndex, content }: ModelChunk): void {
     if (role === 'user' || role === 'system') return;
     let hasResults = false;
     for (const part of content ?? []) {
       if (isResponse(part)) {
-        this.#addResponse(part);
+        addResponse(part);
         hasResults ||= !part.metadata?.partial;
       } else if (role === 'tool' || part.metadata?.interrupt) {
-        if (isRequest(part)) this.#announced.push(part);
+        if (isRequest(part)) announced.push(part);
       } else {
-        if (this.#isOver || (index ?? this.#index) !== (this.#index ?? index)) this.beginMessage();
-        this.#index = index ?? this.#index;
-        this.#addPart(part);
+        if (isOver || index !== (messageIndex ?? index)) next();
+        messageIndex = index;
+        addPart(part);
       }
     }
-    this.#isOver ||= hasResults;
+    isOver ||= hasResults;
   }
 
-  /** Adds what the stream left out of the current model message, and opens its interrupts. */
-  completeMessage(content: Part[] = []): void {
-    const parts = content.some(isRequest) ? content : [...content, ...this.#announced];
-    this.#announced = [];
-    if (!parts.length) return;
-    if (this.#isOver) this.beginMessage();
+  /** Adds what the stream left out of a model message. If it holds interrupts, gives the ids of all its calls. */
+  function addMessage(content: Part[]): string[] {
+    const parts = content.some(isRequest) ? content : [...content, ...announced];
+    announced = [];
+    if (isOver && parts.length) next();
 
-    const takeStreamed = this.#calls.streamed();
-    const requests: [RequestPart, ToolCall][] = [];
-    for (const part of this.#streamed.missingFrom(parts)) {
-      if (isRequest(part)) requests.push([part, this.#completeRequest(part, takeStreamed(part.toolRequest))]);
-      else this.#addPart(part);
+    const calls: ToolCall[] = [];
+    for (const part of unstreamedOf(parts, streamed)) {
+      if (isRequest(part))
+        calls.push(
+          completeCall(
+            part,
+            waiting.filter((call) => !calls.includes(call)),
+          ),
+        );
+      else addPart(part);
     }
+    const awaitsAnswer = parts.some(({ metadata }) => metadata?.interrupt);
+    for (const call of calls) showInterrupted(emit, call, awaitsAnswer, needsApproval);
+    return calls.some((call) => call.interrupted) ? calls.map((call) => call.id) : [];
+  }
 
-    const isOpen = requests.some(([{ metadata }]) => metadata?.interrupt);
-    for (const [{ metadata }, call] of requests) {
-      const interrupt = metadata?.interrupt || metadata?.resolvedInterrupt;
-      if (interrupt) {
-        this.#calls.interrupt(call, interrupt, this.#needsApproval);
-      } else if (isOpen) {
-        // It ran beside the interrupts. Its response, should one follow, only repeats this.
-        this.#emit({ type: 'tool-output-available', toolCallId: call.id, output: metadata?.pendingOutput ?? null });
-        call.confirmation = [];
-      }
+  /** Ends the model's message. `isResume` tells that what follows came in a request of its own. */
+  function next(isResume = false): void {
+    for (const call of waiting) {
+      // The SDK cannot complete a call's input once its step is over.
+      endInput(emit, call);
+      // Not every server echoes an answer; moving on shows that it was taken.
+      if (call.confirmation) call.confirmation.forEach(emit);
+      else overdue.push(call);
     }
-    this.interruptedCalls = requests.some(([, call]) => call.interrupted) ? requests.map(([, call]) => call.id) : [];
+    closeStep();
+    waiting = [];
+    streamed = nothingStreamed();
+    messageIndex = undefined;
+    isOver = false;
+    owesStep ||= isResume;
   }
 
-  /** Closes the step. The next one opens with its first visible part. */
-  beginMessage(): void {
-    this.#calls.endStep();
-    this.#closeStep();
-    this.#isOver = false;
-    this.#index = undefined;
-    this.#streamed = new StreamedContent();
-    this.interruptedCalls = [];
+  function finish(open: string[]): void {
+    next();
+    overdue = overdue.filter((call) => !open.includes(call.id));
+    cancel('The turn ended without a result.', true);
   }
 
-  openOwedStep(): void {
-    if (this.owesStep) this.#openStep();
+  /** Fails the calls that are still streaming or running. Only after an error does the SDK not send by itself. */
+  function cancel(errorText: string, mayAutoSend: boolean): void {
+    if (owesStep && mayAutoSend) openStep();
+    for (const call of [...overdue, ...waiting]) abandon(emit, call, errorText);
+    closeStep();
   }
 
-  finish(): void {
-    this.openOwedStep();
-    this.#calls.endStep();
-    this.#calls.abandon('The turn ended without a result.', (call) => this.interruptedCalls.includes(call.id));
-    this.#closeStep();
-  }
-
-  /** `mayHaveRun` is false for a request that was refused, whose restarts can be sent again. */
-  cutShort(errorText: string, mayHaveRun: boolean): void {
-    this.#calls.abandon(errorText, () => !mayHaveRun);
-    this.#closeStep();
-  }
-
-  #addPart(part: Part): void {
-    if (part.metadata) for (const source of sourcesOf(part)) this.#sources.set(source.sourceId, source);
+  function addPart(part: Part): void {
+    const { metadata } = part;
     const kind = kindOf(part);
+    if (metadata) for (const source of sourcesOf(part)) sources.set(source.sourceId, source);
     if (isServerToolDump(part)) {
-      this.#blocks.close();
+      blocks.close();
     } else if (kind === 'text' || kind === 'reasoning') {
       const delta = part[kind] ?? '';
-      if (delta) this.#openStep();
-      this.#streamed[kind] += delta;
-      this.#blocks.write(kind, delta, part.metadata);
+      if (delta) openStep();
+      streamed[kind] += delta;
+      blocks.add(kind, delta, metadata);
     } else if (isRequest(part)) {
-      this.#addRequest(part);
+      const { toolRequest } = part;
+      const call = findContinued(waiting, toolRequest) ?? (toolRequest.name && addCall(toolRequest));
+      if (!call) return;
+      streamed.calls++;
+      update(call, part);
+      streamInput(emit, call, toolRequest);
     } else if (kind) {
-      this.#beginPart();
-      this.#streamed[kind]++;
-      this.#emit({ ...attachmentOf(part), ...(part.media && withProviderMetadata(part.metadata)) });
+      beginPart();
+      streamed[kind]++;
+      emit({ ...attachmentOf(part), ...(part.media && withProviderMetadata(metadata)) });
     }
   }
 
-  #addRequest({ toolRequest, metadata }: RequestPart): void {
-    const call = this.#calls.continuedBy(toolRequest) ?? (toolRequest.name ? this.#addCall(toolRequest) : undefined);
-    if (!call) return;
-    this.#streamed.hasCalls = true;
-    call.ref ||= toolRequest.ref || undefined;
-    if (metadata) call.metadata = { ...call.metadata, ...metadata };
-    call.stream(toolRequest);
-  }
-
-  #completeRequest({ toolRequest, metadata }: RequestPart, call = this.#addCall(toolRequest)): ToolCall {
-    // A stored interrupt that was answered carries the metadata that it had on the screen.
-    const { resolvedInterrupt, ...rest } = metadata ?? {};
-    if (metadata)
-      call.metadata = { ...call.metadata, ...rest, ...(!!resolvedInterrupt && { interrupt: resolvedInterrupt }) };
-    call.ref = toolRequest.ref || undefined;
-    call.showInput(toolRequest.input, true);
+  function completeCall(part: RequestPart, candidates: ToolCall[]): ToolCall {
+    const call = findStreamed(candidates, part.toolRequest) ?? addCall(part.toolRequest);
+    call.input = part.toolRequest.input;
+    update(call, part);
+    showInput(emit, call, true);
     return call;
   }
 
-  #addResponse(part: ResponsePart): void {
-    let call = this.#calls.answeredBy(part);
+  function addResponse(part: ResponsePart): void {
+    let call = findAnswered(waiting, part) ?? findAnswered(overdue, part);
     if (!call) {
       // A model that does not stream sends no request.
-      if (this.#isOver) this.beginMessage();
-      call = this.#addCall(part.toolResponse);
-      call.showRunning({});
+      if (isOver) next();
+      call = addCall(part.toolResponse);
+      call.input = {};
+      showInput(emit, call, true);
     }
-    this.#blocks.close();
-    this.#calls.respond(call, part);
+    blocks.close();
+    showResponse(emit, call, part);
+    if (part.metadata?.partial) return;
+    waiting = waiting.filter((other) => other !== call);
+    overdue = overdue.filter((other) => other !== call);
   }
 
-  #addCall(request: { name: string; ref?: string }): ToolCall {
-    this.#beginPart();
-    return this.#calls.add(request);
+  function addCall({ name, ref }: { name: string; ref?: string }): ToolCall {
+    const call = { id: newCallId(ref), name, ref };
+    beginPart();
+    waiting.push(call);
+    return call;
   }
 
-  #beginPart(): void {
-    this.#openStep();
-    this.#blocks.close();
+  function beginPart(): void {
+    openStep();
+    blocks.close();
   }
 
-  #openStep(): void {
-    if (this.#isOpen) return;
-    this.#isOpen = true;
-    this.owesStep = false;
-    this.#emit({ type: 'start-step' });
+  function openStep(): void {
+    if (!isOpen) emit({ type: 'start-step' });
+    isOpen = true;
+    owesStep = false;
   }
 
-  #closeStep(): void {
-    if (this.#sources.size) this.#openStep();
-    if (!this.#isOpen) return;
-    this.#blocks.close();
-    for (const source of this.#sources.values()) this.#emit(source);
-    this.#sources.clear();
-    this.#isOpen = false;
-    this.#emit({ type: 'finish-step' });
+  function closeStep(): void {
+    if (!isOpen && !sources.size) return;
+    beginPart();
+    sources.forEach(emit);
+    sources.clear();
+    isOpen = false;
+    emit({ type: 'finish-step' });
   }
+
+  return { addChunk, addMessage, next, finish, cancel };
+}
+
+function update(call: ToolCall, { toolRequest, metadata }: RequestPart): void {
+  call.ref ||= toolRequest.ref;
+  // A stored interrupt that has been answered gets the metadata that it had on the screen.
+  const { resolvedInterrupt: interrupt, ...rest } = metadata ?? {};
+  if (metadata) call.metadata = { ...call.metadata, ...rest, ...(!!interrupt && { interrupt }) };
 }

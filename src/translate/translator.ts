@@ -1,7 +1,7 @@
 import type { FinishReason, UIMessageChunk } from 'ai';
 import type { AgentResult } from '../protocol';
 import type { AnswerMetadata } from './answer-metadata';
-import { Steps, type StepsOptions } from './steps';
+import { createSteps, type StepsOptions } from './steps';
 import type { Emit } from './types';
 
 export interface TranslatorOptions extends StepsOptions {
@@ -11,6 +11,8 @@ export interface TranslatorOptions extends StepsOptions {
   isReplay?: boolean;
 }
 
+export type Translator = ReturnType<typeof createTranslator>;
+
 const FINISH_REASONS: Record<string, FinishReason> = {
   stop: 'stop',
   length: 'length',
@@ -19,79 +21,52 @@ const FINISH_REASONS: Record<string, FinishReason> = {
 };
 
 /** Translates one answer into UI chunks: `start`, its steps, `finish`. Every path to the screen goes through it. */
-export class Translator {
-  readonly steps: Steps;
-  readonly #emit: Emit;
-  readonly #isContinuation: boolean;
-  /** Held back until there is content, since a `start` with an id puts a bubble on the screen. */
-  #opening: UIMessageChunk[] | undefined;
-  #needsStart: boolean;
+export function createTranslator(emit: Emit, options: TranslatorOptions) {
+  const { answerId, opening, isReplay } = options;
+  // A `start` with an id puts a bubble on the screen, so it waits for content.
+  let isShown = false;
+  let needsStart = !isReplay;
+  const steps = createSteps((chunk) => {
+    show();
+    emit(chunk);
+  }, options);
+  // A continued message is on the screen anyway.
+  if (opening && !isReplay) show();
 
-  constructor(emit: Emit, options: TranslatorOptions) {
-    const { messageId, opening, isReplay } = options;
-    this.#emit = emit;
-    this.#isContinuation = !!opening;
-    this.#opening = opening ?? [{ type: 'start', messageId, messageMetadata: { genkit: { v: 1, finished: false } } }];
-    this.#needsStart = !isReplay;
-    this.steps = new Steps((chunk) => {
-      if (this.#opening) this.open();
-      emit(chunk);
-    }, options);
+  function show(): void {
+    if (isShown) return;
+    isShown = true;
+    needsStart = false;
+    if (opening) opening.forEach(emit);
+    else emit({ type: 'start', messageId: answerId, messageMetadata: { genkit: { v: 1, finished: false } } });
   }
 
-  /** Puts the message on the screen. */
-  open(): void {
-    this.#opening?.forEach(this.#emit);
-    this.#opening = undefined;
-    this.#needsStart = false;
+  /** Emits a chunk that is no part of the message. */
+  function signal(chunk: UIMessageChunk): void {
+    if (needsStart) emit({ type: 'start' });
+    needsStart = false;
+    emit(chunk);
   }
 
-  addTransient(type: 'data-custom' | 'data-artifact', data: unknown): void {
-    this.#emitOutsideMessage({ type, data, transient: true });
-  }
-
-  finish({ message, finishReason, snapshotId }: AgentResult, extra?: AnswerMetadata): void {
+  function finish({ message, finishReason = 'stop', snapshotId }: AgentResult, extra?: AnswerMetadata): void {
     // When the model said nothing, the session's last message is the user's.
-    this.steps.completeMessage(message?.role === 'model' ? (message.content ?? []) : []);
-    this.steps.finish();
-    const open = this.steps.interruptedCalls;
-    const genkit: AnswerMetadata = {
-      v: 1,
-      finished: true,
-      ...(snapshotId && { snapshotId }),
-      open,
-      restarting: [],
-      ...extra,
-    };
-    this.#emit({
+    const added = steps.addMessage((message?.role === 'model' && message.content) || []);
+    const genkit = { v: 1, finished: true, snapshotId, open: added, restarting: [], ...extra };
+    steps.finish(genkit.open);
+    emit({
       type: 'finish',
-      finishReason: open.length ? 'tool-calls' : (FINISH_REASONS[finishReason ?? 'stop'] ?? 'other'),
+      finishReason: added.length ? 'tool-calls' : (FINISH_REASONS[finishReason] ?? 'other'),
       messageMetadata: { genkit },
     });
   }
 
-  fail(errorText: string, mayHaveRun: boolean): void {
-    this.#cutShort(errorText, mayHaveRun);
-    this.#emitOutsideMessage({ type: 'error', errorText });
-    this.#emit({ type: 'finish', finishReason: 'error' });
+  /** Ends with an error, or without a text as an abort. The restarts of a refused request can be sent again. */
+  function cancel(errorText?: string, wasRefused = false): void {
+    if (isShown && !wasRefused) steps.cancel(errorText ?? 'The turn was stopped.', !errorText);
+    if (isShown && opening) emit({ type: 'message-metadata', messageMetadata: { genkit: { restarting: [] } } });
+    signal(errorText ? { type: 'error', errorText } : { type: 'abort' });
+    emit({ type: 'finish', finishReason: errorText ? 'error' : undefined });
   }
 
-  abort(): void {
-    if (!this.#opening) this.steps.openOwedStep();
-    this.#cutShort('The turn was stopped.', true);
-    this.#emitOutsideMessage({ type: 'abort' });
-    this.#emit({ type: 'finish' });
-  }
-
-  #cutShort(errorText: string, mayHaveRun: boolean): void {
-    if (this.#opening) return;
-    this.steps.cutShort(errorText, mayHaveRun);
-    if (this.#isContinuation) this.#emit({ type: 'message-metadata', messageMetadata: { genkit: { restarting: [] } } });
-  }
-
-  #emitOutsideMessage(chunk: UIMessageChunk): void {
-    if (this.#needsStart) this.#emit({ type: 'start' });
-    this.#needsStart = false;
-    this.#emit(chunk);
-  }
+  return { steps, signal, finish, cancel };
 }

@@ -15,8 +15,8 @@ export interface ResumedCall {
   id: string;
   name: string;
   ref?: string;
-  /** False for a call that ran beside the interrupts. */
-  interrupted: boolean;
+  /** Not so for a call that ran beside the interrupts. */
+  interrupted?: boolean;
   /** What to show once the server has taken the answer. Absent for a restart, whose result is still to come. */
   confirmation?: UIMessageChunk[];
 }

@@ -1,6 +1,8 @@
 import { GenkitChatError } from '../genkit-chat-error';
 import type { NeedsApproval } from '../translate/types';
-import type { AgentClientOptions } from '../wire/agent-client';
+import type { StreamOptions } from '../wire/agent-client';
+import type { SnapshotOptions } from '../wire/get-snapshot';
+import type { RequestOptions } from '../wire/post';
 
 export interface TurnStorage {
   getItem(key: string): string | null | undefined;
@@ -8,7 +10,7 @@ export interface TurnStorage {
   removeItem(key: string): unknown;
 }
 
-export interface GenkitChatTransportConfig extends AgentClientOptions {
+export interface GenkitChatTransportConfig extends StreamOptions, RequestOptions, SnapshotOptions {
   /** Maps a chat id to a session id. Whoever knows that id can read the chat. @default the chat id, which must be a UUID */
   sessionId?: (chatId: string) => string;
   /** Gets the whole error of a failed turn; the SDK passes on only its text. */
@@ -31,8 +33,6 @@ export function sessionIdOf({ sessionId, stateManagement }: GenkitChatTransportC
   if (id) return id;
   throw new GenkitChatError(
     'INVALID_ARGUMENT',
-    sessionId
-      ? 'The sessionId option gave no id.'
-      : `The chat id "${chatId}" is no UUID. Give useChat a UUID as its id, or set the sessionId option.`,
+    `The chat id "${chatId}" must be a UUID, or get an id from the sessionId option.`,
   );
 }

@@ -3,14 +3,16 @@ import { GenkitChatError, toChatError } from '../genkit-chat-error';
 import { restore } from '../messages/restore';
 import { answerMetadataOf } from '../messages/ui-parts';
 import type { Artifact } from '../protocol';
-import { AgentClient, type Outcome } from '../wire/agent-client';
+import { type AgentClient, createAgentClient, type Outcome } from '../wire/agent-client';
+import { getSnapshot } from '../wire/get-snapshot';
+import { createPost } from '../wire/post';
 import { type GenkitChatTransportConfig, sessionIdOf } from './config';
-import { LiveTurn } from './live-turn';
+import { createLiveTurn, type LiveTurn } from './live-turn';
 import { planTurn } from './plan';
 import { sendWithStore } from './send-with-store';
 import { sendWithoutStore } from './send-without-store';
 import { addTurn } from './turn-record';
-import { TurnSlot } from './turn-slot';
+import { slotOf } from './turn-slot';
 
 type SendOptions = Parameters<ChatTransport<UIMessage>['sendMessages']>[0];
 type ReconnectOptions = Parameters<ChatTransport<UIMessage>['reconnectToStream']>[0] & { abortSignal?: AbortSignal };
@@ -24,16 +26,15 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
   private readonly config: GenkitChatTransportConfig;
 
   constructor(config: GenkitChatTransportConfig) {
-    if (typeof config?.url !== 'string')
-      throw new GenkitChatError('INVALID_ARGUMENT', "The url option must be the agent's route.");
+    if (!config?.url) throw new GenkitChatError('INVALID_ARGUMENT', "The url option must be the agent's route.");
     this.config = config;
   }
 
   /** Never rejects: a failure is an `error` chunk. */
   async sendMessages(options: SendOptions & { messages: UI_MESSAGE[] }): Promise<ReadableStream<UIMessageChunk>> {
     const { config } = this;
-    const turn = new LiveTurn(config, new TurnSlot(config, options.chatId), options.abortSignal);
-    void turn.settle(() => send(config, options, turn));
+    const turn = createLiveTurn(config, slotOf(config, options.chatId), options.abortSignal);
+    void turn.run(() => send(config, options, turn));
     return turn.stream;
   }
 
@@ -41,23 +42,21 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
   async reconnectToStream(options?: ReconnectOptions): Promise<ReadableStream<UIMessageChunk> | null> {
     if (!options || options.abortSignal?.aborted) return null;
     const { config } = this;
-    const slot = new TurnSlot(config, options.chatId);
-    const record = slot.read();
+    const slot = slotOf(config, options.chatId);
+    const record = slot.get();
     if (!record?.streamId) return null;
 
-    const sessionId = sessionIdOf(config, options.chatId);
-    const turn = new LiveTurn(config, slot, options.abortSignal);
-    const agent = new AgentClient(config, sessionId, options, turn.signal);
-    turn.resume(record);
+    const turn = createLiveTurn(config, slot, options.abortSignal);
+    const agent = connect(config, options, turn);
+    turn.start(record, true);
     const opening = agent.reopen(record.streamId);
-    // A failure is left for `follow` to retry.
+    // A failure is left for `read` to retry.
     const response = await opening.catch(() => undefined);
     if (response?.status === 204 || turn.signal.aborted) {
-      response?.body?.cancel().catch(() => {});
-      turn.end(false);
+      turn.end();
       return null;
     }
-    void turn.settle(() => agent.follow(opening, turn, record.streamId));
+    void turn.run(() => agent.read(opening, turn, record.streamId));
     return turn.stream;
   }
 
@@ -67,11 +66,11 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
   ): Promise<{ messages: UI_MESSAGE[]; custom: CustomStateOf<UI_MESSAGE> | undefined; artifacts: Artifact[] }> {
     const { config } = this;
     try {
-      const snapshot = await new AgentClient(config, sessionIdOf(config, chatId)).getSnapshot();
+      const snapshot = await getSnapshot(config, sessionIdOf(config, chatId), createPost(config));
       // As with `useChat<UI_MESSAGE>`, the caller vouches for the types of its agent's tools and state.
       const messages = restore(snapshot, config.needsApproval) as UI_MESSAGE[];
-      const custom = snapshot?.state?.custom as CustomStateOf<UI_MESSAGE> | undefined;
-      return { messages: this.withTurnInFlight(chatId, messages), custom, artifacts: snapshot?.state?.artifacts ?? [] };
+      const custom = snapshot.state?.custom as CustomStateOf<UI_MESSAGE> | undefined;
+      return { messages: this.withTurnInFlight(chatId, messages), custom, artifacts: snapshot.state?.artifacts ?? [] };
     } catch (error) {
       throw toChatError(error);
     }
@@ -79,26 +78,30 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
 
   /** Adds what only this browser knows to messages that a server restored: the question that is still being answered. */
   withTurnInFlight(chatId: string, messages: UI_MESSAGE[]): UI_MESSAGE[] {
-    const slot = new TurnSlot(this.config, chatId);
-    const record = slot.read();
+    const slot = slotOf(this.config, chatId);
+    const record = slot.get();
     const added = record && addTurn(messages, record);
     // A turn that ended in open calls is still replayed, since `onToolCall` has yet to hear of them.
     const last = messages.at(-1);
     const awaitsClient = last && last.id === record?.answerId && answerMetadataOf(last).open?.length;
-    if (!added && !awaitsClient) slot.clear();
+    if (!added && !awaitsClient) slot.set();
     // The record holds this chat's own messages.
     return (added as UI_MESSAGE[] | undefined) ?? messages;
   }
 }
 
+function connect(config: GenkitChatTransportConfig, options: ReconnectOptions, { signal }: LiveTurn): AgentClient {
+  return createAgentClient(config, sessionIdOf(config, options.chatId), createPost(config, options, signal), signal);
+}
+
 async function send(config: GenkitChatTransportConfig, options: SendOptions, turn: LiveTurn): Promise<Outcome> {
-  const agent = new AgentClient(config, sessionIdOf(config, options.chatId), options, turn.signal);
+  const agent = connect(config, options, turn);
   const plan = planTurn(options.messages, options.trigger, options.messageId);
-  turn.begin(plan.record, plan.isNudge);
+  turn.start(plan.record, plan.isNudge);
 
   const mode = config.stateManagement ?? plan.stateManagement;
   if (mode === 'client') return sendWithoutStore(plan, agent, turn);
-  const first = await sendWithStore(plan, agent, turn, config.branching ?? true);
+  const first = await sendWithStore(plan, agent, turn, config);
   // An agent refuses the wrong mode before it runs anything, often with the reason hidden.
   const isRefusal = ({ isErrorFrame, began }: Outcome) => isErrorFrame && !began;
   if (mode || !isRefusal(first)) return first;

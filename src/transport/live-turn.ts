@@ -1,4 +1,3 @@
-import type { UIMessageChunk } from 'ai';
 import { type GenkitChatError, toChatError } from '../genkit-chat-error';
 import { changeBetween } from '../messages/client-state';
 import { openingOf } from '../messages/continuation';
@@ -6,129 +5,117 @@ import { turnStampOf } from '../messages/stamp';
 import type { AgentChunk } from '../protocol';
 import { applyPatch } from '../translate/apply-patch';
 import { createChunkStream } from '../translate/chunk-stream';
-import { Translator } from '../translate/translator';
-import type { Emit } from '../translate/types';
-import type { Outcome, StreamListener } from '../wire/agent-client';
+import { createTranslator } from '../translate/translator';
+import type { Outcome } from '../wire/agent-client';
 import type { GenkitChatTransportConfig } from './config';
 import type { TurnRecord } from './turn-record';
 import type { TurnSlot } from './turn-slot';
 
+export type LiveTurn = ReturnType<typeof createLiveTurn>;
+
 /** One turn on its way to the screen. It ends exactly once, and keeps the record in `storage` up to date. */
-export class LiveTurn implements StreamListener {
-  readonly stream: ReadableStream<UIMessageChunk>;
-  readonly #stop = new AbortController();
-  readonly signal = this.#stop.signal;
-  readonly #emit: Emit;
-  readonly #config: GenkitChatTransportConfig;
-  readonly #slot: TurnSlot;
-  readonly #abortSignal: AbortSignal | undefined;
-  #translator: Translator;
-  #record: TurnRecord | undefined;
-  #custom: unknown;
-  #wasAccepted = false;
-  #isEnded = false;
+export function createLiveTurn(
+  { needsApproval, onError }: GenkitChatTransportConfig,
+  slot: TurnSlot,
+  abortSignal?: AbortSignal,
+) {
+  const reader = new AbortController();
+  const { signal } = reader;
+  const { stream, emit } = createChunkStream(abort);
+  // Until there is a turn to show, this one reports what goes wrong.
+  let translator = createTranslator(emit, { answerId: '', takenIds: new Set() });
+  let record: TurnRecord | undefined;
+  let custom: unknown;
+  let wasAccepted = false;
+  let isEnded = false;
 
-  constructor(config: GenkitChatTransportConfig, slot: TurnSlot, abortSignal: AbortSignal | undefined) {
-    const { stream, emit } = createChunkStream(this.#abort);
-    this.stream = stream;
-    this.#emit = emit;
-    this.#config = config;
-    this.#slot = slot;
-    this.#abortSignal = abortSignal;
-    // Reports what goes wrong before there is a turn to show.
-    this.#translator = new Translator(emit, { messageId: '', takenIds: new Set() });
-    this.signal.addEventListener('abort', () => this.#onAbort());
-    abortSignal?.addEventListener('abort', this.#abort);
-    if (abortSignal?.aborted) this.#abort();
+  signal.addEventListener('abort', () => {
+    isEnded = true;
+    translator.cancel();
+    // StrictMode aborts a resume and starts the next in the same tick, and that one needs the record.
+    queueMicrotask(end);
+  });
+  abortSignal?.addEventListener('abort', abort);
+  if (abortSignal?.aborted) abort();
+
+  function abort(): void {
+    if (!isEnded) reader.abort();
   }
 
-  /** Begins a turn that is about to be posted. `retell` is for a continuation that the SDK starts from nothing. */
-  begin(record: TurnRecord, retell: boolean): void {
-    this.#show(record, retell, false);
-    this.#slot.claim(this.#stop);
-    this.#slot.save(this.#stop, record);
-    if (record.continued) this.#translator.open();
+  /** Only the latest reader of a chat may change its record. */
+  function ownsSlot(): boolean {
+    return slot.readers.get(slot.key) === reader;
   }
 
-  /** Takes a turn over from storage, and from whoever in this page still reads it. */
-  resume(record: TurnRecord): void {
-    this.#show(record, true, true);
-    this.#slot.claim(this.#stop)?.abort();
+  /** `retell` is for a continuation that the SDK starts from an empty message. */
+  function start(turn: TurnRecord, retell: boolean): void {
+    const isReplay = !!turn.streamId;
+    const opening = turn.continued && openingOf(turn.continued, retell);
+    translator = createTranslator(emit, {
+      ...turn,
+      takenIds: new Set(turn.takenIds),
+      needsApproval,
+      opening,
+      isReplay,
+    });
+    // Two readers of one stream would both run its client tools.
+    if (isReplay) slot.readers.get(slot.key)?.abort();
+    slot.readers.set(slot.key, reader);
+    record = turn;
+    update({});
   }
 
-  update(fields: Partial<TurnRecord>): void {
-    if (!this.#record) return;
-    this.#record = { ...this.#record, ...fields };
-    this.#slot.save(this.#stop, this.#record);
+  function update(fields: Partial<TurnRecord>): void {
+    record &&= { ...record, ...fields };
+    if (ownsSlot()) slot.set(record);
   }
 
-  onOpen(streamId: string | undefined): void {
-    this.#wasAccepted = true;
-    if (streamId !== this.#record?.streamId) this.update({ streamId });
+  function onOpen(streamId: string | undefined): void {
+    wasAccepted = true;
+    if (streamId !== record?.streamId) update({ streamId });
   }
 
-  onChunk({ modelChunk, customPatch, artifact }: AgentChunk): void {
+  function onChunk({ modelChunk, customPatch, artifact }: AgentChunk): void {
     // The responses that a typed message rode in are echoed, but belong to the answer before this one.
     const isEcho = modelChunk?.role === 'tool' && turnStampOf({ role: 'tool', content: modelChunk.content ?? [] });
-    if (modelChunk && !isEcho) this.#translator.steps.addChunk(modelChunk);
+    if (modelChunk && !isEcho) translator.steps.addChunk(modelChunk);
     if (customPatch) {
-      this.#custom = applyPatch(this.#custom, customPatch);
-      this.#translator.addTransient('data-custom', this.#custom);
+      custom = applyPatch(custom, customPatch);
+      translator.signal({ type: 'data-custom', data: custom, transient: true });
     }
-    if (artifact) this.#translator.addTransient('data-artifact', artifact);
+    if (artifact) translator.signal({ type: 'data-artifact', data: artifact, transient: true });
   }
 
   /** Ends the turn with whatever `exchange` comes to. Never rejects. */
-  async settle(exchange: () => Promise<Outcome>): Promise<void> {
+  async function run(exchange: () => Promise<Outcome>): Promise<void> {
     try {
-      this.signal.throwIfAborted();
+      signal.throwIfAborted();
       const { result, error } = await exchange();
-      if (this.#isEnded) return;
-      if (error) return this.#fail(error, false);
-      if (result.finishReason === 'aborted') return this.#abort();
-      const change = result.state && changeBetween(this.#record?.stateBefore ?? {}, result.state);
-      this.#translator.finish(result, change && { change });
-      this.end(false);
+      if (error) return fail(error);
+      if (isEnded || result.finishReason === 'aborted') return abort();
+      translator.finish(result, result.state && { change: changeBetween(record?.stateBefore ?? {}, result.state) });
+      end();
     } catch (error) {
       // The server has not had its last word, so `resumeStream` may still get the rest.
-      this.#fail(toChatError(error), !!this.#record?.streamId);
+      fail(toChatError(error), !!record?.streamId);
     }
   }
 
-  end(keepRecord: boolean): void {
-    this.#isEnded = true;
-    this.#abortSignal?.removeEventListener('abort', this.#abort);
-    this.#slot.release(this.#stop, keepRecord);
-  }
-
-  readonly #abort = (): void => {
-    if (!this.#isEnded) this.#stop.abort();
-  };
-
-  #onAbort(): void {
-    this.#isEnded = true;
-    this.#translator.abort();
-    // StrictMode aborts a resume and starts the next in the same tick, and that one needs the record.
-    queueMicrotask(() => this.end(false));
-  }
-
-  #fail(error: GenkitChatError, keepRecord: boolean): void {
-    if (this.#isEnded) return;
-    this.end(keepRecord);
-    this.#translator.fail(error.message, this.#wasAccepted);
+  function fail(error: GenkitChatError, keepRecord?: boolean): void {
+    if (isEnded) return;
+    end(keepRecord);
+    translator.cancel(error.message, !wasAccepted);
     // A handler that throws must not replace the error that it was told of.
-    (async () => this.#config.onError?.(error))().catch(() => {});
+    (async () => onError?.(error))().catch(() => {});
   }
 
-  #show(record: TurnRecord, retell: boolean, isReplay: boolean): void {
-    this.#record = record;
-    this.#translator = new Translator(this.#emit, {
-      messageId: record.answerId,
-      takenIds: new Set(record.takenIds),
-      needsApproval: this.#config.needsApproval,
-      isReplay,
-      resumed: record.resumed,
-      opening: record.continued && openingOf(record.continued, retell),
-    });
+  function end(keepRecord?: boolean): void {
+    isEnded = true;
+    abortSignal?.removeEventListener('abort', abort);
+    if (!ownsSlot()) return;
+    slot.readers.delete(slot.key);
+    if (!keepRecord) slot.set();
   }
+
+  return { stream, signal, start, update, onOpen, onChunk, run, end };
 }

@@ -1,8 +1,8 @@
 import type { UIMessage } from 'ai';
 import { GenkitChatError } from '../genkit-chat-error';
-import { toResume, toResumedCall } from '../messages/answers';
-import { markContinued } from '../messages/continuation';
+import { markContinued, toResumedCall } from '../messages/continuation';
 import { type NextTurn, nextTurnOf } from '../messages/next-turn';
+import { toResume } from '../messages/resume';
 import { answerMetadataOf, isFinishedAnswer, isQuestion, toolCallIdsOf } from '../messages/ui-parts';
 import type { Resume } from '../protocol';
 import { randomId } from '../random-id';
@@ -31,10 +31,7 @@ export function planTurn(screen: UIMessage[], trigger: string, messageId: string
   const named = isRegenerate ? undefined : (screen.find(({ id }) => id === messageId) ?? screen.at(-1));
   const target = named?.role === 'assistant' ? named : undefined;
   if (target && target !== (continued ?? screen.at(-1))) {
-    throw new GenkitChatError(
-      'FAILED_PRECONDITION',
-      'That call was skipped by a later message, and cannot be answered any more.',
-    );
+    throw new GenkitChatError('FAILED_PRECONDITION', 'A later message has skipped this call.');
   }
 
   const resumed = continued ? calls.map(toResumedCall) : [];

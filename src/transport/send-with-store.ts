@@ -1,11 +1,15 @@
 import { GenkitChatError } from '../genkit-chat-error';
-import { type OpenCall, openCallsOf, SKIPPED, toSkippingResponses } from '../messages/answers';
+import { isEqualJson } from '../json';
+import { type OpenCall, openCallsOf } from '../messages/open-calls';
 import { restore } from '../messages/restore';
+import { toSkippingResponses } from '../messages/resume';
 import { snapshotBefore } from '../messages/snapshot-before';
 import { packQuestions } from '../messages/stamp';
-import { answerMetadataOf, isFinishedAnswer } from '../messages/ui-parts';
-import { type AgentRequest, isRequest, type ResponsePart } from '../protocol';
+import { answerMetadataOf } from '../messages/ui-parts';
+import type { AgentRequest, Message } from '../protocol';
 import type { AgentClient, Outcome, StreamListener } from '../wire/agent-client';
+import { getSnapshot } from '../wire/get-snapshot';
+import type { GenkitChatTransportConfig } from './config';
 import type { Plan } from './plan';
 
 const MAX_HIDDEN_TURNS = 3;
@@ -15,9 +19,10 @@ export async function sendWithStore(
   plan: Plan,
   agent: AgentClient,
   listener: StreamListener,
-  branching: boolean,
+  config: GenkitChatTransportConfig,
 ): Promise<Outcome> {
   const { sessionId } = agent;
+  const { branching = true } = config;
   const { base, questions, calls, resume, isRedo, record } = plan;
   // By session alone, so that a second tab's answer finds the call closed.
   if (resume) return agent.run({ data: { resume }, init: { sessionId } }, listener);
@@ -30,23 +35,30 @@ export async function sendWithStore(
   }
 
   /** Genkit takes a message or a resume, never both. Text rides in a response; a file needs a turn of its own. */
-  async function ask(open: OpenCall[], snapshotId?: string): Promise<Outcome> {
+  async function ask(open: OpenCall[], snapshotId?: string, hiddenTurns = 0): Promise<Outcome> {
     if (!open.length) return post({ message }, snapshotId);
-    if (message.content.every((part) => part.text)) {
-      const text = message.content.map((part) => part.text?.replace(/\n\n$/, '')).join('\n\n');
-      return post({ resume: { respond: toSkippingResponses(open, turn, text) } }, snapshotId);
-    }
+    const texts = message.content.map((part) => part.text?.trimEnd());
+    if (texts.every(Boolean))
+      return post({ resume: { respond: toSkippingResponses(open, turn, texts.join('\n\n')) } }, snapshotId);
+    if (hiddenTurns === MAX_HIDDEN_TURNS)
+      throw new GenkitChatError('ABORTED', 'Answer the open call before you send a file.');
+
+    const respond = toSkippingResponses(open, { ...turn, questions: [] });
     const unseen: StreamListener = { onChunk: (chunk) => listener.onChunk({ ...chunk, modelChunk: undefined }) };
-    let respond = toSkippingResponses(open, { ...turn, questions: [] });
-    for (let count = 0; count < MAX_HIDDEN_TURNS; count++) {
-      const outcome = await post({ resume: { respond } }, snapshotId, unseen);
-      const { result } = outcome;
-      if (!result) return { ...outcome, began: outcome.began || count > 0 };
-      snapshotId = result.snapshotId;
-      respond = (result.message?.content ?? []).filter(isRequest).map(skip);
-      if (!respond.length) return { ...(await post({ message }, snapshotId)), began: true };
-    }
-    throw new GenkitChatError('ABORTED', 'The agent keeps interrupting. Answer its call before you send a file.');
+    const outcome = await post({ resume: { respond } }, snapshotId, unseen);
+    const { result } = outcome;
+    return result
+      ? { ...(await ask(openCallsIn(result.message), result.snapshotId, hiddenTurns + 1)), began: true }
+      : outcome;
+  }
+
+  /** A turn by session alone continues the latest snapshot, whose open calls the screen may no longer show. */
+  async function callsOpenOnServer(): Promise<OpenCall[]> {
+    const { state } = await getSnapshot(config, sessionId, agent.post, { sessionId });
+    const open = openCallsIn(state?.messages?.findLast(({ role }) => role !== 'user'));
+    const [stored, shown] = [open, calls].map((list) => list.map(({ part }) => [part.type, part.input]));
+    // Where both mean the same calls, the screen also has their answers.
+    return isEqualJson(stored, shown) ? calls : open;
   }
 
   const named = turn.base ?? (isRedo && questions[0] ? snapshotBefore(sessionId, questions[0].id) : undefined);
@@ -57,25 +69,10 @@ export async function sendWithStore(
     if (outcome.began || !isGone) return outcome;
   }
   const mayDiffer = (branching && named) || isRedo || calls.length;
-  return ask(mayDiffer ? await callsOpenOnServer(plan, agent) : calls);
+  // The snapshot route is optional; without it the screen is all that we know.
+  return ask(mayDiffer ? await callsOpenOnServer().catch(() => calls) : calls);
 }
 
-/** A turn by session alone continues the latest snapshot, whose open calls the screen may no longer show. */
-async function callsOpenOnServer({ base, calls }: Plan, agent: AgentClient): Promise<OpenCall[]> {
-  try {
-    const latest = restore(await agent.getSnapshot({ sessionId: agent.sessionId })).findLast(isFinishedAnswer);
-    const open = latest ? openCallsOf(latest) : [];
-    const isOnScreen =
-      base &&
-      open.length === calls.length &&
-      open.every(({ part }, index) => part.toolCallId === calls[index]?.part.toolCallId);
-    return isOnScreen ? calls : open;
-  } catch {
-    // The snapshot route is optional; without it the screen is all that we know.
-    return calls;
-  }
-}
-
-function skip({ toolRequest: { name, ref } }: { toolRequest: { name: string; ref?: string } }): ResponsePart {
-  return { toolResponse: { name, ref, output: SKIPPED } };
+function openCallsIn(message: Message | undefined): OpenCall[] {
+  return restore({ state: { messages: message && [message] } }).flatMap(openCallsOf);
 }

@@ -1,6 +1,6 @@
-import { finalOutputOf, responseTo } from '../messages/answers';
 import { stateOf } from '../messages/client-state';
 import { reopen } from '../messages/history';
+import { toResponses } from '../messages/resume';
 import { packQuestions } from '../messages/stamp';
 import type { AgentClient, Outcome } from '../wire/agent-client';
 import type { LiveTurn } from './live-turn';
@@ -15,10 +15,7 @@ export function sendWithoutStore(plan: Plan, agent: AgentClient, turn: LiveTurn)
 
   let { messages = [] } = state;
   if (calls.length) messages = reopen(messages);
-  if (calls.length && !resume) {
-    const content = calls.map(({ part, answer }) => responseTo(part, finalOutputOf(answer)));
-    messages = [...messages, { role: 'tool', content }];
-  }
+  if (calls.length && !resume) messages = [...messages, { role: 'tool', content: toResponses(calls) }];
   const data = resume ? { resume } : { message: packQuestions({ questions, answerId: record.answerId }) };
   return agent.run({ data, init: { state: { ...state, messages, sessionId: agent.sessionId } } }, turn);
 }

@@ -25,30 +25,32 @@ export function reportedError(value: unknown, httpStatus?: number): GenkitChatEr
   );
 }
 
-/** `fromGenkit` tells Genkit's own answer from that of a router or a proxy. */
-export async function readHttpError(response: Response): Promise<{ error: GenkitChatError; fromGenkit: boolean }> {
+/** An answer that is not Genkit's own, but a router's or a proxy's, has the response as its `cause`. */
+export async function readHttpError(
+  response: Response,
+  hintIfMissing = 'Check the url option.',
+): Promise<GenkitChatError> {
   const httpStatus = response.status;
   const body = response.body ? (await drain(response.body.getReader())).trim() : '';
   // Next.js answers with an error frame, and Go with `STATUS: text`.
   const json = parseJson(/^error: ?(.*)/.exec(body)?.[1] ?? body);
   const report = json ? unwrap(json) : { status: /^([A-Z_]{5,}): /.exec(body)?.[1], message: body };
-  if (/^[A-Z_ ]+$/.test(`${report.status}`)) {
-    return { error: reportedError(report, httpStatus), fromGenkit: true };
-  }
-  const said = isString(report.message) && report.message;
-  const text = `HTTP ${httpStatus} from the route${said ? `: ${describeBody(said)}` : '.'}`;
-  const error = new GenkitChatError(
-    STATUS_OF_HTTP[httpStatus] ?? (httpStatus > 500 ? 'UNAVAILABLE' : 'UNKNOWN'),
-    text,
-    { httpStatus, details: json },
-  );
-  return { error, fromGenkit: false };
+  if (/^[A-Z_ ]+$/.test(`${report.status}`)) return reportedError(report, httpStatus);
+
+  const status = STATUS_OF_HTTP[httpStatus] ?? (httpStatus > 500 ? 'UNAVAILABLE' : 'UNKNOWN');
+  const said = describe(isString(report.message) ? report.message : body);
+  const text = `HTTP ${httpStatus} (${said}). ${httpStatus === 404 ? hintIfMissing : ''}`;
+  return new GenkitChatError(status, text.trim(), { httpStatus, cause: response });
 }
 
-export function describeBody(body: string): string {
-  return body.trimStart().startsWith('<') ? 'an HTML page' : body.slice(0, 200);
+export function unexpectedBody(body: string): GenkitChatError {
+  return new GenkitChatError('UNKNOWN', `The route did not answer as Genkit does (${describe(body)}).`);
 }
 
-export function connectionError(text: string, cause?: unknown): GenkitChatError {
-  return new GenkitChatError('UNAVAILABLE', text, { cause });
+export function connectionLost(cause?: unknown): never {
+  throw new GenkitChatError('UNAVAILABLE', 'The connection ended before the answer was complete.', { cause });
+}
+
+function describe(body: string): string {
+  return /^\s*</.test(body) ? 'an HTML page' : body.slice(0, 200) || 'no text';
 }

@@ -1,8 +1,8 @@
 import { createParser } from 'eventsource-parser';
 import { GenkitChatError } from '../genkit-chat-error';
-import { isRecord, parseJson } from '../json';
+import { fieldsOf, isRecord, parseJson } from '../json';
 import type { AgentChunk, AgentResult } from '../protocol';
-import { connectionError, describeBody, reportedError } from './errors';
+import { connectionLost, reportedError, unexpectedBody } from './errors';
 
 /** The server's last word on a turn. */
 export type Ending =
@@ -33,10 +33,9 @@ export function createFrameParser(onChunk: (chunk: AgentChunk) => void, maxFrame
     sawFrame = true;
     const frame = parseJson(text);
     if (frame === undefined && bodyIsOver) return;
-    if (isError) ending = { error: reportedError(frame ?? text), isErrorFrame: true };
+    if (isError || fieldsOf(frame).error) ending = { error: reportedError(frame ?? text), isErrorFrame: true };
     else if (!isRecord(frame)) throw malformed(text);
-    else if (frame.error) ending = { error: reportedError(frame.error), isErrorFrame: true };
-    else if (frame.message !== undefined && frame.message !== null) onChunk(toPayload(frame.message, text));
+    else if (frame.message) onChunk(toPayload(frame.message, text));
     else if ('result' in frame) ending = endingOf(toPayload(frame.result ?? {}, text));
   }
 
@@ -51,7 +50,7 @@ export function createFrameParser(onChunk: (chunk: AgentChunk) => void, maxFrame
       if (field === 'error') onFrame(value, true);
       else if (line.startsWith('{')) onFrame(line);
       else if (!sawFrame && line.trim() && !/^(END$|[a-z-]+:)/.test(line)) {
-        throw new GenkitChatError('UNKNOWN', `The url gave no Genkit stream, but: ${describeBody(line)}`);
+        throw unexpectedBody(line);
       }
     },
   });
@@ -64,8 +63,7 @@ export function createFrameParser(onChunk: (chunk: AgentChunk) => void, maxFrame
     end() {
       bodyIsOver = true;
       parser.feed('\n\n');
-      if (!ending) throw connectionError('The stream ended before the answer was complete.');
-      return ending;
+      return ending ?? connectionLost();
     },
   };
 }
@@ -82,8 +80,7 @@ function malformed(text: string): GenkitChatError {
 /** Checks as much of a chunk or a result as the translator relies on. */
 function toPayload(value: unknown, text: string): AgentChunk & AgentResult {
   if (!isRecord(value)) throw malformed(text);
-  const message = value.modelChunk ?? value.message;
-  const list = (isRecord(message) ? message.content : value.customPatch) ?? [];
+  const list = fieldsOf(value.modelChunk ?? value.message).content ?? value.customPatch ?? [];
   if (!Array.isArray(list) || !list.every(isRecord)) throw malformed(text);
   return value;
 }

@@ -1,5 +1,4 @@
-import { textOfError } from '../genkit-chat-error';
-import { connectionError } from './errors';
+import { toChatError } from '../genkit-chat-error';
 
 type Resolvable<T> = T | (() => T | PromiseLike<T>);
 type HeaderSet = Record<string, string | undefined> | Headers;
@@ -44,7 +43,7 @@ export function createPost(
     try {
       return await (options.fetch ?? fetch)(url, request);
     } catch (cause) {
-      throw connectionError(`The agent could not be reached: ${textOfError(cause)}`, cause);
+      throw toChatError(cause, 'UNAVAILABLE', 'The agent could not be reached: ');
     }
   };
 }

@@ -1,5 +1,5 @@
 import { drain, hangUp } from './drain';
-import { connectionError } from './errors';
+import { connectionLost } from './errors';
 import type { Ending, FrameParser } from './frame-parser';
 
 /** Feeds a response to the parser up to its ending. Whatever happens, the connection is released. */
@@ -13,7 +13,7 @@ export async function readBody(response: Response, parser: FrameParser, signal: 
   try {
     for (;;) {
       signal.throwIfAborted();
-      const { value } = await reader.read().catch(throwConnectionLost);
+      const { value } = await reader.read().catch(connectionLost);
       if (!value) return parser.end();
       const ending = parser.feed(decoder.decode(value, { stream: true }));
       if (ending) {
@@ -28,8 +28,4 @@ export async function readBody(response: Response, parser: FrameParser, signal: 
   } finally {
     signal.removeEventListener('abort', onAbort);
   }
-}
-
-function throwConnectionLost(cause: unknown): never {
-  throw connectionError('The connection was lost before the answer was complete.', cause);
 }
