@@ -9,12 +9,20 @@ const entry = ['src/index.ts', 'src/client.ts'];
 export default defineConfig([
   {
     format: 'esm',
-    // A chunk for each module lets a bundler drop the unused ones together with their dependencies.
+    // One file for each module lets a bundler drop the unused ones together with their dependencies.
     entry: ['src/**/*.ts'],
+    splitting: false,
     dts: { entry },
-    esbuildOptions(options) {
-      options.chunkNames = 'chunks/[hash]';
-    },
+    esbuildPlugins: [
+      {
+        name: 'keep-modules-apart',
+        setup(build) {
+          build.onResolve({ filter: /^\./ }, ({ path, importer }) =>
+            importer ? { path: `${path}.js`, external: true } : undefined,
+          );
+        },
+      },
+    ],
   },
   { format: 'cjs', entry, dts: true },
 ]);

@@ -9,12 +9,13 @@ import type { PatchOperation } from '../protocol';
 export function applyPatch(document: unknown, patch: PatchOperation[]): unknown {
   /** Walks to the path, carries out the operation there, and gives the value that it found. */
   function visit(op: string, path: string, value?: unknown): unknown {
-    const keys = path.split('/').map((token) => token.replaceAll('~1', '/').replaceAll('~0', '~'));
+    const tokens = path.split('/');
     // The empty first key leads from this holder to the document.
     const holder: Record<string, unknown> = { '': document };
     let container: unknown = holder;
     let found: unknown;
-    for (const [depth, key] of keys.entries()) {
+    for (let depth = 0; depth < tokens.length; depth++) {
+      const key = `${tokens[depth]}`.replace(/~[01]/g, unescapeToken);
       const list = Array.isArray(container) ? container : undefined;
       if (!(list || isRecord(container)) || key === '__proto__') {
         throw new GenkitChatError('DATA_LOSS', `The custom state has no path ${path}.`);
@@ -22,7 +23,7 @@ export function applyPatch(document: unknown, patch: PatchOperation[]): unknown 
       // A pointer addresses an array's items by string, as it does an object's.
       const fields = container as Record<string, unknown>;
       found = Object.hasOwn(fields, key) ? fields[key] : undefined;
-      if (depth < keys.length - 1) {
+      if (depth < tokens.length - 1) {
         container = Array.isArray(found) ? found.slice() : isRecord(found) && { ...found };
         fields[key] = container;
       } else if (op === 'remove') {
@@ -40,4 +41,8 @@ export function applyPatch(document: unknown, patch: PatchOperation[]): unknown 
     else visit(op, path, value);
   }
   return document;
+}
+
+function unescapeToken(escaped: string): string {
+  return escaped === '~0' ? '~' : '/';
 }

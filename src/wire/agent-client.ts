@@ -48,7 +48,7 @@ export function createAgentClient(options: StreamOptions, sessionId: string, pos
 
   /** Reads a stream across dropped connections, and hands on each chunk once. */
   async function read(opening: Promise<Response>, listener: StreamListener, streamId?: string): Promise<Outcome> {
-    let delivered = 0;
+    const progress = { count: 0 };
     for (let attempt = 0; ; attempt++) {
       try {
         const response = await opening;
@@ -62,14 +62,12 @@ export function createAgentClient(options: StreamOptions, sessionId: string, pos
         streamId ||= response.headers.get(STREAM_ID) ?? undefined;
         listener.onOpen?.(streamId);
 
-        let count = 0;
-        const parser = createFrameParser((chunk) => {
-          if (++count <= delivered) return;
-          delivered = count;
+        const onChunk = (chunk: AgentChunk) => {
           attempt = 0;
           listener.onChunk(chunk);
-        }, maxFrameLength);
-        return { ...(await readBody(response, parser, signal)), began: delivered > 0 };
+        };
+        const parser = createFrameParser(onChunk, progress, maxFrameLength);
+        return { ...(await readBody(response, parser, signal)), began: progress.count > 0 };
       } catch (error) {
         if (!streamId || signal.aborted || !shouldRetry(error, attempt, retry)) throw error;
         await backOff(attempt, retry, signal);

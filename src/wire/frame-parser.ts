@@ -3,6 +3,7 @@ import { GenkitChatError } from '../genkit-chat-error';
 import { fieldsOf, isRecord, parseJson } from '../json';
 import type { AgentChunk, AgentResult } from '../protocol';
 import { connectionLost, reportedError, unexpectedBody } from './errors';
+import { createTokenRun } from './token-run';
 
 /** The server's last word on a turn. */
 export type Ending =
@@ -16,7 +17,14 @@ export interface FrameParser {
   end(): Ending;
 }
 
-export function createFrameParser(onChunk: (chunk: AgentChunk) => void, maxFrameLength: number): FrameParser {
+/** `progress` counts the chunks handed on over all of a turn's connections. A replay skips that many. */
+export function createFrameParser(
+  onChunk: (chunk: AgentChunk) => void,
+  progress: { count: number },
+  maxFrameLength: number,
+): FrameParser {
+  const tokens = createTokenRun(onChunk);
+  let toSkip = progress.count;
   let ending: Ending | undefined;
   // Tells a web page from a stream with a stray line in it.
   let sawFrame = false;
@@ -31,12 +39,20 @@ export function createFrameParser(onChunk: (chunk: AgentChunk) => void, maxFrame
     if (ending) return;
     if (text.length > maxFrameLength) refuseOversized();
     sawFrame = true;
+    if (!toSkip && tokens.add(text)) {
+      progress.count++;
+      return;
+    }
     const frame = parseJson(text);
     if (frame === undefined && bodyIsOver) return;
     if (isError || fieldsOf(frame).error) ending = { error: reportedError(frame ?? text), isErrorFrame: true };
     else if (!isRecord(frame)) throw malformed(text);
-    else if (frame.message) onChunk(toPayload(frame.message, text));
-    else if ('result' in frame) ending = endingOf(toPayload(frame.result ?? {}, text));
+    else if ('result' in frame && !frame.message) ending = endingOf(toPayload(frame.result ?? {}, text));
+    else if (frame.message && toSkip) toSkip--;
+    else if (frame.message) {
+      progress.count++;
+      onChunk(toPayload(frame.message, text));
+    }
   }
 
   const parser = createParser({
@@ -55,17 +71,21 @@ export function createFrameParser(onChunk: (chunk: AgentChunk) => void, maxFrame
     },
   });
 
-  return {
-    feed(text) {
+  function feed(text: string): Ending | undefined {
+    try {
       parser.feed(text);
-      return ending;
-    },
-    end() {
-      bodyIsOver = true;
-      parser.feed('\n\n');
-      return ending ?? connectionLost();
-    },
-  };
+    } finally {
+      tokens.flush();
+    }
+    return ending;
+  }
+
+  function end(): Ending {
+    bodyIsOver = true;
+    return feed('\n\n') ?? connectionLost();
+  }
+
+  return { feed, end };
 }
 
 /** A model's or a tool's failure comes as a result, whose `message` is the previous turn's answer. */
