@@ -1,4 +1,5 @@
-const MARKER = Symbol.for('genkit-chat-transport.error');
+import { fieldsOf } from './json';
+
 const MAX_TEXT_LENGTH = 450;
 
 /** Why a turn or a restore failed. Its message is `STATUS: text`, short enough to show. */
@@ -17,12 +18,11 @@ export class GenkitChatError extends Error {
     this.status = status;
     this.httpStatus = options.httpStatus;
     this.details = options.details;
-    Object.defineProperty(this, MARKER, { value: true });
   }
 
   /** Recognises errors from the other module format, or from a second install. */
   static override [Symbol.hasInstance](value: unknown): value is GenkitChatError {
-    return MARKER in Object(value);
+    return fieldsOf(value).name === 'GenkitChatError';
   }
 }
 

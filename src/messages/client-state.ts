@@ -21,8 +21,7 @@ export function stateOf(messages: UIMessage[]): SessionState {
 
     const { change } = answerMetadataOf(message);
     if (change) {
-      history.length = Math.max(history.length - change.drop, 0);
-      history.push(...change.messages);
+      history.splice(history.length - change.drop, change.drop, ...change.messages);
       try {
         rest = applyPatch(rest, change.patch);
       } catch {

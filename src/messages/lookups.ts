@@ -1,6 +1,5 @@
 import type { UIMessage } from 'ai';
-import { hasOutput } from './to-genkit';
-import { isQuestion, isToolPart, toolNameOf } from './ui-parts';
+import { hasOutput, isQuestion, isToolPart, toolNameOf } from './ui-parts';
 
 export interface ResolvedToolResult {
   toolCallId: string;

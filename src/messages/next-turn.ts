@@ -21,7 +21,7 @@ export function nextTurnOf(messages: UIMessage[]): NextTurn {
   const questions = messages.slice(index + 1).filter(isQuestion);
   const calls = base ? openCallsOf(base) : [];
   if (!questions.length && !calls.length) {
-    throw new GenkitChatError('INVALID_ARGUMENT', 'No user message to send, and no tool call to answer.');
+    throw new GenkitChatError('INVALID_ARGUMENT', 'No user message to send.');
   }
   // Of a message that we did not stream, only its cards can tell whether the agent still waits.
   const isSettled =

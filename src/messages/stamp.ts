@@ -1,7 +1,7 @@
 import type { UIMessage } from 'ai';
 import { fieldsOf, isString } from '../json';
 import type { Message, Metadata, Part } from '../protocol';
-import { toGenkitParts } from './to-genkit';
+import { signedContentOf } from './to-genkit';
 import { isForModel, isMessageList, type ToolPart, type UIPart } from './ui-parts';
 
 // What we write into snapshots, under `metadata.genkitChat`. It is a format: see docs/formats.md.
@@ -52,7 +52,7 @@ export function packQuestions(turn: TurnStamp): Message {
   const content = turn.questions.flatMap((question) =>
     question.parts
       .filter(isForModel)
-      .flatMap(toGenkitParts)
+      .flatMap(signedContentOf)
       .map((part) => (part.text && question !== last ? { ...part, text: part.text + SEPARATOR } : part)),
   );
   const questions = turn.questions.map((question) => ({ ...question, parts: question.parts.map(hollow) }));

@@ -12,7 +12,7 @@ export interface StoredTurn {
   replies: Message[];
   /** The position of its first message in the history. */
   start: number;
-  isStamped: boolean;
+  isStamped?: boolean;
 }
 
 /** Splits a history into turns, redone ones included. */
@@ -22,7 +22,7 @@ export function storedTurnsOf(messages: Message[]): StoredTurn[] {
     const { role, content, metadata } = message;
     const stamp = turnStampOf(message);
     const isReply = role === 'model' || role === 'tool';
-    if (isReply && !turns.length) turns.push({ questions: [], replies: [], start, isStamped: false });
+    if (isReply && !turns.length) turns.push({ questions: [], replies: [], start });
     const turn = turns.at(-1);
     if (isReply && turn) {
       turn.answerId ??= restoredId(start);
@@ -33,7 +33,7 @@ export function storedTurnsOf(messages: Message[]): StoredTurn[] {
       turns.push({ ...stamp, questions, replies: [], start, isStamped: true });
     } else if (role === 'user' && !isMiddlewareSlot(turn)) {
       const question = { id: restoredId(start), role, metadata, parts: content.flatMap(contentToUI) };
-      turns.push({ questions: question.parts.length ? [question] : [], replies: [], start, isStamped: false });
+      turns.push({ questions: question.parts.length ? [question] : [], replies: [], start });
     }
   });
   return turns;
@@ -51,10 +51,10 @@ export function withoutRedone(turns: StoredTurn[]): StoredTurn[] {
   const positions = new Map<string, number>();
   for (const turn of turns) {
     for (const { id } of turn.questions) {
-      const position = positions.get(id) ?? kept.length;
+      const position = positions.get(id) ?? -1;
       if (kept[position]?.questions.some((question) => question.id === id)) kept.length = position;
+      positions.set(id, kept.length);
     }
-    for (const { id } of turn.questions) positions.set(id, kept.length);
     kept.push(turn);
   }
   return kept;

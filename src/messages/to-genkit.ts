@@ -1,39 +1,21 @@
-import type { UIMessage } from 'ai';
 import { isRecord } from '../json';
-import type { Message, Part } from '../protocol';
-import { identityOf, isToolPart, mappedMetadataOf, type ToolPart, type UIPart } from './ui-parts';
+import type { Part } from '../protocol';
+import { genkitMetadataOf, identityOf, isToolPart, type UIPart } from './ui-parts';
 
-export function toGenkitParts(part: UIPart): Part[] {
-  const metadata = mappedMetadataOf(part);
-  return contentOf(part).map((content) => (metadata ? { ...content, metadata } : content));
+/** What a part holds for the model. For a tool part that is its request. */
+export function contentOf(part: UIPart): Part[] {
+  if (isToolPart(part)) return [{ toolRequest: { ...identityOf(part), input: part.input } }];
+  if (part.type === 'text') return [{ text: part.text }];
+  if (part.type === 'reasoning' && part.text) return [{ reasoning: part.text }];
+  if (part.type === 'file') return [{ media: { url: part.url, contentType: part.mediaType } }];
+  return part.type === 'data-genkit' && isRecord(part.data) ? [part.data] : [];
 }
 
-export function toGenkitMessage({ role, parts }: Pick<UIMessage, 'role' | 'parts'>): Message {
-  return {
-    role: role === 'assistant' ? 'model' : role === 'system' ? role : 'user',
-    content: parts.flatMap(toGenkitParts),
-  };
-}
-
-export function hasOutput(part: ToolPart): boolean {
-  return part.output !== undefined || part.state === 'output-available';
-}
-
-function contentOf(part: UIPart): Part[] {
-  if (isToolPart(part)) {
-    const request = { toolRequest: { ...identityOf(part), input: part.input } };
-    return hasOutput(part) ? [request, { toolResponse: { ...identityOf(part), output: part.output } }] : [request];
-  }
-  switch (part.type) {
-    case 'text':
-      return [{ text: part.text }];
-    case 'reasoning':
-      return part.text ? [{ reasoning: part.text }] : [];
-    case 'file':
-      return [{ media: { url: part.url, contentType: part.mediaType } }];
-    case 'data-genkit':
-      return isRecord(part.data) ? [part.data] : [];
-    default:
-      return [];
-  }
+/** The same with its Genkit metadata, such as a signature. */
+export function signedContentOf(part: UIPart): Part[] {
+  const metadata = genkitMetadataOf(part);
+  // Anthropic streams an empty signature, and refuses reasoning that comes back with it.
+  return metadata?.thoughtSignature === ''
+    ? []
+    : contentOf(part).map((content) => ({ ...content, ...(metadata && { metadata }) }));
 }

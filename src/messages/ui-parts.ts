@@ -22,16 +22,14 @@ export function identityOf(part: ToolPart): { ref?: string; name: string } {
   return { ...(ref && { ref }), name: toolNameOf(part) };
 }
 
-/** The `metadata` that the mapping helpers put on a part. */
-export function mappedMetadataOf(part: object): Metadata | undefined {
-  const { metadata } = fieldsOf(part);
-  return isRecord(metadata) ? metadata : undefined;
+export function hasOutput(part: ToolPart): boolean {
+  return part.output !== undefined || part.state === 'output-available';
 }
 
 /** A part's Genkit metadata, whether the part was streamed or mapped. */
 export function genkitMetadataOf(part: UIPart): Metadata | undefined {
-  const provided = isToolPart(part) ? part.callProviderMetadata : 'providerMetadata' in part && part.providerMetadata;
-  return (provided ? provided.genkit : undefined) ?? mappedMetadataOf(part);
+  const { callProviderMetadata, providerMetadata = callProviderMetadata, metadata } = fieldsOf(part);
+  return [fieldsOf(providerMetadata).genkit, metadata].find(isRecord);
 }
 
 /** Empty for a message that we did not stream, and for damaged metadata. */

@@ -17,7 +17,7 @@ export function sourcesOf({ metadata }: Part): Source[] {
 
 function toSource({ type, url, title, documentIndex, documentTitle }: Record<string, unknown>): Source[] {
   if (isString(url) && /^https?:/i.test(url)) {
-    return [{ type: 'source-url', sourceId: url, url, ...(isString(title) && { title }) }];
+    return [{ type: 'source-url', sourceId: url, url, title: isString(title) ? title : url }];
   }
   if (typeof documentIndex !== 'number') return [];
   return [

@@ -33,6 +33,6 @@ export function sessionIdOf({ sessionId, stateManagement }: GenkitChatTransportC
   if (id) return id;
   throw new GenkitChatError(
     'INVALID_ARGUMENT',
-    `The chat id "${chatId}" must be a UUID, or get an id from the sessionId option.`,
+    `The chat id "${chatId}" is not a UUID. Use one, or set the sessionId option.`,
   );
 }

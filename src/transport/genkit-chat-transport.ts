@@ -26,7 +26,7 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
   private readonly config: GenkitChatTransportConfig;
 
   constructor(config: GenkitChatTransportConfig) {
-    if (!config?.url) throw new GenkitChatError('INVALID_ARGUMENT', "The url option must be the agent's route.");
+    if (!config?.url) throw new GenkitChatError('INVALID_ARGUMENT', 'Set the url option.');
     this.config = config;
   }
 

@@ -55,7 +55,7 @@ export function createAgentClient(options: StreamOptions, sessionId: string, pos
         if (!response.ok) throw await readHttpError(response);
         if (streamId && response.status === 204) {
           return {
-            error: new GenkitChatError('NOT_FOUND', 'The connection was lost, and the stream has expired.'),
+            error: new GenkitChatError('NOT_FOUND', 'The connection ended, and the stream is gone.'),
             began: true,
           };
         }

@@ -18,11 +18,10 @@ function unwrap(value: unknown): Record<string, unknown> {
 /** An error as a Genkit server reports it: in a frame, a failed result or an HTTP body. */
 export function reportedError(value: unknown, httpStatus?: number): GenkitChatError {
   const { status, message, details } = unwrap(value);
-  return new GenkitChatError(
-    isString(status) ? status : 'UNKNOWN',
-    isString(message) ? message : 'The agent failed and gave no reason.',
-    { httpStatus, details },
-  );
+  return new GenkitChatError(isString(status) ? status : 'UNKNOWN', isString(message) ? message : 'The agent failed.', {
+    httpStatus,
+    details,
+  });
 }
 
 /** An answer that is not Genkit's own, but a router's or a proxy's, has the response as its `cause`. */
@@ -44,7 +43,7 @@ export async function readHttpError(
 }
 
 export function unexpectedBody(body: string): GenkitChatError {
-  return new GenkitChatError('UNKNOWN', `The route did not answer as Genkit does (${describe(body)}).`);
+  return new GenkitChatError('UNKNOWN', `The route's answer is not Genkit's (${describe(body)}).`);
 }
 
 export function connectionLost(cause?: unknown): never {

@@ -47,9 +47,9 @@ export function createFrameParser(
     if (frame === undefined && bodyIsOver) return;
     if (isError || fieldsOf(frame).error) ending = { error: reportedError(frame ?? text), isErrorFrame: true };
     else if (!isRecord(frame)) throw malformed(text);
-    else if ('result' in frame && !frame.message) ending = endingOf(toPayload(frame.result ?? {}, text));
-    else if (frame.message && toSkip) toSkip--;
-    else if (frame.message) {
+    else if (!frame.message) ending = 'result' in frame ? endingOf(toPayload(frame.result ?? {}, text)) : undefined;
+    else if (toSkip) toSkip--;
+    else {
       progress.count++;
       onChunk(toPayload(frame.message, text));
     }
@@ -94,7 +94,7 @@ function endingOf(result: AgentResult): Ending {
 }
 
 function malformed(text: string): GenkitChatError {
-  return new GenkitChatError('DATA_LOSS', `A frame is not an agent's JSON: ${text.slice(0, 80)}`);
+  return new GenkitChatError('DATA_LOSS', `A frame is not Genkit's JSON (${text.slice(0, 80)}).`);
 }
 
 /** Checks as much of a chunk or a result as the translator relies on. */

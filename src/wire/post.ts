@@ -26,29 +26,28 @@ export function createPost(
   signal?: AbortSignal,
 ): Post {
   return async (url, { data, init }, protocolHeaders) => {
-    const [ownHeaders, body, credentials] = await Promise.all([
-      resolve(options.headers),
-      resolve(options.body),
-      resolve(options.credentials),
-    ]);
-    const json = { 'content-type': 'application/json', accept: 'application/json' };
     const request = {
       method: 'POST',
-      headers: mergeHeaders([ownHeaders, call.headers, json, protocolHeaders]),
-      body: JSON.stringify({ ...body, ...call.body, data, init }),
-      credentials,
+      headers: mergeHeaders([
+        await resolve(options.headers),
+        call.headers,
+        { 'content-type': 'application/json' },
+        protocolHeaders,
+      ]),
+      body: JSON.stringify({ ...(await resolve(options.body)), ...call.body, data, init }),
+      credentials: await resolve(options.credentials),
       signal,
     };
     signal?.throwIfAborted();
     try {
       return await (options.fetch ?? fetch)(url, request);
     } catch (cause) {
-      throw toChatError(cause, 'UNAVAILABLE', 'The agent could not be reached: ');
+      throw toChatError(cause, 'UNAVAILABLE', 'The connection failed: ');
     }
   };
 }
 
-async function resolve<T>(value: Resolvable<T>): Promise<T> {
+function resolve<T>(value: Resolvable<T>): T | PromiseLike<T> {
   // TypeScript cannot rule out that `T` is itself a function; no option is.
   return typeof value === 'function' ? (value as () => T)() : value;
 }

@@ -8,8 +8,7 @@ export async function readBody(response: Response, parser: FrameParser, signal: 
   const reader = response.body.getReader();
   const decoder = new TextDecoder();
   // An injected `fetch` may not watch the signal.
-  const onAbort = () => hangUp(reader);
-  signal.addEventListener('abort', onAbort);
+  signal.onabort = () => hangUp(reader);
   try {
     for (;;) {
       signal.throwIfAborted();
@@ -25,7 +24,5 @@ export async function readBody(response: Response, parser: FrameParser, signal: 
   } catch (error) {
     hangUp(reader);
     throw error;
-  } finally {
-    signal.removeEventListener('abort', onAbort);
   }
 }

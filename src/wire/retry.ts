@@ -15,17 +15,15 @@ export function shouldRetry(error: unknown, attempt: number, { maxAttempts = 5 }
   return httpStatus ? httpStatus >= 500 || httpStatus === 408 || httpStatus === 429 : status === 'UNAVAILABLE';
 }
 
-/** Waits before the next attempt; an abort ends the wait. */
+/** Waits before the next attempt. It takes over `signal.onabort`, so that an abort ends the wait. */
 export function backOff(attempt: number, { initialDelayMs = 500 }: RetryOptions, signal: AbortSignal): Promise<void> {
   // Jitter keeps the clients of a restarted server from coming back together.
   const delay = Math.min(initialDelayMs * 2 ** attempt, MAX_DELAY_MS) * (0.5 + Math.random() / 2);
   return new Promise((resolve) => {
-    const timer = setTimeout(done, delay);
-    signal.addEventListener('abort', done);
-    function done() {
+    const timer = setTimeout(resolve, delay);
+    signal.onabort = () => {
       clearTimeout(timer);
-      signal.removeEventListener('abort', done);
       resolve();
-    }
+    };
   });
 }
