@@ -1,5 +1,5 @@
 import type { UIMessage } from 'ai';
-import { hasOutput, isQuestion, isToolPart, toolNameOf } from './ui-parts';
+import { findLastSpoken, hasOutput, isQuestion, isToolPart, toolNameOf } from './ui-parts';
 
 export interface ResolvedToolResult {
   toolCallId: string;
@@ -23,7 +23,7 @@ export function extractResolvedToolResults(messages: UIMessage[]): ResolvedToolR
 
 /** The same for the last assistant message alone; empty once the user has said something after it. */
 export function currentTurnResolvedTools(messages: UIMessage[]): ResolvedToolResult[] {
-  const last = messages.findLast((message) => message.role === 'assistant' || isQuestion(message));
+  const last = findLastSpoken(messages);
   return last?.role === 'assistant' ? extractResolvedToolResults([last]) : [];
 }
 

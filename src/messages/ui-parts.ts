@@ -59,6 +59,11 @@ export function isQuestion({ role, parts }: UIMessage): boolean {
   return role === 'user' && parts.some(isForModel);
 }
 
+/** The last answer or question: a nudge does not count. */
+export function findLastSpoken(messages: UIMessage[]): UIMessage | undefined {
+  return messages.findLast((message) => message.role === 'assistant' || isQuestion(message));
+}
+
 export function isForModel(part: UIPart): boolean {
   return part.type === 'text' ? !!part.text.trim() : part.type === 'file' || part.type === 'data-genkit';
 }

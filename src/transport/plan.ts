@@ -3,7 +3,7 @@ import { GenkitChatError } from '../genkit-chat-error';
 import { markContinued, toResumedCall } from '../messages/continuation';
 import { type NextTurn, nextTurnOf } from '../messages/next-turn';
 import { toResume } from '../messages/resume';
-import { answerMetadataOf, isFinishedAnswer, isQuestion, toolCallIdsOf } from '../messages/ui-parts';
+import { answerMetadataOf, findLastSpoken, isFinishedAnswer, isQuestion, toolCallIdsOf } from '../messages/ui-parts';
 import type { Resume } from '../protocol';
 import { randomId } from '../random-id';
 import type { TurnRecord } from './turn-record';
@@ -22,18 +22,17 @@ export interface Plan extends NextTurn {
 
 export function planTurn(screen: UIMessage[], trigger: string, messageId: string | undefined): Plan {
   const isRegenerate = trigger === 'regenerate-message';
+  // The message that the SDK writes the turn's chunks into, if it does not begin a new one.
+  const named = screen.find(({ id }) => id === messageId) ?? screen.at(-1);
+  const target = !isRegenerate && named?.role === 'assistant' ? named : undefined;
+  if (target && target !== findLastSpoken(screen)) {
+    throw new GenkitChatError('FAILED_PRECONDITION', 'A later message has skipped this call.');
+  }
+
   const messages = isRegenerate ? screen.slice(0, screen.findLastIndex(isQuestion) + 1) : screen;
   const next = nextTurnOf(messages);
   const { base, questions, calls } = next;
   const continued = questions.length ? undefined : base;
-
-  // The message that the SDK writes the turn's chunks into, if it does not begin a new one.
-  const named = isRegenerate ? undefined : (screen.find(({ id }) => id === messageId) ?? screen.at(-1));
-  const target = named?.role === 'assistant' ? named : undefined;
-  if (target && target !== (continued ?? screen.at(-1))) {
-    throw new GenkitChatError('FAILED_PRECONDITION', 'A later message has skipped this call.');
-  }
-
   const resumed = continued ? calls.map(toResumedCall) : [];
   const answers = messages.filter(isFinishedAnswer).map(answerMetadataOf);
   const telling = answers.findLast(({ snapshotId, change }) => snapshotId || change);

@@ -129,7 +129,7 @@ export const outline = (message) =>
 export const comparable = (messages) =>
   viaJson(messages).map((message) => ({
     ...message,
-    parts: message.parts.map(({ rawInput, resultProviderMetadata, callProviderMetadata, ...part }) => part),
+    parts: message.parts.map(({ rawInput, resultProviderMetadata, callProviderMetadata, id, ...part }) => part),
   }));
 
 export async function expectRestoreToEqualScreen(server, chat, config?) {
