@@ -4,7 +4,7 @@ import { forProvider, refsOf, uniqueRef, withRef } from './provider-refs';
 
 type Context = { onChunk?: (chunk: ModelChunk) => void };
 type ModelRequest = { messages: Message[] };
-type ModelResponse = { message?: Message };
+type ModelResponse = { message?: Message; candidates?: { message?: Message }[] };
 type Next = (request: ModelRequest, context: Context) => Promise<ModelResponse>;
 
 /** A call as the provider streamed it, and the ref that the client was given for it. */
@@ -55,10 +55,12 @@ async function model(request: ModelRequest, context: Context, next: Next): Promi
     { ...request, messages: forProvider(request.messages) },
     { ...context, onChunk: onChunk && ((chunk) => onChunk({ ...chunk, content: chunk.content?.map(relay) })) },
   );
-  if (!response.message?.content.some(isRequest)) return response;
+  // The Gemini and Anthropic plugins answer in the older form, which Genkit reads only if there is no `message`.
+  const message = response.message ?? response.candidates?.[0]?.message;
+  if (!message?.content.some(isRequest)) return response;
 
-  const content = response.message.content.map((part) => (isRequest(part) ? complete(part) : part));
+  const content = message.content.map((part) => (isRequest(part) ? complete(part) : part));
   // The result holds only a turn's last message, so text that was not streamed here would never be shown.
   onChunk?.({ content: hasStreamedContent ? content.filter(isRequest) : content });
-  return { ...response, message: { ...response.message, content } };
+  return { ...response, message: { ...message, content } };
 }

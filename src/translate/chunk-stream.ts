@@ -6,9 +6,20 @@ const BACKLOG = 4;
 
 type Delta = { delta?: string; inputTextDelta?: string; toolCallId?: string };
 
-/** A stream that is written to at the source's pace, and that ends with its `finish` chunk. */
-export function createChunkStream(onCancel: () => void): { stream: ReadableStream<UIMessageChunk>; emit: Emit } {
+/** More microtasks than it takes to fetch and translate a read that has already arrived. */
+const MICROTASKS_PER_READ = 32;
+
+/**
+ * A stream that is written to at the source's pace, and that ends with its `finish` chunk.
+ * It gathers up to `readAhead` chunks that are ready at once: React gives up after 50 renders without a break.
+ */
+export function createChunkStream(
+  onCancel: () => void,
+  readAhead = 0,
+): { stream: ReadableStream<UIMessageChunk>; emit: Emit } {
   let queue: UIMessageChunk[] = [];
+  // Microtasks since the last chunk came.
+  let idle = 0;
   let isEnded = false;
   let isCancelled = false;
   let wake: (() => void) | undefined;
@@ -17,6 +28,7 @@ export function createChunkStream(onCancel: () => void): { stream: ReadableStrea
     {
       async pull(controller) {
         if (!queue.length) await new Promise<void>((resolve) => (wake = resolve));
+        for (idle = 0; idle < MICROTASKS_PER_READ && queue.length < readAhead; idle++) await idle;
         if (isCancelled) return;
         for (const chunk of mergeBacklog(queue)) controller.enqueue(chunk);
         queue = [];
@@ -35,8 +47,8 @@ export function createChunkStream(onCancel: () => void): { stream: ReadableStrea
     if (isEnded) return;
     isEnded = chunk.type === 'finish';
     queue.push(chunk);
+    idle = 0;
     wake?.();
-    wake = undefined;
   }
 
   return { stream, emit };

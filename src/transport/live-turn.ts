@@ -11,6 +11,8 @@ import type { GenkitChatTransportConfig } from './config';
 import type { TurnRecord } from './turn-record';
 import type { TurnSlot } from './turn-slot';
 
+const READ_AHEAD = 10_000;
+
 export type LiveTurn = ReturnType<typeof createLiveTurn>;
 
 /** One turn on its way to the screen. It ends exactly once, and keeps the record in `storage` up to date. */
@@ -21,7 +23,7 @@ export function createLiveTurn(
 ) {
   const reader = new AbortController();
   const { signal } = reader;
-  const { stream, emit } = createChunkStream(abort);
+  const { stream, emit } = createChunkStream(abort, READ_AHEAD);
   // Until there is a turn to show, this one reports what goes wrong.
   let translator = createTranslator(emit, { answerId: '', takenIds: new Set() });
   let record: TurnRecord | undefined;
