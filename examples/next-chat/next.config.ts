@@ -1,0 +1,10 @@
+import type { NextConfig } from 'next';
+
+const config: NextConfig = {
+  serverExternalPackages: ['genkit', '@genkit-ai/google-genai'],
+  devIndicators: false,
+  agentRules: false,
+  experimental: { agentUpgrade: false },
+};
+
+export default config;
