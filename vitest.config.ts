@@ -21,6 +21,7 @@ function onSdk(name: string, ai: string, react: string) {
 export default defineConfig({
   test: {
     projects: [
+      onSdk('ai6-oldest', 'ai6-oldest', '@ai-sdk/react'),
       onSdk('ai6', 'ai', '@ai-sdk/react'),
       onSdk('ai7', 'ai7', 'ai7-react'),
       { test: { name: 'package', include: ['test/package/*.test.ts'], testTimeout: 180_000 } },

@@ -47,7 +47,7 @@ test('useChat shows a tool, takes an approval and keeps one bubble', async () =>
   await page.chat.sendMessage({ text: 'pay' });
   await page.shows('text pay', 'pay {"sum":1} → approval-requested');
   const id = await until(() => page.chat.messages[1].parts[1].approval.id);
-await page.chat.addToolApprovalResponse({ id,, approved: true });
+  await page.chat.addToolApprovalResponse({ id, approved: true });
   await page.chat.sendMessage();
   await page.shows('text pay', 'pay {"sum":1} → {"paid":1,"resumed":{"toolApproved":true}}; text Paid.');
 });

@@ -310,10 +310,7 @@ describe('typing past an open call', () => {
     const server = await serveAgent(() => request('question', {}));
     const chat = await chatWith(server).say('go');
     await chat.sendMessage({ files: [file] });
-    expect([chat.error.message, server.turns.length]).toEqual([
-      'ABORTED: Answer the open call before you send a file.',
-      4,
-    ]);
+    expect([chat.error.message, server.turns.length]).toEqual(['ABORTED: Answer the call before you send a file.', 4]);
   });
 
   test('after a stopped continuation tells the model the result on the screen', async () => {

@@ -1,5 +1,5 @@
 import type { UIMessage } from 'ai';
-import { isEqualJson, isRecord } from '../json';
+import { fieldsOf, isEqualJson, isRecord } from '../json';
 import type { Message, PatchOperation, SessionState } from '../protocol';
 import type { StateChange } from '../translate/answer-metadata';
 import { applyPatch } from '../translate/apply-patch';
@@ -32,17 +32,17 @@ export function stateOf(messages: UIMessage[]): SessionState {
     }
     unanswered = [];
   }
-  return { ...(isRecord(rest) && rest), messages: history };
+  return { ...fieldsOf(rest), messages: history };
 }
 
 export function changeBetween(before: SessionState, after: SessionState): StateChange {
-  const [old = [], current = []] = [before.messages, after.messages];
+  const { messages: old = [], ...restBefore } = before;
+  const { messages: current = [], sessionId: _, ...rest } = after;
   let kept = 0;
   while (kept < old.length && isEqualJson(old[kept], current[kept])) kept++;
 
-  const restOf = ({ custom, artifacts }: SessionState) => ({ custom, artifacts });
-  const patch = diff(restOf(before), restOf(after), '');
-  const whole = [{ op: 'replace', path: '', value: restOf(after) }];
+  const patch = diff(restBefore, rest, '');
+  const whole = [{ op: 'replace', path: '', value: rest }];
   const isWholeCheap = JSON.stringify(whole).length < JSON.stringify(patch).length + SMALL_STATE_LENGTH;
   return { drop: old.length - kept, messages: current.slice(kept), patch: isWholeCheap ? whole : patch };
 }

@@ -12,7 +12,7 @@ export function messagesFromSnapshot<UI_MESSAGE extends UIMessage = UIMessage>(
   snapshot: Snapshot | Message[] | null | undefined,
   options: { needsApproval?: NeedsApproval } = {},
 ): UI_MESSAGE[] {
-  const messages = Array.isArray(snapshot) ? listMessages(snapshot) : restore(snapshot, options.needsApproval);
+  const messages = Array.isArray(snapshot) ? listMessages(snapshot) : restore(snapshot ?? {}, options.needsApproval);
   // As with `useChat<UI_MESSAGE>`, the caller vouches for the types of its agent's tools.
   return messages as UI_MESSAGE[];
 }

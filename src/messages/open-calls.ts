@@ -22,14 +22,11 @@ export const SKIPPED = { skipped: true, message: 'The user skipped this call.' }
 /** The calls that the agent waits on. For a message that we did not stream, those of its last step. */
 export function openCallsOf(message: UIMessage): OpenCall[] {
   const { open } = answerMetadataOf(message);
-  const parts = (
-    open
-      ? open.flatMap((id) => message.parts.filter((part) => isToolPart(part) && part.toolCallId === id))
-      : (splitSteps(message.parts).at(-1) ?? [])
-  ).filter(isToolPart);
-  return parts.map((part) => ({
+  const parts = (open ? message.parts : (splitSteps(message.parts).at(-1) ?? [])).filter(isToolPart);
+  const calls = open?.flatMap((id) => parts.filter((part) => part.toolCallId === id)) ?? parts;
+  return calls.map((part) => ({
     ...readCall(part, message),
-    interrupted: isInterrupt(part) || !parts.some(isInterrupt),
+    interrupted: isInterrupt(part) || !calls.some(isInterrupt),
   }));
 }
 

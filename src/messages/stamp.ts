@@ -24,9 +24,6 @@ export interface Stamp {
   cards?: (Card | undefined)[];
 }
 
-/** Keeps questions that travel together from running into one another. */
-const SEPARATOR = '\n\n';
-
 export function stamp(fields: Stamp): Metadata {
   return { genkitChat: { v: 1, ...fields } };
 }
@@ -41,19 +38,18 @@ export function readStamp(metadata: Metadata | undefined): Stamp {
 }
 
 /** A turn begins in a user message, or in the response to a call that the user typed past. */
-export function turnStampOf(message: Message): TurnStamp | undefined {
-  const holders = message.role === 'tool' ? message.content : [message];
-  return holders.map(({ metadata }) => readStamp(metadata).turn).find(Boolean);
+export function turnStampOf(message: Omit<Message, 'role'>): TurnStamp | undefined {
+  return [message, ...message.content].map(({ metadata }) => readStamp(metadata).turn).find(Boolean);
 }
 
-/** An agent takes one message a turn, so all the unanswered questions go in one. */
+/** An agent takes one message a turn, so all the unanswered questions go in one, a blank line apart. */
 export function packQuestions(turn: TurnStamp): Message {
   const last = turn.questions.at(-1);
   const content = turn.questions.flatMap((question) =>
     question.parts
       .filter(isForModel)
       .flatMap(signedContentOf)
-      .map((part) => (part.text && question !== last ? { ...part, text: part.text + SEPARATOR } : part)),
+      .map((part) => (part.text && question !== last ? { ...part, text: `${part.text}\n\n` } : part)),
   );
   const questions = turn.questions.map((question) => ({ ...question, parts: question.parts.map(hollow) }));
 

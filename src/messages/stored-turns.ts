@@ -18,8 +18,9 @@ export interface StoredTurn {
 /** Splits a history into turns, redone ones included. */
 export function storedTurnsOf(messages: Message[]): StoredTurn[] {
   const turns: StoredTurn[] = [];
-  messages.forEach((message, start) => {
-    const { role, content, metadata } = message;
+  // Go leaves out an empty `content`.
+  messages.forEach(({ role, content = [], metadata }, start) => {
+    const message = { role, content, metadata };
     const stamp = turnStampOf(message);
     const isReply = role === 'model' || role === 'tool';
     if (isReply && !turns.length) turns.push({ questions: [], replies: [], start });

@@ -35,7 +35,7 @@ export function listMessages(messages: Message[]): UIMessage[] {
 function pairOutputs(messages: Message[]): Map<Part, { output: unknown }> {
   const outputs = new Map<Part, { output: unknown }>();
   let waiting: { name: string; ref?: string; part: RequestPart }[] = [];
-  for (const { content } of messages) {
+  for (const { content = [] } of messages) {
     const requests = content.filter(isRequest);
     if (requests.length) waiting = requests.map((part) => ({ ...part.toolRequest, part }));
     if (requests.some(({ metadata }) => metadata?.interrupt)) {
@@ -51,7 +51,12 @@ function pairOutputs(messages: Message[]): Map<Part, { output: unknown }> {
   return outputs;
 }
 
-function toUIMessage({ role, content }: Message, id: string, takenIds: Set<string>, outputOf: OutputOf): UIMessage {
+function toUIMessage(
+  { role, content = [] }: Message,
+  id: string,
+  takenIds: Set<string>,
+  outputOf: OutputOf,
+): UIMessage {
   const newCallId = createCallIds(id, takenIds);
 
   function toCard(part: RequestPart): UIPart {

@@ -17,9 +17,8 @@ export function toolNameOf(part: ToolPart): string {
 
 /** The server's name and ref for a call. */
 export function identityOf(part: ToolPart): { ref?: string; name: string } {
-  const lateRef = part.callProviderMetadata?.genkitChat?.ref;
-  const ref = isString(lateRef) ? lateRef : refOfCallId(part.toolCallId);
-  return { ...(ref && { ref }), name: toolNameOf(part) };
+  const ref = part.callProviderMetadata?.genkitChat?.ref ?? refOfCallId(part.toolCallId);
+  return { ...(isString(ref) && { ref }), name: toolNameOf(part) };
 }
 
 export function hasOutput(part: ToolPart): boolean {

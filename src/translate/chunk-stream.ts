@@ -36,7 +36,6 @@ export function createChunkStream(
       },
       cancel() {
         isCancelled = true;
-        isEnded = true;
         onCancel();
       },
     },

@@ -5,11 +5,11 @@ import type { Part } from '../protocol';
 export type BlockKind = 'text' | 'reasoning';
 
 /** What a part shows as. Tool requests and responses are none of these. */
-export function kindOf(part: Part): BlockKind | 'media' | 'data' | undefined {
+export function kindOf(part: Part): BlockKind | 'attachment' | undefined {
   if (isString(part.text)) return 'text';
   if (isString(part.reasoning)) return 'reasoning';
-  if (part.media) return 'media';
-  return (part.data ?? part.custom ?? part.resource) === undefined ? undefined : 'data';
+
+  return (part.media ?? part.data ?? part.custom ?? part.resource) === undefined ? undefined : 'attachment';
 }
 
 /** Content that is neither text nor a tool call has the same shape as a UI part and as a chunk. */

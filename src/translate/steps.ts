@@ -62,7 +62,7 @@ export function createSteps(emit: Emit, { answerId, takenIds, needsApproval, res
     if (isOver && parts.length) next();
 
     const calls: ToolCall[] = [];
-    for (const part of unstreamedOf(parts, streamed)) {
+    for (const part of unstreamedOf(parts, streamed, waiting.length)) {
       if (isRequest(part))
         calls.push(
           completeCall(
@@ -97,13 +97,13 @@ export function createSteps(emit: Emit, { answerId, takenIds, needsApproval, res
   function finish(open: string[]): void {
     next();
     overdue = overdue.filter((call) => !open.includes(call.id));
-    cancel('The turn ended without a result.', true);
+    cancel();
   }
 
   /** Fails the calls that are still streaming or running. Only after an error does the SDK not send by itself. */
-  function cancel(errorText: string, mayAutoSend: boolean): void {
-    if (owesStep && mayAutoSend) openStep();
-    for (const call of [...overdue, ...waiting]) abandon(emit, call, errorText);
+  function cancel(errorText?: string): void {
+    if (owesStep && !errorText) openStep();
+    for (const call of [...overdue, ...waiting]) abandon(emit, call, errorText ?? 'The turn ended without a result.');
     closeStep();
   }
 
@@ -122,7 +122,7 @@ export function createSteps(emit: Emit, { answerId, takenIds, needsApproval, res
       const { toolRequest } = part;
       const call = findContinued(waiting, toolRequest) ?? (toolRequest.name && addCall(toolRequest));
       if (!call) return;
-      streamed.calls++;
+
       update(call, part);
       streamInput(emit, call, toolRequest);
     } else if (kind) {

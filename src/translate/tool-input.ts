@@ -59,7 +59,7 @@ export function requestApproval(emit: Emit, call: ToolCall): void {
   startInput(emit, call, false);
   appendInput(emit, call, JSON.stringify(call.input));
   call.json = undefined;
-  emit({ type: 'tool-approval-request', toolCallId: call.id, approvalId: `approval-${call.id}` });
+  emit({ type: 'tool-approval-request', toolCallId: call.id, approvalId: call.id });
 }
 
 function startInput(emit: Emit, call: ToolCall, providerExecuted: boolean): void {

@@ -62,7 +62,7 @@ export function createTranslator(emit: Emit, options: TranslatorOptions) {
 
   /** Ends with an error, or without a text as an abort. The restarts of a refused request can be sent again. */
   function cancel(errorText?: string, wasRefused = false): void {
-    if (isShown && !wasRefused) steps.cancel(errorText ?? 'The turn was stopped.', !errorText);
+    if (isShown && !wasRefused) steps.cancel(errorText);
     if (isShown && opening) emit({ type: 'message-metadata', messageMetadata: { genkit: { restarting: [] } } });
     signal(errorText ? { type: 'error', errorText } : { type: 'abort' });
     emit({ type: 'finish', finishReason: errorText ? 'error' : undefined });

@@ -2,23 +2,21 @@ import { isRequest, type Part } from '../protocol';
 import { type BlockKind, kindOf } from './content';
 import { isServerToolDump } from './sources';
 
-/** What one step has streamed: its text, and how many parts of each other kind. */
+/** What one step has streamed: its text, its reasoning and its number of attachments. */
 export interface Streamed {
   text: string;
   reasoning: string;
-  media: number;
-  data: number;
-  calls: number;
+  attachment: number;
 }
 
 export function nothingStreamed(): Streamed {
-  return { text: '', reasoning: '', media: 0, data: 0, calls: 0 };
+  return { text: '', reasoning: '', attachment: 0 };
 }
 
 /** A whole message without what is on the screen already. Requests, and parts that hold only metadata, remain. */
-export function unstreamedOf(content: Part[], streamed: Streamed): Part[] {
+export function unstreamedOf(content: Part[], streamed: Streamed, streamedCalls: number): Part[] {
   // Ollama drops a streamed call from its message and leaves "undefined" in the text.
-  const isGarbled = streamed.calls && !content.some(isRequest);
+  const isGarbled = streamedCalls && !content.some(isRequest);
   const lengthShown = (kind: BlockKind) => {
     const whole = content.map((part) => (isServerToolDump(part) ? '' : part[kind])).join('');
     // After a retry the stream holds more than the message, and nothing can be added to it.
@@ -29,7 +27,7 @@ export function unstreamedOf(content: Part[], streamed: Streamed): Part[] {
   return content.flatMap((part) => {
     const kind = kindOf(part);
     if (!kind || isServerToolDump(part)) return part;
-    if (kind === 'media' || kind === 'data') return shown[kind]-- > 0 ? [] : part;
+    if (kind === 'attachment') return shown[kind]-- > 0 ? [] : part;
     const text = part[kind] ?? '';
     const missing = text.slice(Math.max(shown[kind], 0));
     shown[kind] -= text.length;

@@ -103,7 +103,7 @@ async function send(config: GenkitChatTransportConfig, options: SendOptions, tur
   if (mode === 'client') return sendWithoutStore(plan, agent, turn);
   const first = await sendWithStore(plan, agent, turn, config);
   // An agent refuses the wrong mode before it runs anything, often with the reason hidden.
-  const isRefusal = ({ isErrorFrame, began }: Outcome) => isErrorFrame && !began;
+  const isRefusal = ({ isFrame, began }: Outcome) => isFrame && !began;
   if (mode || !isRefusal(first)) return first;
   const second = await sendWithoutStore(plan, agent, turn);
   return isRefusal(second) ? first : second;

@@ -13,6 +13,9 @@ import type { TurnSlot } from './turn-slot';
 
 const READ_AHEAD = 10_000;
 
+/** Who streams each chat's turn in this page. Apps build a transport on every render, so it cannot live there. */
+const readers = new Map<string, AbortController>();
+
 export type LiveTurn = ReturnType<typeof createLiveTurn>;
 
 /** One turn on its way to the screen. It ends exactly once, and keeps the record in `storage` up to date. */
@@ -23,12 +26,14 @@ export function createLiveTurn(
 ) {
   const reader = new AbortController();
   const { signal } = reader;
+  const { key } = slot;
   const { stream, emit } = createChunkStream(abort, READ_AHEAD);
   // Until there is a turn to show, this one reports what goes wrong.
   let translator = createTranslator(emit, { answerId: '', takenIds: new Set() });
   let record: TurnRecord | undefined;
   let custom: unknown;
-  let wasAccepted = false;
+  // Until the server accepts the request, its restarts can be sent again.
+  let canRestart = true;
   let isEnded = false;
 
   signal.addEventListener('abort', () => {
@@ -46,7 +51,7 @@ export function createLiveTurn(
 
   /** Only the latest reader of a chat may change its record. */
   function ownsSlot(): boolean {
-    return slot.readers.get(slot.key) === reader;
+    return readers.get(key) === reader;
   }
 
   /** `retell` is for a continuation that the SDK starts from an empty message. */
@@ -61,8 +66,10 @@ export function createLiveTurn(
       isReplay,
     });
     // Two readers of one stream would both run its client tools.
-    if (isReplay) slot.readers.get(slot.key)?.abort();
-    slot.readers.set(slot.key, reader);
+    if (isReplay) readers.get(key)?.abort();
+    readers.set(key, reader);
+    // A retold card has lost its approval.
+    canRestart = !retell;
     record = turn;
     update({});
   }
@@ -73,13 +80,13 @@ export function createLiveTurn(
   }
 
   function onOpen(streamId: string | undefined): void {
-    wasAccepted = true;
-    if (streamId !== record?.streamId) update({ streamId });
+    canRestart = false;
+    if (streamId) update({ streamId });
   }
 
   function onChunk({ modelChunk, customPatch, artifact }: AgentChunk): void {
     // The responses that a typed message rode in are echoed, but belong to the answer before this one.
-    const isEcho = modelChunk?.role === 'tool' && turnStampOf({ role: 'tool', content: modelChunk.content ?? [] });
+    const isEcho = modelChunk?.role === 'tool' && turnStampOf({ content: modelChunk.content ?? [] });
     if (modelChunk && !isEcho) translator.steps.addChunk(modelChunk);
     if (customPatch) {
       custom = applyPatch(custom, customPatch);
@@ -106,7 +113,7 @@ export function createLiveTurn(
   function fail(error: GenkitChatError, keepRecord?: boolean): void {
     if (isEnded) return;
     end(keepRecord);
-    translator.cancel(error.message, !wasAccepted);
+    translator.cancel(error.message, canRestart);
     // A handler that throws must not replace the error that it was told of.
     (async () => onError?.(error))().catch(() => {});
   }
@@ -115,7 +122,7 @@ export function createLiveTurn(
     isEnded = true;
     abortSignal?.removeEventListener('abort', abort);
     if (!ownsSlot()) return;
-    slot.readers.delete(slot.key);
+    readers.delete(key);
     if (!keepRecord) slot.set();
   }
 

@@ -3,7 +3,7 @@ import { GenkitChatError } from '../genkit-chat-error';
 import { markContinued, toResumedCall } from '../messages/continuation';
 import { type NextTurn, nextTurnOf } from '../messages/next-turn';
 import { toResume } from '../messages/resume';
-import { answerMetadataOf, findLastSpoken, isFinishedAnswer, isQuestion, toolCallIdsOf } from '../messages/ui-parts';
+import { answerMetadataOf, findLastSpoken, isQuestion, toolCallIdsOf } from '../messages/ui-parts';
 import type { Resume } from '../protocol';
 import { randomId } from '../random-id';
 import type { TurnRecord } from './turn-record';
@@ -34,8 +34,7 @@ export function planTurn(screen: UIMessage[], trigger: string, messageId: string
   const { base, questions, calls } = next;
   const continued = questions.length ? undefined : base;
   const resumed = continued ? calls.map(toResumedCall) : [];
-  const answers = messages.filter(isFinishedAnswer).map(answerMetadataOf);
-  const telling = answers.findLast(({ snapshotId, change }) => snapshotId || change);
+  const telling = messages.map(answerMetadataOf).findLast(({ snapshotId, change }) => snapshotId || change);
   return {
     ...next,
     resume: continued && toResume(calls),
@@ -47,7 +46,7 @@ export function planTurn(screen: UIMessage[], trigger: string, messageId: string
       continued: continued && markContinued(continued, resumed),
       resumed,
     },
-    isRedo: isRegenerate || !!messageId || !!target || questions.length > 1,
+    isRedo: !!(isRegenerate || messageId || target || questions[1]),
     isNudge: !target,
     stateManagement: telling && (telling.snapshotId ? 'server' : 'client'),
   };

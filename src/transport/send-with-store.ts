@@ -41,7 +41,7 @@ export async function sendWithStore(
     if (texts.every(Boolean))
       return post({ resume: { respond: toSkippingResponses(open, turn, texts.join('\n\n')) } }, snapshotId);
     if (hiddenTurns === MAX_HIDDEN_TURNS)
-      throw new GenkitChatError('ABORTED', 'Answer the open call before you send a file.');
+      throw new GenkitChatError('ABORTED', 'Answer the call before you send a file.');
 
     const respond = toSkippingResponses(open, { ...turn, questions: [] });
     const unseen: StreamListener = { onChunk: (chunk) => listener.onChunk({ ...chunk, modelChunk: undefined }) };
@@ -65,7 +65,7 @@ export async function sendWithStore(
   if (branching && named) {
     const outcome = await ask(calls, named);
     // A plain store may refuse the id that only `rewindable` knows with any status.
-    const isGone = outcome.error?.status === 'NOT_FOUND' || (!turn.base && outcome.error && !outcome.isErrorFrame);
+    const isGone = outcome.error?.status === 'NOT_FOUND' || (!turn.base && outcome.error && !outcome.isFrame);
     if (outcome.began || !isGone) return outcome;
   }
   const mayDiffer = (branching && named) || isRedo || calls.length;

@@ -2,6 +2,7 @@ import { stateOf } from '../messages/client-state';
 import { reopen } from '../messages/history';
 import { toResponses } from '../messages/resume';
 import { packQuestions } from '../messages/stamp';
+import type { Message } from '../protocol';
 import type { AgentClient, Outcome } from '../wire/agent-client';
 import type { LiveTurn } from './live-turn';
 import type { Plan } from './plan';
@@ -13,9 +14,9 @@ export function sendWithoutStore(plan: Plan, agent: AgentClient, turn: LiveTurn)
   // A continued answer's change replaces its last one, so it is measured from before that answer.
   turn.update({ stateBefore: resume ? stateOf(earlier) : state });
 
-  let { messages = [] } = state;
-  if (calls.length) messages = reopen(messages);
-  if (calls.length && !resume) messages = [...messages, { role: 'tool', content: toResponses(calls) }];
+  const history = state.messages ?? [];
+  const skipped: Message[] = resume ? [] : [{ role: 'tool', content: toResponses(calls) }];
+  const messages = calls.length ? [...reopen(history), ...skipped] : history;
   const data = resume ? { resume } : { message: packQuestions({ questions, answerId: record.answerId }) };
   return agent.run({ data, init: { state: { ...state, messages, sessionId: agent.sessionId } } }, turn);
 }

@@ -1,6 +1,6 @@
 import type { UIMessage } from 'ai';
 import { fieldsOf, isRecord, isString } from '../json';
-import { answerMetadataOf, isMessageList } from '../messages/ui-parts';
+import { answerMetadataOf, isFinishedAnswer, isMessageList } from '../messages/ui-parts';
 import type { SessionState } from '../protocol';
 import type { ResumedCall } from '../translate/types';
 
@@ -37,7 +37,7 @@ export function addTurn(
   messages: UIMessage[],
   { answerId, questions, continued }: TurnRecord,
 ): UIMessage[] | undefined {
-  const stored = messages.find(({ id }) => id === answerId);
+  const stored = messages.filter(isFinishedAnswer).find(({ id }) => id === answerId);
   if (continued) {
     const isUnchanged =
       stored &&

@@ -8,21 +8,15 @@ const memory: TurnStorage = {
   removeItem: (key) => items.delete(key),
 };
 
-/** Who streams each slot's turn in this page. Apps build a transport on every render, so it cannot live there. */
-const readersByStorage = new WeakMap<TurnStorage, Map<string, AbortController>>();
-
 export type TurnSlot = ReturnType<typeof slotOf>;
 
 /** One chat's place in `storage`. */
 export function slotOf(config: GenkitChatTransportConfig, chatId: string) {
   const storage = config.storage ?? attempt(() => sessionStorage) ?? memory;
   const key = `genkit-chat:${config.url}:${chatId}`;
-  const readers = readersByStorage.get(storage) ?? new Map<string, AbortController>();
-  readersByStorage.set(storage, readers);
 
   return {
     key,
-    readers,
     get(): TurnRecord | undefined {
       const value: unknown = attempt(() => JSON.parse(storage.getItem(key) ?? '0'));
       return isTurnRecord(value) ? value : undefined;

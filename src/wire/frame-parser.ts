@@ -7,8 +7,8 @@ import { createTokenRun } from './token-run';
 
 /** The server's last word on a turn. */
 export type Ending =
-  | { result: AgentResult; error?: undefined; isErrorFrame?: undefined }
-  | { result?: undefined; error: GenkitChatError; isErrorFrame?: boolean };
+  | { result: AgentResult; error?: undefined; isFrame?: undefined }
+  | { result?: undefined; error: GenkitChatError; isFrame?: boolean };
 
 export interface FrameParser {
   /** Gives the ending once it has been read. Throws on what is not a Genkit stream. */
@@ -45,7 +45,7 @@ export function createFrameParser(
     }
     const frame = parseJson(text);
     if (frame === undefined && bodyIsOver) return;
-    if (isError || fieldsOf(frame).error) ending = { error: reportedError(frame ?? text), isErrorFrame: true };
+    if (isError || fieldsOf(frame).error) ending = { error: reportedError(frame ?? text), isFrame: true };
     else if (!isRecord(frame)) throw malformed(text);
     else if (!frame.message) ending = 'result' in frame ? endingOf(toPayload(frame.result ?? {}, text)) : undefined;
     else if (toSkip) toSkip--;

@@ -4,8 +4,7 @@ import type { Ending, FrameParser } from './frame-parser';
 
 /** Feeds a response to the parser up to its ending. Whatever happens, the connection is released. */
 export async function readBody(response: Response, parser: FrameParser, signal: AbortSignal): Promise<Ending> {
-  if (!response.body) return parser.end();
-  const reader = response.body.getReader();
+  const reader = response.body?.getReader() ?? connectionLost();
   const decoder = new TextDecoder();
   // An injected `fetch` may not watch the signal.
   signal.onabort = () => hangUp(reader);

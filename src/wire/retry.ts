@@ -1,4 +1,4 @@
-import { GenkitChatError } from '../genkit-chat-error';
+import { toChatError } from '../genkit-chat-error';
 
 export interface RetryOptions {
   /** Attempts in a row that bring no new frame. @default 5 */
@@ -10,9 +10,8 @@ export interface RetryOptions {
 const MAX_DELAY_MS = 15_000;
 
 export function shouldRetry(error: unknown, attempt: number, { maxAttempts = 5 }: RetryOptions): boolean {
-  if (!(error instanceof GenkitChatError && attempt < maxAttempts)) return false;
-  const { status, httpStatus } = error;
-  return httpStatus ? httpStatus >= 500 || httpStatus === 408 || httpStatus === 429 : status === 'UNAVAILABLE';
+  const { status, httpStatus = 0 } = toChatError(error);
+  return attempt < maxAttempts && (status === 'UNAVAILABLE' || httpStatus === 429 || httpStatus >= 500);
 }
 
 /** Waits before the next attempt. It takes over `signal.onabort`, so that an abort ends the wait. */
