@@ -1,0 +1,79 @@
+import { execFileSync } from 'node:child_process';
+import { EdgeVM } from '@edge-runtime/vm';
+import { build } from 'esbuild';
+import { expect, test } from 'vitest';
+import { bundle } from '../../bench/bundle.mjs';
+import { request, serveAgent } from '../support/agent';
+import { root } from './typecheck';
+
+const [ROOT, CLIENT] = ['genkit-chat-transport', 'genkit-chat-transport/client'];
+const BOTH = ['getInterrupt', 'mapGenkitMessageToUI', 'messagesFromSnapshot', 'restartInterrupt'];
+const EXPORTS = {
+  [CLIENT]: [...BOTH, 'GenkitChatError', 'GenkitChatTransport'],
+  [ROOT]: [
+    ...BOTH,
+    ...['mapUIMessageToGenkit', 'mapUIPartToGenkit', 'extractResolvedToolResults', 'currentTurnResolvedTools'],
+    ...['findLastUserMessage', 'findLastNonEmptyUserMessage'],
+    ...['completeToolCalls', 'rewindable', 'toGenerateOptions', 'toUIMessageStream'],
+  ],
+};
+
+const inNode = (script) => JSON.parse(execFileSync(process.execPath, ['-e', script], { cwd: root, encoding: 'utf8' }));
+
+test.each(Object.entries(EXPORTS))('%s has exactly its names, in both module formats', (entry, names) => {
+  const script = `import('${entry}').then((esm) => console.log(JSON.stringify([esm, require('${entry}')].map((all) => Object.keys(all).sort()))))`;
+  expect(inNode(script)).toEqual([names.toSorted(), names.toSorted()]);
+});
+
+test('an error is recognised across entries and formats', () => {
+  const script = `import('${CLIENT}').then(({ GenkitChatError }) => {
+    try { require('${ROOT}').toGenerateOptions([]) } catch (error) { console.log(error instanceof GenkitChatError) }
+  })`;
+  expect(inNode(script)).toBe(true);
+});
+
+test('the transport, with its dependencies, is at most 14 kB gzipped', async () => {
+  expect((await bundle('{ GenkitChatTransport }', CLIENT)).kilobytes).toBeLessThanOrEqual(14);
+});
+
+test.each([
+  ['mapUIMessageToGenkit', ROOT],
+  ['mapGenkitMessageToUI', CLIENT],
+  ['restartInterrupt', CLIENT],
+])('importing only %s brings in neither the transport nor its parser', async (name, entry) => {
+  const { code, kilobytes } = await bundle(`{ ${name} }`, entry);
+  expect(code).not.toMatch(/x-genkit-stream-id|maxBufferSize/);
+  expect(kilobytes).toBeLessThan(1.5);
+});
+
+test('both entries run in an edge runtime, without crypto.randomUUID', async () => {
+  const server = await serveAgent([request('identity', {}), 'From the edge.']);
+  const { outputFiles, metafile } = await build({
+    stdin: { contents: `export * from '${ROOT}'; export { GenkitChatTransport } from '${CLIENT}'`, resolveDir: root },
+    bundle: true,
+    globalName: 'library',
+    metafile: true,
+    write: false,
+  });
+  expect(Object.keys(metafile.inputs).filter((file) => file.includes('node_modules/'))).toEqual([
+    expect.stringContaining('eventsource-parser'),
+  ]);
+
+  const edge = new EdgeVM();
+  const plainHttp = 'const crypto = { getRandomValues: (array) => globalThis.crypto.getRandomValues(array) };';
+  const texts = await edge.evaluate(`(async () => {
+    ${plainHttp}
+    ${outputFiles[0].text}
+    const transport = new library.GenkitChatTransport({ url: '${server.url}' });
+    const chatId = '${crypto.randomUUID()}';
+    const messages = [{ id: 'q', role: 'user', parts: [{ type: 'text', text: 'hi' }] }];
+    const flow = { stream: (async function* () { yield 'A flow.' })(), output: Promise.resolve() };
+    const texts = [];
+    for (const stream of [await transport.sendMessages({ trigger: 'submit-message', chatId, messages }), library.toUIMessageStream(flow)]) {
+      for await (const chunk of stream) texts.push(chunk.delta ?? chunk.errorText);
+    }
+    texts.push((await transport.loadChat(chatId)).messages[1].parts.at(-1).text);
+    return texts.filter(Boolean).join(' ');
+  })()`);
+  expect(texts).toBe('From the edge. A flow. From the edge.');
+});
