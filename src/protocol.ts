@@ -9,7 +9,7 @@ export interface ToolRequest {
   partial?: boolean;
 }
 
-export interface ToolResponse {
+interface ToolResponse {
   name: string;
   ref?: string;
   output?: unknown;

@@ -112,6 +112,18 @@ test('a model that does not stream shows each step once', async () => {
   await expectRestoreToEqualScreen(server, chat);
 });
 
+test('text is shown when only reasoning was streamed, and a string input makes one card', async () => {
+  const chat = await chatWith(
+    await mended([
+      [{ reasoning: 'hm' }, { keep: { text: 'Look.' } }, { keep: request('forecast', { city: 'Rome' }) }],
+      request('identity', '{"a":1}'),
+      'ok',
+    ]),
+  ).say('go');
+  expect(outline(chat.lastMessage).slice(0, 3)).toEqual(['reasoning hm', 'text Look.', forecastFor('Rome')]);
+  expect(chat.cards.map(({ state }) => state)).toEqual(['output-available', 'output-available']);
+});
+
 test('a stale answer does not land on a later call', async () => {
   const server = await mended([request('question', { n: 1 }), request('question', { n: 2 })]);
   const chat = await chatWith(server).say('go');

@@ -77,6 +77,24 @@ describe('generateStream', () => {
     expect([chat.status, server.ran(), server.prompts[2].length]).toEqual(['ready', ['pay'], 3]);
   });
 
+  test.each([
+    ['a question', [], ['user: go']],
+    [
+      'a resume whose next tool had run',
+      [request('question', {}), request('identity', { value: 2 })],
+      ['user: go', 'model: question()', 'tool: 1', 'model: identity()', 'tool: 2'],
+    ],
+  ])('retries %s without the text that it failed in', async (_, steps, prompt) => {
+    const pause = hold();
+    const { server, chat } = await chatOverGenerate([...steps, ['Hm', pause, new Error('busy')], 'ok']);
+    const turn = chat.say('go').then(() => steps.length && chat.respond(chat.cards[0], { output: 1 }));
+    await chat.shows('Hm');
+    pause.release();
+    await turn;
+    await chat.sendMessage();
+    expect([chat.status, linesOf(server.prompts.at(-1))]).toEqual(['ready', prompt]);
+  });
+
   test('skips a call that the user typed past', async () => {
     const { server, chat } = await chatOverGenerate([request('pay', {}), 'ok']);
     await chat.say('pay', 'no');

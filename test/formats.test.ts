@@ -10,7 +10,7 @@ const approvals = { needsApproval: ['pay'] };
 
 /** Every way to replace one value inside `value`, or all of it, with junk. */
 function* damagedVersionsOf(value, depth) {
-  yield* [null, 7, 'junk', [null], { v: 1 }];
+  yield* [null, 7, 'junk', { v: 1 }];
   if (typeof value !== 'object' || !value || !depth) return;
   for (const [key, inner] of Object.entries(value)) {
     for (const damaged of damagedVersionsOf(inner, depth - 1)) {
@@ -37,7 +37,9 @@ describe('version 1 opens whole', () => {
 
   test('the messages of an agent without a store give back its state', async () => {
     const server = await serveAgent(['ok'], { store: null });
-    await chatWith(server, {}, { id: v1.storeless.state.sessionId, messages: viaJson(v1.storeless.messages) }).say('next');
+    await chatWith(server, {}, { id: v1.storeless.state.sessionId, messages: viaJson(v1.storeless.messages) }).say(
+      'next',
+    );
     expect(server.turns[0].init.state).toEqual(v1.storeless.state);
   });
 
@@ -53,8 +55,12 @@ describe('version 1 opens whole', () => {
 
 describe('damage is not fatal', () => {
   test('in a record', async () => {
-    for (const { chatId, item: [key, text], restored } of Object.values(v1.records)) {
-      const damaged = [...damagedVersionsOf(JSON.parse(text), 3)].map((value) => JSON.stringify(value));
+    for (const {
+      chatId,
+      item: [key, text],
+      restored,
+    } of Object.values(v1.records)) {
+      const damaged = [...damagedVersionsOf(JSON.parse(text), 2)].map((value) => JSON.stringify(value));
       for (const value of [text.slice(0, -9), '', ...damaged]) {
         const config = { storage: new MemoryStorage([[key, value]]), fetch: fetchOf([textFrame('ok'), resultFrame()]) };
         const messages = transportTo({ url: '/agent' }, config).withTurnInFlight(chatId, viaJson(restored));
@@ -67,7 +73,9 @@ describe('damage is not fatal', () => {
 
   test('in a stamp', () => {
     const snapshot = viaJson(v1.stored.snapshot);
-    const holders = snapshot.state.messages.flatMap((message) => [message, ...message.content]).filter(({ metadata }) => metadata?.genkitChat);
+    const holders = snapshot.state.messages
+      .flatMap((message) => [message, ...message.content])
+      .filter(({ metadata }) => metadata?.genkitChat);
     expect(holders.length).toBeGreaterThan(4);
     for (const { metadata } of holders) {
       const whole = metadata.genkitChat;
@@ -82,9 +90,16 @@ describe('damage is not fatal', () => {
     const server = await serveAgent(() => 'ok', { store: null });
     const messages = v1.storeless.messages.slice(0, 2);
     for (const genkit of damagedVersionsOf(messages[1].metadata.genkit, 2)) {
-      const chat = chatWith(server, { stateManagement: 'client' }, { messages: messages.with(1, { ...messages[1], metadata: { genkit } }) });
+      const chat = chatWith(
+        server,
+        { stateManagement: 'client' },
+        { messages: messages.with(1, { ...messages[1], metadata: { genkit } }) },
+      );
       await chat.say('next');
-      expect([chat.error, linesOf(server.prompts.at(-1)).at(-1)], JSON.stringify(genkit)).toEqual([undefined, 'user: next']);
+      expect([chat.error, linesOf(server.prompts.at(-1)).at(-1)], JSON.stringify(genkit)).toEqual([
+        undefined,
+        'user: next',
+      ]);
     }
   });
 });

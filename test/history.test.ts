@@ -99,6 +99,14 @@ describe('a restore', () => {
     expect((await reload(server, chat)).lines).toEqual(chat.lines);
   });
 
+  test('takes a message whose empty content Go has left out', () => {
+    const messages = [{ role: 'user', content: [{ text: 'q' }] }, { role: 'model' }];
+    expect([{ state: { messages } }, messages].map((stored) => messagesFromSnapshot(stored).map(outline))).toEqual([
+      [['text q'], []],
+      [['text q']],
+    ]);
+  });
+
   test('hides what middleware added', async () => {
     const addContext = (modelRequest, next) => {
       const last = modelRequest.messages.at(-1);
@@ -159,6 +167,17 @@ describe.each(Object.entries(stores))('on rewindable(%s)', (_, newStore) => {
     await goOn(chat);
     await finishLate(store, pause);
     expect((await reload(server, chat)).lines).toEqual(restored);
+  });
+
+  test('a failed message from a stale tab does not open an approval again', async () => {
+    const server = await serveAgent([request('pay', { sum: 1 }), 'Paid.', new Error('busy')], {
+      store: rewindable(newStore()),
+    });
+    const chat = await chatWith(server, approvals).say('pay');
+    const stale = await reload(server, chat, approvals);
+    await chat.decide(chat.cards[0], { approved: true });
+    expect((await stale.say('hello?')).status).toBe('error');
+    await expectRestoreToEqualScreen(server, chat, approvals);
   });
 
   test("two tabs' overlapping turns are both kept", async () => {

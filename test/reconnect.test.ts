@@ -8,6 +8,7 @@ import {
   MemoryStorage,
   outline,
   reload,
+  TestChat,
   transportTo,
   until,
 } from './support/chat';
@@ -233,7 +234,12 @@ describe('a reload', () => {
     const pause = hold();
     const server = await durable(['a1', ['One', pause, ' two'], 'a3'], { store: null });
     const left = await leftMidAnswer(server, 'q1');
-    const chat = chatWith(server, { storage: left.storage }, { id: left.id, messages: viaJson(left.chat.messages) });
+    const transport = transportTo(server, { storage: left.storage });
+    const chat = new TestChat({
+      id: left.id,
+      transport,
+      messages: transport.withTurnInFlight(left.id, viaJson(left.chat.messages)),
+    });
     pause.release();
     await chat.resumeStream();
     await chat.say('q3');
@@ -257,6 +263,18 @@ describe('a reload', () => {
     );
     await chat.resumeStream();
     expect([chat.status, chat.lines, storage.size]).toEqual(['ready', ['user: go'], 0]);
+  });
+
+  test('after another tab has gone on shows that, and drops the old turn', async () => {
+    const pause = hold();
+    const server = await durable([['One', pause], 'redone', 'more']);
+    const { storage, id } = await leftMidAnswer(server);
+    pause.release();
+    await until(async () => expect(await server.snapshotOf({ id })).not.toBeNull());
+    const other = await reload(server, { id });
+    await other.regenerate();
+    await other.say('next');
+    expect([(await reload(server, { id }, { storage })).lines, storage.size]).toEqual([other.lines, 0]);
   });
 
   test('into a turn that fails leaves no empty bubble', async () => {

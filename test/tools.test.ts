@@ -158,6 +158,18 @@ describe('an interrupt', () => {
     expect([linesOf(server.prompts[2]), server.ran()]).toEqual([['user: 1', 'model: a', 'user: 2'], []]);
   });
 
+  test('without a ref, and the calls after it, restore under the same ids', async () => {
+    const server = await serveAgent([
+      request('question', {}),
+      request('identity', {}, 'r'),
+      request('identity', {}, 'r'),
+      'ok',
+    ]);
+    const chat = await chatWith(server).say('go');
+    await chat.respond(chat.cards[0], { output: 1 });
+    await expectRestoreToEqualScreen(server, chat);
+  });
+
   test('does not loop on an empty reply', async () => {
     const server = await serveAgent([request('question', {}), []]);
     const chat = await chatWith(server).say('go');
@@ -254,6 +266,15 @@ describe('a failed resume can be retried', () => {
     expect([chat.status, chat.cards[0].state]).toEqual(['error', 'approval-responded']);
     await chat.sendMessage();
     expect([chat.answer, server.ran()]).toEqual(['Paid.', ['pay']]);
+  });
+
+  test.each([502, 504])('with an unknown outcome, when a gateway gave up with %i', async (status) => {
+    let count = 0;
+    const fetch = (...args) => (++count === 2 ? new Response('', { status }) : globalThis.fetch(...args));
+    const { server, chat } = await approved(['Let me check.'], {}, { fetch });
+    await chat.settled();
+    await chat.sendMessage();
+    expect([chat.cards[0].state, chat.answer, server.ran()]).toEqual(['output-error', 'Let me check.', []]);
   });
 
   test('with an unknown outcome, when the restart was never answered', async () => {

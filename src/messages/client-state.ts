@@ -41,10 +41,12 @@ export function changeBetween(before: SessionState, after: SessionState): StateC
   let kept = 0;
   while (kept < old.length && isEqualJson(old[kept], current[kept])) kept++;
 
-  const patch = diff(restBefore, rest, '');
-  const whole = [{ op: 'replace', path: '', value: rest }];
-  const isWholeCheap = JSON.stringify(whole).length < JSON.stringify(patch).length + SMALL_STATE_LENGTH;
-  return { drop: old.length - kept, messages: current.slice(kept), patch: isWholeCheap ? whole : patch };
+  const isSmall = JSON.stringify(rest).length < SMALL_STATE_LENGTH;
+  return {
+    drop: old.length - kept,
+    messages: current.slice(kept),
+    patch: diff(isSmall ? undefined : restBefore, rest, ''),
+  };
 }
 
 /** Follows objects and growing arrays; anything else that differs is replaced. */
@@ -56,6 +58,6 @@ function diff(from: unknown, to: unknown, path: string): PatchOperation[] {
   }
   if (!isRecord(from) || !isRecord(to)) return [{ op: from === undefined ? 'add' : 'replace', path, value: to }];
   return Object.keys({ ...from, ...to }).flatMap((key) =>
-    diff(from[key], to[key], `${path}/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`),
+    diff(from[key], to[key], `${path}/${key.replace(/~/g, '~0').replace(/\//g, '~1')}`),
   );
 }

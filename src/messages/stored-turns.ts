@@ -3,7 +3,7 @@ import type { Message } from '../protocol';
 import { contentToUI, restoredId } from './content-to-ui';
 import { turnStampOf, unpackQuestions } from './stamp';
 
-export interface StoredTurn {
+interface StoredTurn {
   questions: UIMessage[];
   /** Known from the stamp, or else from the first reply. */
   answerId?: string;

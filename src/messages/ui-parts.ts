@@ -34,10 +34,10 @@ export function genkitMetadataOf(part: UIPart): Metadata | undefined {
 /** Empty for a message that we did not stream, and for damaged metadata. */
 export function answerMetadataOf({ metadata }: UIMessage): AnswerMetadata {
   const genkit = fieldsOf(fieldsOf(metadata).genkit);
-  const { snapshotId = '', open = [], restarting = [], change } = genkit;
+  const { snapshotId, open = [], restarting = [], change } = genkit;
   const { drop, messages, patch } = fieldsOf(change);
   const lists = change ? [open, restarting, messages, patch] : [open, restarting];
-  return isString(snapshotId) && lists.every(Array.isArray) && (!change || Number.isInteger(drop)) ? genkit : {};
+  return isString(snapshotId ?? '') && lists.every(Array.isArray) && (!change || Number.isInteger(drop)) ? genkit : {};
 }
 
 export function isMessageList(value: unknown): value is UIMessage[] {

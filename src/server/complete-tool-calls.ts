@@ -1,4 +1,6 @@
+import { isString } from '../json';
 import { isRequest, type Message, type ModelChunk, type Part, type RequestPart } from '../protocol';
+import { kindOf } from '../translate/content';
 import { findCall } from '../translate/find-call';
 import { forProvider, refsOf, uniqueRef, withRef } from './provider-refs';
 
@@ -29,20 +31,24 @@ async function model(request: ModelRequest, context: Context, next: Next): Promi
   const { onChunk } = context;
   const taken = refsOf(request.messages);
   let streamed: StreamedCall[] = [];
-  let hasStreamedContent = false;
+  const streamedKinds = new Set<unknown>();
 
   /** A streamed request counts as partial: Anthropic streams `{}`, and only the response has the input. */
   function relay(part: Part): Part {
-    hasStreamedContent ||= !isRequest(part) && part.text !== '';
+    if (part.text !== '') streamedKinds.add(kindOf(part));
     if (!isRequest(part)) return part;
-    const { name, ref, partial } = part.toolRequest;
+    const { name, ref, input, partial } = part.toolRequest;
     let call = streamed.findLast((other) => !other.isWhole && other.name === name && (!ref || other.ref === ref));
     if (!call) {
       call = { name, ref, givenRef: uniqueRef(ref, taken), isWhole: false };
       streamed.push(call);
     }
     call.isWhole = !partial;
-    return { ...part, toolRequest: { ...part.toolRequest, ref: call.givenRef, partial: true } };
+    // The client takes a partial string for a fragment of JSON.
+    return {
+      ...part,
+      toolRequest: { name, ref: call.givenRef, input: isString(input) ? undefined : input, partial: true },
+    };
   }
 
   function complete(part: RequestPart): RequestPart {
@@ -61,6 +67,6 @@ async function model(request: ModelRequest, context: Context, next: Next): Promi
 
   const content = message.content.map((part) => (isRequest(part) ? complete(part) : part));
   // The result holds only a turn's last message, so text that was not streamed here would never be shown.
-  onChunk?.({ content: hasStreamedContent ? content.filter(isRequest) : content });
+  onChunk?.({ content: content.filter((part) => isRequest(part) || !streamedKinds.has(kindOf(part))) });
   return { ...response, message: { ...message, content } };
 }

@@ -34,8 +34,7 @@ export function rewindable<State>(store: SessionStore<State>): SessionStore<Stat
           if (!next || current) return next;
           const saved = parseSnapshotBefore(next.parentId) ? { ...next, parentId: undefined } : next;
           if (!startedAt || next.sessionId !== sessionId) return saved;
-          const isOvertaken = latest && latest.snapshotId !== next.parentId && latest.createdAt > startedAt;
-          if (isOvertaken && supersedes(latest, next)) return null;
+          if (latest && latest.snapshotId !== next.parentId && wouldHide(next, latest, startedAt)) return null;
           // The next save compares start times, so that is what a snapshot is dated by.
           return { ...saved, createdAt: startedAt };
         },
@@ -74,6 +73,13 @@ function positionOf(messageId: string, snapshot: Snapshot): number | undefined {
   return storedTurnsOf(snapshot.state?.messages ?? []).find(({ questions }) =>
     questions.some(({ id }) => id === messageId),
   )?.start;
+}
+
+/** Whether saving `next` on another branch would hide `latest` from a restore for nothing. */
+function wouldHide(next: Snapshot, latest: Snapshot & { createdAt: string }, startedAt: string): boolean {
+  // A failed resume adds no message, and would open its calls again.
+  const isFailedResume = next.status === 'failed' && next.state?.messages?.at(-1)?.role === 'model';
+  return isFailedResume || (latest.createdAt > startedAt && supersedes(latest, next));
 }
 
 /** Whether `latest` has asked again a question that `late` builds on, or has gone on from its last one. */

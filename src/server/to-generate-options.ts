@@ -4,9 +4,10 @@ import { GenkitChatError } from '../genkit-chat-error';
 import { historyOf, reopen } from '../messages/history';
 import { nextTurnOf } from '../messages/next-turn';
 import { toResume } from '../messages/resume';
-import { splitSteps } from '../messages/ui-parts';
+import { isQuestion, isToolPart, splitSteps } from '../messages/ui-parts';
+import type { Message, Resume } from '../protocol';
 
-export interface GenerateOptionsFromUI {
+interface GenerateOptionsFromUI {
   messages: MessageData[];
   resume?: { respond?: ToolResponsePart[]; restart?: ToolRequestPart[] };
 }
@@ -23,13 +24,18 @@ export function toGenerateOptions(uiMessages: UIMessage[]): GenerateOptionsFromU
     );
   }
   const { earlier, base, questions, calls } = nextTurnOf(uiMessages);
-  // Genkit types a part as a union with one member for each field. Ours set one field, but do not say so.
-  if (questions.length || !base) return { messages: uiMessages.flatMap(historyOf) } as GenerateOptionsFromUI;
+  // A retry leaves out the text that the failed attempt ended in, and keeps the tools that ran.
+  if (questions.length || !base)
+    return toOptions(uiMessages.slice(0, uiMessages.findLastIndex(isQuestion) + 1).flatMap(historyOf));
 
-  // A resume that failed may have left steps after the one that is open.
   const steps = splitSteps(base.parts);
-  const openStep = steps.findIndex((step) => calls.some(({ part }) => step.includes(part)));
-  const parts = steps.slice(0, openStep + 1).flat();
-  const messages = reopen([...earlier, { ...base, parts }].flatMap(historyOf));
-  return { messages, resume: toResume(calls) } as GenerateOptionsFromUI;
+  const kept = steps.slice(0, steps.findLastIndex((step) => step.some(isToolPart)) + 1);
+  const messages = [...earlier, { ...base, parts: kept.flat() }].flatMap(historyOf);
+  const isOpen = calls.some(({ part }) => kept.at(-1)?.includes(part));
+  return isOpen ? toOptions(reopen(messages), toResume(calls)) : toOptions(messages);
+}
+
+function toOptions(messages: Message[], resume?: Resume): GenerateOptionsFromUI {
+  // Genkit types a part as a union with one member for each field. Ours set one field, but do not say so.
+  return { messages, ...(resume && { resume }) } as GenerateOptionsFromUI;
 }

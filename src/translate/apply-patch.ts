@@ -15,7 +15,7 @@ export function applyPatch(document: unknown, patch: PatchOperation[]): unknown 
     let container: unknown = holder;
     let found: unknown;
     for (let depth = 0; depth < tokens.length; depth++) {
-      const key = `${tokens[depth]}`.replace(/~[01]/g, unescapeToken);
+      const key = `${tokens[depth]}`.replace(/~1/g, '/').replace(/~0/g, '~');
       const list = Array.isArray(container) ? container : undefined;
       if (!(list || isRecord(container)) || key === '__proto__') {
         throw new GenkitChatError('DATA_LOSS', `The custom state has no path ${path}.`);
@@ -41,8 +41,4 @@ export function applyPatch(document: unknown, patch: PatchOperation[]): unknown 
     else visit(op, path, value);
   }
   return document;
-}
-
-function unescapeToken(escaped: string): string {
-  return escaped === '~0' ? '~' : '/';
 }

@@ -3,8 +3,8 @@ const MADE_UP = /^call~.*?~\d+~(.*)$/s;
 
 /** Hands out tool call ids that are not in `taken`: the ref where it is free, otherwise a made-up one. */
 export function createCallIds(scope: string, taken: Set<string>): (ref: string | undefined) => string {
-  let count = 0;
   return (ref) => {
+    let count = 0;
     let id = ref;
     while (!id || taken.has(id)) id = `call~${scope}~${count++}~${ref ?? ''}`;
     taken.add(id);

@@ -3,9 +3,9 @@ import type { Metadata, ResponsePart } from '../protocol';
 import { endInput, requestApproval, showInput, type ToolCall } from './tool-input';
 import { type Emit, type NeedsApproval, withProviderMetadata } from './types';
 
-export const OUTCOME_UNKNOWN = 'The tool was started, but its outcome is unknown.';
+export const OUTCOME_UNKNOWN = 'The tool may have run, but its outcome is unknown.';
 
-export function showResult(emit: Emit, call: ToolCall, output: unknown, metadata?: Metadata): void {
+function showResult(emit: Emit, call: ToolCall, output: unknown, metadata?: Metadata): void {
   endInput(emit, call);
   // Go streams partial results.
   const detail = metadata?.partial ? { preliminary: true } : withProviderMetadata(metadata);
@@ -19,7 +19,12 @@ export function showResponse(emit: Emit, call: ToolCall, { toolResponse, metadat
 }
 
 /** Shows a call of a message that holds interrupts: as waiting for the app, or as having run beside them. */
-export function showInterrupted(emit: Emit, call: ToolCall, isOpen: boolean, needsApproval: NeedsApproval = []): void {
+export function showInterrupted(
+  emit: Emit,
+  call: ToolCall,
+  awaitsAnswer: boolean,
+  needsApproval: NeedsApproval = [],
+): void {
   const { name, input, metadata } = call;
   if (metadata?.interrupt) {
     const interrupt = isRecord(metadata.interrupt) ? metadata.interrupt : true;
@@ -30,7 +35,7 @@ export function showInterrupted(emit: Emit, call: ToolCall, isOpen: boolean, nee
     call.interrupted = true;
     if (isApproval) requestApproval(emit, call);
     else showInput(emit, call, false);
-  } else if (isOpen) {
+  } else if (awaitsAnswer) {
     showResult(emit, call, metadata?.pendingOutput);
     call.confirmation = [];
   }

@@ -11,8 +11,6 @@ export interface TranslatorOptions extends StepsOptions {
   isReplay?: boolean;
 }
 
-export type Translator = ReturnType<typeof createTranslator>;
-
 const FINISH_REASONS: Record<string, FinishReason> = {
   stop: 'stop',
   length: 'length',
@@ -60,9 +58,9 @@ export function createTranslator(emit: Emit, options: TranslatorOptions) {
     });
   }
 
-  /** Ends with an error, or without a text as an abort. The restarts of a refused request can be sent again. */
-  function cancel(errorText?: string, wasRefused = false): void {
-    if (isShown && !wasRefused) steps.cancel(errorText);
+  /** Ends with an error, or without a text as an abort. With `canRestart`, its restarts stay as they are, to be sent again. */
+  function cancel(errorText?: string, canRestart = false): void {
+    if (isShown && !canRestart) steps.cancel(errorText);
     if (isShown && opening) emit({ type: 'message-metadata', messageMetadata: { genkit: { restarting: [] } } });
     signal(errorText ? { type: 'error', errorText } : { type: 'abort' });
     emit({ type: 'finish', finishReason: errorText ? 'error' : undefined });

@@ -3,7 +3,7 @@ import { type BlockKind, kindOf } from './content';
 import { isServerToolDump } from './sources';
 
 /** What one step has streamed: its text, its reasoning and its number of attachments. */
-export interface Streamed {
+interface Streamed {
   text: string;
   reasoning: string;
   attachment: number;

@@ -97,7 +97,7 @@ function connect(config: GenkitChatTransportConfig, options: ReconnectOptions, {
 async function send(config: GenkitChatTransportConfig, options: SendOptions, turn: LiveTurn): Promise<Outcome> {
   const agent = connect(config, options, turn);
   const plan = planTurn(options.messages, options.trigger, options.messageId);
-  turn.start(plan.record, plan.isNudge);
+  turn.start(plan.record, plan.retell);
 
   const mode = config.stateManagement ?? plan.stateManagement;
   if (mode === 'client') return sendWithoutStore(plan, agent, turn);

@@ -113,7 +113,8 @@ export function createLiveTurn(
   function fail(error: GenkitChatError, keepRecord?: boolean): void {
     if (isEnded) return;
     end(keepRecord);
-    translator.cancel(error.message, canRestart);
+    // A gateway that gives up may have passed the request on.
+    translator.cancel(error.message, canRestart && error.httpStatus !== 502 && error.httpStatus !== 504);
     // A handler that throws must not replace the error that it was told of.
     (async () => onError?.(error))().catch(() => {});
   }

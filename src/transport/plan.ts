@@ -12,10 +12,9 @@ export interface Plan extends NextTurn {
   record: TurnRecord;
   /** Set when the turn answers calls and asks nothing. */
   resume?: Resume;
-  /** The server may hold an earlier version of these questions. */
-  isRedo: boolean;
-  /** The SDK builds the answer on an empty message, and not on the one that the turn continues. */
-  isNudge: boolean;
+
+  /** The SDK writes the turn's chunks into an empty message, as it does after a nudge. */
+  retell: boolean;
   /** What the answers so far say about the agent. */
   stateManagement?: 'server' | 'client';
 }
@@ -45,9 +44,9 @@ export function planTurn(screen: UIMessage[], trigger: string, messageId: string
       takenIds: toolCallIdsOf(screen),
       continued: continued && markContinued(continued, resumed),
       resumed,
+      isRedo: !!(isRegenerate || messageId || target || questions[1]),
     },
-    isRedo: !!(isRegenerate || messageId || target || questions[1]),
-    isNudge: !target,
+    retell: !target,
     stateManagement: telling && (telling.snapshotId ? 'server' : 'client'),
   };
 }

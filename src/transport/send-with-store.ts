@@ -23,11 +23,12 @@ export async function sendWithStore(
 ): Promise<Outcome> {
   const { sessionId } = agent;
   const { branching = true } = config;
-  const { base, questions, calls, resume, isRedo, record } = plan;
+  const { base, questions, calls, resume, record } = plan;
+  const { answerId, isRedo } = record;
   // By session alone, so that a second tab's answer finds the call closed.
   if (resume) return agent.run({ data: { resume }, init: { sessionId } }, listener);
 
-  const turn = { questions, answerId: record.answerId, base: base && answerMetadataOf(base).snapshotId };
+  const turn = { questions, answerId, base: base && answerMetadataOf(base).snapshotId };
   const message = packQuestions(turn);
 
   function post(data: AgentRequest['data'], snapshotId: string | undefined, to = listener): Promise<Outcome> {

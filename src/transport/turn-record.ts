@@ -9,6 +9,8 @@ export interface TurnRecord {
   v: 1;
   answerId: string;
   questions: UIMessage[];
+  /** The server may hold an earlier version of these questions. */
+  isRedo: boolean;
   /** The chat's tool call ids when the turn began. */
   takenIds: string[];
   /** The answer that the turn goes on with, and the calls of it that the turn answers. */
@@ -26,26 +28,27 @@ export function isTurnRecord(value: unknown): value is TurnRecord {
     [answerId, streamId].every(isString) &&
     Array.isArray(takenIds) &&
     Array.isArray(resumed) &&
-    resumed.every(isRecord) &&
+    resumed.every((call) => isString(call?.id)) &&
     isMessageList(questions) &&
-    (!continued || isMessageList([continued]))
+    (continued ? isMessageList([continued]) && isRecord(fieldsOf(continued).metadata) : !resumed[0] && !!questions[0])
   );
 }
 
 /** The restored messages with the turn's side of them added, or `undefined` if the server has stored the turn. */
 export function addTurn(
   messages: UIMessage[],
-  { answerId, questions, continued }: TurnRecord,
+  { answerId, questions, continued, isRedo }: TurnRecord,
 ): UIMessage[] | undefined {
-  const stored = messages.filter(isFinishedAnswer).find(({ id }) => id === answerId);
   if (continued) {
+    const stored = messages.at(-1);
     const isUnchanged =
-      stored &&
-      stored === messages.at(-1) &&
-      answerMetadataOf(stored).snapshotId === answerMetadataOf(continued).snapshotId;
+      stored?.id === answerId && answerMetadataOf(stored).snapshotId === answerMetadataOf(continued).snapshotId;
     return isUnchanged ? [...messages.slice(0, -1), continued] : undefined;
   }
-  // An edit or a regenerate replaces the stored question and all after it.
-  const redone = messages.findIndex(({ id }) => questions.some((question) => question.id === id));
-  return stored ? undefined : [...(redone < 0 ? messages : messages.slice(0, redone)), ...questions];
+  // An edit or a regenerate replaces the stored question and all after it. Otherwise an answer to it is the newer.
+  const kept = [...messages, ...questions].findIndex(({ id }) => id === questions[0]?.id);
+  const isStored = messages
+    .slice(kept)
+    .some((message) => isFinishedAnswer(message) && (!isRedo || message.id === answerId));
+  return isStored ? undefined : [...messages.slice(0, kept), ...questions];
 }

@@ -6,7 +6,7 @@ import type { Ending, FrameParser } from './frame-parser';
 export async function readBody(response: Response, parser: FrameParser, signal: AbortSignal): Promise<Ending> {
   const reader = response.body?.getReader() ?? connectionLost();
   const decoder = new TextDecoder();
-  // An injected `fetch` may not watch the signal.
+  // An injected `fetch` may not watch the signal. A turn does one thing at a time, so `onabort` is free.
   signal.onabort = () => hangUp(reader);
   try {
     for (;;) {

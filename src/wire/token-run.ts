@@ -4,7 +4,7 @@ import type { AgentChunk } from '../protocol';
 const TOKEN_FRAME = /^{"message":{"modelChunk":{"role":"model","index":(\d+),"content":\[{"text":(".*")}]}}}$/;
 
 /** More tokens than this in one read are a backlog, and not live typing. */
-const BACKLOG = 4;
+const LIVE_TOKENS = 4;
 
 /**
  * A replay is thousands of frames that each hold one token. Parsing the four objects around every token,
@@ -24,7 +24,7 @@ export function createTokenRun(onChunk: (chunk: AgentChunk) => void) {
   }
 
   function flush(): void {
-    const content = (texts.length > BACKLOG ? [texts.join('')] : texts).map((text) => ({ text }));
+    const content = (texts.length > LIVE_TOKENS ? [texts.join('')] : texts).map((text) => ({ text }));
     texts = [];
     if (content.length) onChunk({ modelChunk: { index: Number(index), content } });
   }

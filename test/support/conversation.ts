@@ -69,9 +69,15 @@ export class Conversation {
 
   script({ steps, trouble }) {
     const produced = [];
-    const token = () => produced[produced.push(this.token()) - 1];
+    // The tokens of the last step are on the screen, but in no prompt yet.
+    const token = () => {
+      produced.push(this.token());
+      this.unsent.add(produced.at(-1));
+      return produced.at(-1);
+    };
     this.replies = [];
     for (const step of steps) {
+      this.unsent = new Set();
       const requests = step.map(({ name, ref }) => {
         const id = token();
         const input = { id, city: id, text: id, sum: id, value: this.count % 2 ? 0 : id };
@@ -80,6 +86,7 @@ export class Conversation {
       this.replies.push([token(), ...requests]);
       if (step.some(({ name }) => name === 'pay' || name === 'question')) return { produced, trouble: 'none' };
     }
+    this.unsent = new Set();
     const pause = hold();
     const first = token();
     const middle = { none: [], fail: [pause, new Error('overloaded')] }[trouble] ?? [pause];
@@ -127,14 +134,7 @@ export class Conversation {
       await until(() => expect(this.inFlight).toBe(0));
       this.prompt = prompt;
     }
-    this.unsent = new Set(
-      produced.slice(-(action.steps.length && trouble === 'none' && !pause ? this.lastStepLength(action) : 2)),
-    );
     return [...names, trouble.replace('-late', '')];
-  }
-
-  lastStepLength({ steps }) {
-    return steps.find((step) => step.some(({ name }) => name === 'pay' || name === 'question')).length + 1;
   }
 
   /** Answers every open call, or retries a resume that failed. */
@@ -198,8 +198,8 @@ export class Conversation {
       const isEarlier = (token) => !this.lost.has(token) && !this.unsent.has(token);
       const shown = tokensIn(screen.map(({ parts }) => parts.map(({ text, input }) => text ?? input?.id)));
       const told = tokensIn(prompt.map(({ content }) => content.map(traceOf)));
-      if (!this.isAhead || this.wasStopped)
-        expect(told.filter(isEarlier), 'the model was told what the screen shows').toEqual(shown.filter(isEarlier));
+
+      expect(told.filter(isEarlier), 'the model was told what the screen shows').toEqual(shown.filter(isEarlier));
     }
     if (!this.hasStore || this.isAhead) return;
 
