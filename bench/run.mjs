@@ -91,7 +91,7 @@ await compare('200 kB of tool input over 20 kB', ...tenfold(toolInput, 20));
 await compare('10,000 turns restored over 1,000', ...tenfold(restoring, 1000));
 
 console.log('\nHeap still in use');
-for (const count of [100_000, 1_000_000]) {
+for (const count of [500_000, 1_000_000]) {
   const title = `A chat with an answer of ${(count * TOKEN.length) / 1000} kB`;
   await retained(title, intoChat(ours, buffered(agentTokens(count)), count));
 }
