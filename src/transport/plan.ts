@@ -12,7 +12,6 @@ export interface Plan extends NextTurn {
   record: TurnRecord;
   /** Set when the turn answers calls and asks nothing. */
   resume?: Resume;
-
   /** The SDK writes the turn's chunks into an empty message, as it does after a nudge. */
   retell: boolean;
   /** What the answers so far say about the agent. */

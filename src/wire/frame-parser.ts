@@ -5,7 +5,7 @@ import type { AgentChunk, AgentResult } from '../protocol';
 import { connectionLost, reportedError, unexpectedBody } from './errors';
 import { createTokenRun } from './token-run';
 
-/** The server's last word on a turn. */
+/** The server's last word on a turn. `isFrame` tells an error frame from a result that failed. */
 export type Ending =
   | { result: AgentResult; error?: undefined; isFrame?: undefined }
   | { result?: undefined; error: GenkitChatError; isFrame?: boolean };
