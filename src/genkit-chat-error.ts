@@ -15,9 +15,7 @@ export class GenkitChatError extends Error {
   constructor(status: string, text: string, options: { httpStatus?: number; details?: unknown; cause?: unknown } = {}) {
     const message = text.startsWith(`${status}: `) ? text : `${status}: ${text}`;
     super(message.length > MAX_TEXT_LENGTH ? `${message.slice(0, MAX_TEXT_LENGTH)}…` : message, options);
-    this.status = status;
-    this.httpStatus = options.httpStatus;
-    this.details = options.details;
+    Object.assign(this, { status }, options);
   }
 
   /** Recognises errors from the other module format, or from a second install. */

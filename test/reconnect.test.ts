@@ -230,6 +230,19 @@ describe('a reload', () => {
     if (process.env.SDK === 'ai7') await sdk.validateUIMessages({ messages: viaJson(chat.messages) });
   });
 
+  test('after typing past calls shows their cards as the user left them', async () => {
+    const storage = new MemoryStorage();
+    const server = await durable([
+      [request('question', {}), request('pay', {})],
+      ['One', hold()],
+    ]);
+    const before = await chatWith(server, { storage }).say('go');
+    await before.respond(before.cards[0], { output: 'yes' });
+    void before.say('never mind');
+    const chat = await reload(server, before, { storage: await leave(before, storage, 'One') });
+    expect(chat.messages.map(outline)).toEqual(before.messages.slice(0, 3).map(outline));
+  });
+
   test('of an agent without a store resumes, and the next turn has the whole history', async () => {
     const pause = hold();
     const server = await durable(['a1', ['One', pause, ' two'], 'a3'], { store: null });

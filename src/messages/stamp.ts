@@ -38,8 +38,8 @@ export function readStamp(metadata: Metadata | undefined): Stamp {
 }
 
 /** A turn begins in a user message, or in the response to a call that the user typed past. */
-export function turnStampOf(message: Omit<Message, 'role'>): TurnStamp | undefined {
-  return [message, ...message.content].map(({ metadata }) => readStamp(metadata).turn).find(Boolean);
+export function turnStampOf(message: Partial<Message>): TurnStamp | undefined {
+  return [message, ...(message.content ?? [])].map(({ metadata }) => readStamp(metadata).turn).find(Boolean);
 }
 
 /** An agent takes one message a turn, so all the unanswered questions go in one, a blank line apart. */

@@ -28,16 +28,6 @@ export function findContinued(calls: ToolCall[], { name, ref, input = '' }: Tool
   return isStreaming(call) || isRepeat ? call : undefined;
 }
 
-/** The streamed call that a request of a whole message stands for. */
-export function findStreamed(calls: ToolCall[], request: ToolRequest): ToolCall | undefined {
-  return (
-    findCall(
-      calls.filter((call) => isEqualJson(call.input, request.input)),
-      request,
-    ) ?? findCall(calls, request)
-  );
-}
-
 export function findAnswered(calls: ToolCall[], { toolResponse, metadata }: ResponsePart): ToolCall | undefined {
   // On a resume, Genkit marks the results of the calls that had run beside the interrupts.
   const sameKind = calls.filter((call) => !call.interrupted === (metadata?.source === 'pending'));

@@ -3,7 +3,7 @@ import { isRequest, isResponse, type ModelChunk, type Part, type RequestPart, ty
 import { createBlocks } from './blocks';
 import { createCallIds } from './call-ids';
 import { attachmentOf, kindOf } from './content';
-import { findAnswered, findContinued, findStreamed } from './find-call';
+import { findAnswered, findCall, findContinued } from './find-call';
 import { isServerToolDump, sourcesOf } from './sources';
 import { endInput, showInput, streamInput, type ToolCall } from './tool-input';
 import { abandon, showInterrupted, showResponse } from './tool-output';
@@ -133,7 +133,7 @@ export function createSteps(emit: Emit, { answerId, takenIds, needsApproval, res
   }
 
   function completeCall(part: RequestPart, candidates: ToolCall[]): ToolCall {
-    const call = findStreamed(candidates, part.toolRequest) ?? addCall(part.toolRequest);
+    const call = findCall(candidates, part.toolRequest) ?? addCall(part.toolRequest);
     call.input = part.toolRequest.input;
     update(call, part);
     showInput(emit, call, true);

@@ -3,7 +3,7 @@ import type { Metadata, ResponsePart } from '../protocol';
 import { endInput, requestApproval, showInput, type ToolCall } from './tool-input';
 import { type Emit, type NeedsApproval, withProviderMetadata } from './types';
 
-export const OUTCOME_UNKNOWN = 'The tool may have run, but its outcome is unknown.';
+export const OUTCOME_UNKNOWN = 'The tool may have run. Its outcome is unknown.';
 
 function showResult(emit: Emit, call: ToolCall, output: unknown, metadata?: Metadata): void {
   endInput(emit, call);

@@ -86,7 +86,7 @@ export function createLiveTurn(
 
   function onChunk({ modelChunk, customPatch, artifact }: AgentChunk): void {
     // The responses that a typed message rode in are echoed, but belong to the answer before this one.
-    const isEcho = modelChunk?.role === 'tool' && turnStampOf({ content: modelChunk.content ?? [] });
+    const isEcho = modelChunk?.role === 'tool' && turnStampOf(modelChunk);
     if (modelChunk && !isEcho) translator.steps.addChunk(modelChunk);
     if (customPatch) {
       custom = applyPatch(custom, customPatch);

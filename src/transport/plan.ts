@@ -39,7 +39,7 @@ export function planTurn(screen: UIMessage[], trigger: string, messageId: string
     record: {
       v: 1,
       answerId: (continued ?? target)?.id ?? randomId(),
-      questions,
+      questions: base && questions[0] && calls[0] ? [base, ...questions] : questions,
       takenIds: toolCallIdsOf(screen),
       continued: continued && markContinued(continued, resumed),
       resumed,

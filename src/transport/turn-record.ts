@@ -8,6 +8,7 @@ import type { ResumedCall } from '../translate/types';
 export interface TurnRecord {
   v: 1;
   answerId: string;
+  /** What it answers. If they were typed past calls, the answer with those calls comes first, as the screen has it. */
   questions: UIMessage[];
   /** The server may hold an earlier version of these questions. */
   isRedo: boolean;
@@ -48,7 +49,7 @@ export function addTurn(
   // An edit or a regenerate replaces the stored question and all after it. Otherwise an answer to it is the newer.
   const kept = [...messages, ...questions].findIndex(({ id }) => id === questions[0]?.id);
   const isStored = messages
-    .slice(kept)
+    .slice(kept + 1)
     .some((message) => isFinishedAnswer(message) && (!isRedo || message.id === answerId));
   return isStored ? undefined : [...messages.slice(0, kept), ...questions];
 }

@@ -2,7 +2,7 @@ import { createParser } from 'eventsource-parser';
 import { GenkitChatError } from '../genkit-chat-error';
 import { fieldsOf, isRecord, parseJson } from '../json';
 import type { AgentChunk, AgentResult } from '../protocol';
-import { connectionLost, reportedError, unexpectedBody } from './errors';
+import { reportedError, unexpectedBody } from './errors';
 import { createTokenRun } from './token-run';
 
 /** The server's last word on a turn. `isFrame` tells an error frame from a result that failed. */
@@ -10,12 +10,8 @@ export type Ending =
   | { result: AgentResult; error?: undefined; isFrame?: undefined }
   | { result?: undefined; error: GenkitChatError; isFrame?: boolean };
 
-export interface FrameParser {
-  /** Gives the ending once it has been read. Throws on what is not a Genkit stream. */
-  feed(text: string): Ending | undefined;
-  /** Call when the body is over. Throws if it held no ending. */
-  end(): Ending;
-}
+/** Takes the next text, or none at the body's end. Gives the ending once it is read; throws on what is no Genkit stream. */
+export type FrameParser = (text?: string) => Ending | undefined;
 
 /** `progress` counts the chunks handed on over all of a turn's connections. A replay skips that many. */
 export function createFrameParser(
@@ -71,21 +67,15 @@ export function createFrameParser(
     },
   });
 
-  function feed(text: string): Ending | undefined {
+  return (text) => {
+    bodyIsOver = text === undefined;
     try {
-      parser.feed(text);
+      parser.feed(text ?? '\n\n');
     } finally {
       tokens.flush();
     }
     return ending;
-  }
-
-  function end(): Ending {
-    bodyIsOver = true;
-    return feed('\n\n') ?? connectionLost();
-  }
-
-  return { feed, end };
+  };
 }
 
 /** A model's or a tool's failure comes as a result, whose `message` is the previous turn's answer. */

@@ -3,7 +3,7 @@ import { connectionLost } from './errors';
 import type { Ending, FrameParser } from './frame-parser';
 
 /** Feeds a response to the parser up to its ending. Whatever happens, the connection is released. */
-export async function readBody(response: Response, parser: FrameParser, signal: AbortSignal): Promise<Ending> {
+export async function readBody(response: Response, parse: FrameParser, signal: AbortSignal): Promise<Ending> {
   const reader = response.body?.getReader() ?? connectionLost();
   const decoder = new TextDecoder();
   // An injected `fetch` may not watch the signal. A turn does one thing at a time, so `onabort` is free.
@@ -12,8 +12,8 @@ export async function readBody(response: Response, parser: FrameParser, signal: 
     for (;;) {
       signal.throwIfAborted();
       const { value } = await reader.read().catch(connectionLost);
-      if (!value) return parser.end();
-      const ending = parser.feed(decoder.decode(value, { stream: true }));
+      if (!value) return parse() ?? connectionLost();
+      const ending = parse(decoder.decode(value, { stream: true }));
       if (ending) {
         // Next.js still has a trailer to write, and a body read to its end leaves the connection reusable.
         void drain(reader);

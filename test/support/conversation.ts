@@ -108,7 +108,8 @@ export class Conversation {
     const turn = {
       send: () => chat.sendMessage({ text: this.token() }),
       attach: () => chat.sendMessage({ text: this.token(), files: [FILE] }),
-      settle: () => chat.sendMessage(),
+      // After a failed approval the SDK aims `sendMessage()` at that message, so the docs advise a nudge.
+      settle: () => (this.hasFailedResume || pick > 8 ? chat.sendMessage({ text: '' }) : chat.sendMessage()),
       edit: () => chat.sendMessage({ text: this.token(), messageId: question.id }),
       regenerate: () => chat.regenerate({ messageId: question.id }),
     }[kind]();
@@ -120,6 +121,8 @@ export class Conversation {
     if (trouble === 'stop-late') this.lateTurns.push(pause);
     else pause?.release();
     await turn;
+    this.chat.messages = this.chat.messages.filter(({ parts }) => parts[0]?.text !== '');
+    this.hasFailedResume ||= kind === 'settle' && trouble === 'fail';
 
     const isLost = trouble === 'fail' || trouble.startsWith('stop');
     if (isLost) for (const token of produced) this.lost.add(token);
