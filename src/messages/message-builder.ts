@@ -35,10 +35,11 @@ export function buildMessage(id: string, chunks: UIMessageChunk[], cards: Map<un
 
   for (const [toolCallId, part] of calls) {
     const card = cards.get(toolCallId);
-    // An outcome means that the call was approved, unless its card says otherwise.
-    if (part.approval && (card?.state ?? `${part.state}`).startsWith('output'))
-      part.approval = { ...part.approval, approved: true };
-    if (card) Object.assign(part, { output: undefined }, card);
+    if (card) Object.assign(part, { output: undefined, resultProviderMetadata: undefined }, card);
+    // The outcome tells how the approval was answered.
+    if (part.approval && `${part.state}`.startsWith('output')) {
+      part.approval = { ...part.approval, approved: part.state !== 'output-denied' };
+    }
   }
   // The translator's chunks carry the fields of the parts that they stand for.
   return { id, role: 'assistant', metadata, parts: parts as UIPart[] };

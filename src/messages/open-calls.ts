@@ -42,7 +42,7 @@ export function readCall(part: ToolPart, message: UIMessage): OpenCall {
     return {
       part,
       output: denial,
-      card: { state: 'output-denied', approval: approval && { ...approval, approved: false } },
+      card: { state: 'output-denied', approval },
     };
   }
   if (state === 'output-available' && !marker && !part.preliminary) {

@@ -104,12 +104,13 @@ export class Conversation {
     const names = kind === 'settle' ? await this.settleCalls(pick) : [kind];
     if (!names.length || (!question && (kind === 'edit' || kind === 'regenerate'))) return [];
 
+    // After a nudge or a failure, the SDK aims `sendMessage()` at the old approval, so only nudges work from then on.
+    this.nudges ||= pick > 9;
     const { produced, trouble, pause, first } = this.script(action);
     const turn = {
       send: () => chat.sendMessage({ text: this.token() }),
       attach: () => chat.sendMessage({ text: this.token(), files: [FILE] }),
-      // After a failed approval the SDK aims `sendMessage()` at that message, so the docs advise a nudge.
-      settle: () => (this.hasFailedResume || pick > 8 ? chat.sendMessage({ text: '' }) : chat.sendMessage()),
+      settle: () => chat.sendMessage(this.nudges ? { text: '' } : undefined),
       edit: () => chat.sendMessage({ text: this.token(), messageId: question.id }),
       regenerate: () => chat.regenerate({ messageId: question.id }),
     }[kind]();
@@ -122,7 +123,7 @@ export class Conversation {
     else pause?.release();
     await turn;
     this.chat.messages = this.chat.messages.filter(({ parts }) => parts[0]?.text !== '');
-    this.hasFailedResume ||= kind === 'settle' && trouble === 'fail';
+    this.nudges ||= kind === 'settle' && trouble === 'fail';
 
     const isLost = trouble === 'fail' || trouble.startsWith('stop');
     if (isLost) for (const token of produced) this.lost.add(token);
