@@ -12,11 +12,17 @@ export default defineConfig([
     // One file for each module lets a bundler drop the unused ones together with their dependencies.
     entry: ['src/**/*.ts'],
     splitting: false,
+    noExternal: ['fast-json-patch'],
     dts: { entry },
     esbuildPlugins: [
       {
         name: 'keep-modules-apart',
         setup(build) {
+          // The package's own entry has no named exports in native ESM, and brings along its differ.
+          build.onResolve({ filter: /^fast-json-patch$/ }, () => ({
+            path: 'fast-json-patch/module/core.mjs',
+            external: true,
+          }));
           build.onResolve({ filter: /^\./ }, ({ path, importer }) =>
             importer ? { path: `${path}.js`, external: true } : undefined,
           );

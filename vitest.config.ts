@@ -11,10 +11,17 @@ function onSdk(name: string, ai: string, react: string) {
         { find: /^ai$/, replacement: ai },
         { find: /^@ai-sdk\/react$/, replacement: react },
         { find: /^genkit-chat-transport$/, replacement: path('src/index.ts') },
-        { find: /^genkit-chat-transport\/client$/, replacement: path('src/client.ts') },
+        { find: /^genkit-chat-transport\/(\w+)$/, replacement: path('src/$1.ts') },
       ],
     },
-    test: { name, include: ['test/*.test.ts'], env: { SDK: name }, testTimeout: 20_000, isolate: false },
+    test: {
+      name,
+      include: ['test/**/*.test.ts'],
+      exclude: ['test/{package,e2e}/**'],
+      env: { SDK: name },
+      testTimeout: 20_000,
+      isolate: false,
+    },
   };
 }
 

@@ -21,7 +21,8 @@ export const throughOurs = (reads) => async () => {
   answerWith(reads);
   const messages = [{ id: 'q', role: 'user', parts: [{ type: 'text', text: 'go' }] }];
   let last;
-  for await (last of await ours.sendMessages({ trigger: 'submit-message', chatId: crypto.randomUUID(), messages }));
+  for await (last of await ours.sendMessages({ trigger: 'submit-message', chatId: crypto.randomUUID(), messages })) {
+  }
   assert.equal(last.finishReason, 'stop');
 };
 
@@ -29,6 +30,8 @@ export const throughStreamFlow = (reads) => async () => {
   answerWith(reads);
   const { stream, output } = streamFlow({ url: URL });
   let custom;
-  for await (const { customPatch } of stream) custom = customPatch ? applyPatch(custom, customPatch) : custom;
+  for await (const { customPatch } of stream) {
+    custom = customPatch ? applyPatch(custom, customPatch) : custom;
+  }
   assert.equal((await output).finishReason, 'stop');
 };

@@ -27,7 +27,9 @@ async function compare(title, first, second) {
       gc();
       const start = performance.now();
       await work();
-      if (round) times[side].push(performance.now() - start);
+      if (round) {
+        times[side].push(performance.now() - start);
+      }
     }
   }
   const [a, b] = times.map(median);
@@ -97,7 +99,9 @@ for (const count of [500_000, 1_000_000]) {
 }
 const oneTurn = throughOurs(buffered(agentTokens(20)));
 await retained('After 10,000 turns through one transport', async () => {
-  for (let turn = 0; turn < 10_000; turn++) await oneTurn();
+  for (let turn = 0; turn < 10_000; turn++) {
+    await oneTurn();
+  }
 });
 
 console.log('\nMinified and gzipped');

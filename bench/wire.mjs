@@ -32,8 +32,11 @@ export function answerWith(reads) {
     const left = reads.values();
     const pull = (controller) => {
       const { done, value } = left.next();
-      if (done) controller.close();
-      else controller.enqueue(value);
+      if (done) {
+        controller.close();
+      } else {
+        controller.enqueue(value);
+      }
     };
     return new Response(new ReadableStream({ pull }), { headers: { 'content-type': 'text/event-stream' } });
   };

@@ -1,9 +1,6 @@
-export type { ChatTransport, UIMessage, UIMessageChunk } from 'ai';
-export { GenkitChatError } from './genkit-chat-error';
-export type { GenkitUIMessage } from './messages/genkit-ui-message';
-export { getInterrupt, type RestartInterruptOutput, restartInterrupt } from './messages/interrupts';
-export type { ResolvedToolResult } from './messages/lookups';
-export { messagesFromSnapshot } from './messages/messages-from-snapshot';
-export { mapGenkitMessageToUI } from './messages/to-ui';
-export type { GenkitChatTransportConfig } from './transport/config';
-export { GenkitChatTransport } from './transport/genkit-chat-transport';
+export { GenkitChatTransport } from './client/genkit-chat-transport';
+export { messagesFromSnapshot } from './compat/messages-from-snapshot';
+export { mapGenkitMessageToUI } from './compat/to-ui';
+export { GenkitChatError } from './genkit/genkit-chat-error';
+export { getInterrupt, restartInterrupt } from './history/interrupts';
+export type * from './public-types';

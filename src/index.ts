@@ -1,18 +1,20 @@
-export type { ChatTransport, UIMessage, UIMessageChunk } from 'ai';
-export type { GenkitUIMessage } from './messages/genkit-ui-message';
-export { getInterrupt, type RestartInterruptOutput, restartInterrupt } from './messages/interrupts';
-export type { ResolvedToolResult } from './messages/lookups';
 export {
   currentTurnResolvedTools,
   extractResolvedToolResults,
   findLastNonEmptyUserMessage,
   findLastUserMessage,
-} from './messages/lookups';
-export { mapUIMessageToGenkit, mapUIPartToGenkit } from './messages/mappers';
-export { messagesFromSnapshot } from './messages/messages-from-snapshot';
-export { mapGenkitMessageToUI } from './messages/to-ui';
-export { completeToolCalls } from './server/complete-tool-calls';
-export { rewindable } from './server/rewindable';
-export { toGenerateOptions } from './server/to-generate-options';
-export { toUIMessageStream } from './server/to-ui-message-stream';
-export type { GenkitChatTransportConfig } from './transport/config';
+} from './compat/lookups';
+export { messagesFromSnapshot } from './compat/messages-from-snapshot';
+export { mapUIMessageToGenkit, mapUIPartToGenkit } from './compat/to-genkit';
+export { mapGenkitMessageToUI } from './compat/to-ui';
+export { GenkitChatError } from './genkit/genkit-chat-error';
+export { getInterrupt, restartInterrupt } from './history/interrupts';
+export type * from './public-types';
+export { completeToolCalls } from './server/calls/complete-tool-calls';
+export { type GenerateOptionsFromUI, toGenerateOptions } from './server/flows/to-generate-options';
+export {
+  type GenkitStreamSource,
+  toUIMessageStream,
+  type UIMessageStreamOptions,
+} from './server/flows/to-ui-message-stream';
+export { rewindable } from './server/rewind/rewindable';

@@ -17,7 +17,9 @@ test.each([
         const conversation = await Conversation.start(hasStore);
         try {
           for (const action of sequence) {
-            for (const name of await conversation.play(action)) played[name] = (played[name] ?? 0) + 1;
+            for (const name of await conversation.play(action)) {
+              played[name] = (played[name] ?? 0) + 1;
+            }
             await conversation.check();
           }
         } finally {
@@ -26,7 +28,9 @@ test.each([
       }),
       { seed: Number(process.env.SEED ?? 1), numRuns: runs },
     );
-    if (process.env.SEQUENCES) console.log(played);
+    if (process.env.SEQUENCES) {
+      console.log(played);
+    }
     expect(Object.keys(played)).toEqual(
       expect.arrayContaining([
         'send',

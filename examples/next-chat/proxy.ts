@@ -3,7 +3,9 @@ import { isUuid } from './catalog';
 
 /** Stands in for a sign-in: each browser gets a secret id, under which its chats are stored. */
 export function proxy(request: NextRequest) {
-  if (isUuid(request.cookies.get('visitor')?.value ?? '')) return NextResponse.next();
+  if (isUuid(request.cookies.get('visitor')?.value ?? '')) {
+    return NextResponse.next();
+  }
   const visitor = crypto.randomUUID();
   request.cookies.set('visitor', visitor);
   const response = NextResponse.next({ request });

@@ -1,74 +1,80 @@
 import type { UIMessageChunk } from 'ai';
-import type { Emit } from './types';
+import { deferred, nextTask } from '../util/waiting';
+import type { Emit } from './emit';
 
 /** More deltas of one block than this, waiting in a row, are a backlog and not live typing. */
-const BACKLOG = 4;
+const MAX_UNMERGED_DELTAS = 4;
+/** React gives up after 50 renders without a break, and each chunk is a render. */
+const CHUNKS_BETWEEN_BREAKS = 16;
 
-type Delta = { delta?: string; inputTextDelta?: string; toolCallId?: string };
-
-/** More microtasks than it takes to fetch and translate a read that has already arrived. */
-const MICROTASKS_PER_READ = 32;
-
-/**
- * A stream that is written to at the source's pace, and that ends with its `finish` chunk.
- * It gathers up to `readAhead` chunks that are ready at once: React gives up after 50 renders without a break.
- */
-export function createChunkStream(
-  onCancel: () => void,
-  readAhead = 0,
-): { stream: ReadableStream<UIMessageChunk>; emit: Emit } {
-  let queue: UIMessageChunk[] = [];
-  // Microtasks since the last chunk came.
-  let idle = 0;
-  let isEnded = false;
-  let isCancelled = false;
-  let wake: (() => void) | undefined;
-
+/** A stream that is written to at the source's pace, and that ends with its `finish` chunk. */
+export function createChunkStream(onCancel: () => void): { stream: ReadableStream<UIMessageChunk>; emit: Emit } {
+  const queue = new ChunkQueue();
   const stream = new ReadableStream<UIMessageChunk>(
     {
       async pull(controller) {
-        if (!queue.length) await new Promise<void>((resolve) => (wake = resolve));
-        for (idle = 0; idle < MICROTASKS_PER_READ && queue.length < readAhead; idle++) await idle;
-        if (isCancelled) return;
-        for (const chunk of mergeBacklog(queue)) controller.enqueue(chunk);
-        queue = [];
-        if (isEnded) controller.close();
+        const chunk = await queue.take();
+        controller.enqueue(chunk);
+        if (chunk.type === 'finish') {
+          controller.close();
+        }
       },
-      cancel() {
-        isCancelled = true;
-        onCancel();
-      },
+      cancel: onCancel,
     },
     { highWaterMark: 0 },
   );
-
-  function emit(chunk: UIMessageChunk): void {
-    if (isEnded) return;
-    isEnded = chunk.type === 'finish';
-    queue.push(chunk);
-    idle = 0;
-    wake?.();
-  }
-
-  return { stream, emit };
+  return { stream, emit: (chunk) => queue.add(chunk) };
 }
 
-/** Each chunk costs the SDK a copy of the message and a render, so a run of deltas goes as one. */
-function mergeBacklog(chunks: UIMessageChunk[]): UIMessageChunk[] {
-  const merged: UIMessageChunk[] = [];
-  let runLength = 0;
-  let previous: (Delta & UIMessageChunk) | undefined;
-  for (const chunk of chunks as (Delta & UIMessageChunk)[]) {
-    const field = chunk.delta === undefined ? 'inputTextDelta' : 'delta';
-    // Only one block is open at a time, but the inputs of several calls may alternate.
-    const goesOn = chunk[field] && previous?.type === chunk.type && previous.toolCallId === chunk.toolCallId;
-    runLength = goesOn ? runLength + 1 : 0;
-    if (previous && runLength >= BACKLOG) {
-      previous[field] += chunk[field] ?? '';
+class ChunkQueue {
+  /** Chunks are taken from `outgoing`, which is reversed, and added to `incoming`. */
+  private incoming: UIMessageChunk[] = [];
+  private outgoing: UIMessageChunk[] = [];
+  private deltasInRow = 0;
+  private takenSinceBreak = 0;
+  private wakeReader: (() => void) | undefined;
+
+  /** Each chunk costs the SDK a copy of the message and a render, so a backlog of deltas goes as one. */
+  add(chunk: UIMessageChunk): void {
+    const last = this.incoming.at(-1);
+    // Only one block is open at a time.
+    if (last?.type === chunk.type && 'delta' in last && 'delta' in chunk) {
+      if (++this.deltasInRow > MAX_UNMERGED_DELTAS) {
+        last.delta += chunk.delta;
+        return;
+      }
     } else {
-      merged.push(chunk);
-      previous = chunk;
+      this.deltasInRow = 1;
+    }
+    this.incoming.push(chunk);
+    this.wakeReader?.();
+  }
+
+  async take(): Promise<UIMessageChunk> {
+    // The break also lets a source that has more ready run ahead, which is what builds a backlog.
+    if (this.takenSinceBreak >= CHUNKS_BETWEEN_BREAKS) {
+      this.takenSinceBreak = 0;
+      await nextTask();
+    }
+    for (;;) {
+      if (this.outgoing.length === 0) {
+        [this.outgoing, this.incoming] = [this.incoming.reverse(), []];
+      }
+      const chunk = this.outgoing.pop();
+      if (chunk) {
+        if (!('transient' in chunk)) {
+          this.takenSinceBreak++;
+        }
+        return chunk;
+      }
+      await this.nextAddition();
     }
   }
-  return merged;
+
+  private async nextAddition(): Promise<void> {
+    const added = deferred();
+    this.wakeReader = added.resolve;
+    await added.promise;
+    this.wakeReader = undefined;
+  }
 }

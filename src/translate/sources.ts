@@ -1,31 +1,46 @@
 import type { UIMessageChunk } from 'ai';
-import { fieldsOf, isString } from '../json';
-import type { Part } from '../protocol';
+import type { Part } from '../genkit/protocol';
+import { fieldsOf, isString } from '../util/json';
 
-type Source = Extract<UIMessageChunk, { sourceId: string }>;
-
-/** Anthropic's plugin reports the provider's own tools as text parts full of JSON. */
-export function isServerToolDump({ metadata }: Part): boolean {
-  return !!(metadata?.anthropicServerToolUse || metadata?.anthropicServerToolResult);
-}
+export type Source = Extract<UIMessageChunk, { sourceId: string }>;
 
 /** Anthropic's citations and web results. The same page or document always gets the same `sourceId`. */
-export function sourcesOf({ metadata }: Part): Source[] {
+export function citedSourcesOf({ metadata }: Part): Source[] {
   const entries = fieldsOf(metadata?.anthropicServerToolResult).content ?? metadata?.citations;
-  return Array.isArray(entries) ? entries.map(fieldsOf).flatMap(toSource) : [];
+  return recordsIn(entries).flatMap((entry) => linkTo(entry) ?? citedDocument(entry) ?? []);
 }
 
-function toSource({ type, url, title, documentIndex, documentTitle }: Record<string, unknown>): Source[] {
-  if (isString(url) && /^https?:/i.test(url)) {
-    return [{ type: 'source-url', sourceId: url, url, title: isString(title) ? title : url }];
+/** The `metadata.sources` of a tool's response. One without a web address is a document. */
+export function toolSourcesOf({ metadata }: Part, toolCallId: string): Source[] {
+  return recordsIn(metadata?.sources).flatMap((entry, index): Source | [] => {
+    const { title } = entry;
+    const sourceId = `${toolCallId}-${index}`;
+    return (
+      linkTo(entry) ?? (isString(title) ? { type: 'source-document', sourceId, mediaType: 'text/plain', title } : [])
+    );
+  });
+}
+
+function recordsIn(list: unknown): Record<string, unknown>[] {
+  return Array.isArray(list) ? list.map(fieldsOf) : [];
+}
+
+/** Any other scheme could run a script when the link is followed. */
+function linkTo({ url, title }: Record<string, unknown>): Source | undefined {
+  if (!isString(url) || !/^https?:/i.test(url)) {
+    return undefined;
   }
-  if (typeof documentIndex !== 'number') return [];
-  return [
-    {
-      type: 'source-document',
-      sourceId: `document-${documentIndex}`,
-      mediaType: type === 'page_location' ? 'application/pdf' : 'text/plain',
-      title: isString(documentTitle) ? documentTitle : `Document ${documentIndex + 1}`,
-    },
-  ];
+  return { type: 'source-url', sourceId: url, url, title: isString(title) ? title : url };
+}
+
+function citedDocument({ type, documentIndex, documentTitle }: Record<string, unknown>): Source | undefined {
+  if (typeof documentIndex !== 'number') {
+    return undefined;
+  }
+  return {
+    type: 'source-document',
+    sourceId: `document-${documentIndex}`,
+    mediaType: type === 'page_location' ? 'application/pdf' : 'text/plain',
+    title: isString(documentTitle) ? documentTitle : `Document ${documentIndex + 1}`,
+  };
 }

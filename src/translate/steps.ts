@@ -1,14 +1,16 @@
-import type { UIMessageChunk } from 'ai';
-import { isRequest, isResponse, type ModelChunk, type Part, type RequestPart, type ResponsePart } from '../protocol';
-import { createBlocks } from './blocks';
-import { createCallIds } from './call-ids';
-import { attachmentOf, kindOf } from './content';
-import { findAnswered, findCall, findContinued } from './find-call';
-import { isServerToolDump, sourcesOf } from './sources';
-import { endInput, showInput, streamInput, type ToolCall } from './tool-input';
-import { abandon, showInterrupted, showResponse } from './tool-output';
-import { type Emit, type NeedsApproval, type ResumedCall, withProviderMetadata } from './types';
-import { nothingStreamed, unstreamedOf } from './unstreamed';
+import { createCallIds } from '../formats/call-note';
+import { stampOf } from '../formats/stamp';
+import type { ResumedCall } from '../formats/turn-record';
+import { type CallIdentity, queueOf } from '../genkit/call-queue';
+import { isOpenInterrupt, isRequest, isResponse, isServerToolDump, kindOf } from '../genkit/parts';
+import type { ModelChunk, Part, RequestPart, ResponsePart } from '../genkit/protocol';
+import type { Emit } from './emit';
+import type { NeedsApproval } from './needs-approval';
+import { citedSourcesOf } from './sources';
+import { StepWriter } from './step-writer';
+import { StreamedContent } from './streamed-content';
+import { ToolCard } from './tool-card';
+import { WaitingCards } from './waiting-cards';
 
 export interface StepsOptions {
   answerId: string;
@@ -16,179 +18,228 @@ export interface StepsOptions {
   takenIds: Set<string>;
   needsApproval?: NeedsApproval;
   resumed?: ResumedCall[];
+  /** True if the answer that goes on ends in an empty step, which is then used. */
+  isStepOpen?: boolean;
+}
+
+/** The model message that is being written. */
+interface CurrentMessage {
+  index: number | undefined;
+  streamed: StreamedContent;
 }
 
 /** The body of an answer. A step is one model message together with its tools' results. */
-export function createSteps(emit: Emit, { answerId, takenIds, needsApproval, resumed = [] }: StepsOptions) {
-  const blocks = createBlocks(emit);
-  const newCallId = createCallIds(answerId, takenIds);
-  const sources = new Map<string, UIMessageChunk>();
-  // Calls without a result, oldest first: those of this step, and those of earlier ones.
-  let waiting: ToolCall[] = resumed.map((call) => ({ ...call }));
-  let overdue: ToolCall[] = [];
-  let streamed = nothingStreamed();
-  let messageIndex: number | undefined;
-  // Interrupts wait for the result, so that a replay after a dropped connection never runs a client tool again.
-  let announced: Part[] = [];
-  // A step opens with its first visible part.
-  let isOpen = false;
-  // Results have come, so the model's next part begins a new step.
-  let isOver = true;
-  // The SDK's auto-resend looks at the last step. Even an empty reply needs one, or the answers before it go for ever.
-  let owesStep = true;
+export class Steps {
+  private readonly writer: StepWriter;
+  private readonly cards = new WaitingCards();
+  private readonly newCallId: (ref: string | undefined) => string;
+  private readonly needsApproval: NeedsApproval;
+  /** Unset once results have come, so that the model's next part begins a new step. */
+  private message: CurrentMessage | undefined;
+  /** Interrupts wait for the result, so that a replay after a lost connection never runs a client tool again. */
+  private announcedInterrupts: RequestPart[] = [];
+  /** An empty step that the answer came with is kept for its first message. */
+  private hasSpareStep: boolean;
 
-  function addChunk({ role, index = messageIndex, content }: ModelChunk): void {
-    if (role === 'user' || role === 'system') return;
-    let hasResults = false;
-    for (const part of content ?? []) {
+  constructor(
+    private readonly emit: Emit,
+    { answerId, takenIds, needsApproval = [], resumed = [], isStepOpen = false }: StepsOptions,
+  ) {
+    this.writer = new StepWriter(emit, { isStepOpen });
+    this.hasSpareStep = isStepOpen;
+    this.newCallId = createCallIds(answerId, takenIds);
+    this.needsApproval = needsApproval;
+    const resumedCards = resumed.map((call) => new ToolCard(emit, { ...call }));
+    for (const card of resumedCards) {
+      this.cards.add(card);
+    }
+    this.cards.awaitResume(resumedCards);
+  }
+
+  addChunk({ role, index, content = [] }: ModelChunk): void {
+    if (role === 'user' || role === 'system') {
+      return;
+    }
+    for (const part of content) {
       if (isResponse(part)) {
-        addResponse(part);
-        hasResults ||= !part.metadata?.partial;
-      } else if (role === 'tool' || part.metadata?.interrupt) {
-        if (isRequest(part)) announced.push(part);
-      } else {
-        if (isOver || index !== (messageIndex ?? index)) next();
-        messageIndex = index;
-        addPart(part);
+        this.addResponse(part);
+      } else if (role !== 'tool' && !isOpenInterrupt(part)) {
+        this.messageAt(index).streamed.add(part);
+        this.addPart(part);
+      } else if (isRequest(part)) {
+        this.announcedInterrupts.push(part);
       }
     }
-    isOver ||= hasResults;
+    if (content.some(isFinalResponse)) {
+      this.message = undefined;
+    }
   }
 
   /** Adds what the stream left out of a model message. If it holds interrupts, gives the ids of all its calls. */
-  function addMessage(content: Part[]): string[] {
-    const parts = content.some(isRequest) ? content : [...content, ...announced];
-    announced = [];
-    if (isOver && parts.length) next();
-
-    const calls: ToolCall[] = [];
-    for (const part of unstreamedOf(parts, streamed, waiting.length)) {
-      if (isRequest(part))
-        calls.push(
-          completeCall(
-            part,
-            waiting.filter((call) => !calls.includes(call)),
-          ),
-        );
-      else addPart(part);
+  completeMessage(content: Part[]): string[] {
+    const parts = content.some(isRequest) ? content : [...content, ...this.announcedInterrupts];
+    this.announcedInterrupts = [];
+    if (parts.length === 0) {
+      return [];
     }
-    const awaitsAnswer = parts.some(({ metadata }) => metadata?.interrupt);
-    for (const call of calls) showInterrupted(emit, call, awaitsAnswer, needsApproval);
-    return calls.some((call) => call.interrupted) ? calls.map((call) => call.id) : [];
+
+    const missing = this.messageAt(undefined).streamed.missingFrom(parts);
+    const streamedCards = queueOf(this.cards.ofThisStep, ({ call }) => call);
+    const requests = new Map<ToolCard, RequestPart>();
+    for (const part of missing) {
+      if (isRequest(part)) {
+        const card = streamedCards.take(part.toolRequest) ?? this.addCard(part.toolRequest);
+        this.cards.adoptRef(card, part.toolRequest.ref);
+        card.input.complete(part);
+        card.showRequest(this.needsApproval);
+        requests.set(card, part);
+      } else if (!stampOf(part).isUnshown) {
+        this.addPart(part);
+      }
+    }
+    return this.awaitInterrupts(requests);
   }
 
-  /** Ends the model's message. `isResume` tells that what follows came in a request of its own. */
-  function next(isResume = false): void {
-    for (const call of waiting) {
+  /** Ends the step, so that whatever comes next begins another. */
+  endStep(): void {
+    for (const card of this.cards.ofThisStep) {
       // The SDK cannot complete a call's input once its step is over.
-      endInput(emit, call);
+      card.endInput();
       // Not every server echoes an answer; moving on shows that it was taken.
-      if (call.confirmation) call.confirmation.forEach(emit);
-      else overdue.push(call);
+      if (card.confirm()) {
+        this.cards.delete(card);
+      }
     }
-    closeStep();
-    waiting = [];
-    streamed = nothingStreamed();
-    messageIndex = undefined;
-    isOver = false;
-    owesStep ||= isResume;
+    this.cards.endStep();
+    if (!this.hasSpareStep) {
+      this.writer.endStep();
+    }
+    this.message = undefined;
   }
 
-  function finish(open: string[]): void {
-    next();
-    overdue = overdue.filter((call) => !open.includes(call.id));
-    cancel();
+  /** Marks where one request's steps end and the next one's begin, when a stored answer is played. */
+  beginResume(): void {
+    this.endStep();
+    this.writer.awaitStep();
   }
 
-  /** Fails the calls that are still streaming or running. Only after an error does the SDK not send by itself. */
-  function cancel(errorText?: string): void {
-    if (owesStep && !errorText) openStep();
-    for (const call of [...overdue, ...waiting]) abandon(emit, call, errorText ?? 'The turn ended without a result.');
-    closeStep();
+  /** Takes back the model's message so far. `ai` 6 cannot, so its calls are failed first. */
+  discardAttempt(): void {
+    if (!this.message) {
+      return;
+    }
+    for (const card of this.cards.ofThisStep) {
+      card.abandon('The model began again.');
+      this.cards.delete(card);
+    }
+    this.writer.resetStep();
+    this.message.streamed = new StreamedContent();
   }
 
-  function addPart(part: Part): void {
-    const { metadata } = part;
+  /** Ends an answer that the agent has kept. The `open` calls go on waiting. */
+  finish(open: string[]): void {
+    this.endStep();
+    const openIds = new Set(open);
+    for (const card of this.cards.all.filter(({ call }) => openIds.has(call.id))) {
+      this.cards.delete(card);
+    }
+    this.abort();
+  }
+
+  abort(): void {
+    this.writer.openAwaitedStep();
+    this.fail('The turn ended without a result.');
+  }
+
+  /** Fails the calls that are still streaming or running. After an error the SDK does not send by itself. */
+  fail(errorText: string): void {
+    for (const card of this.cards.all) {
+      card.abandon(errorText);
+    }
+    this.writer.endStep();
+  }
+
+  private messageAt(index: number | undefined): CurrentMessage {
+    const currentIndex = this.message?.index ?? index;
+    if (!this.message || currentIndex !== (index ?? currentIndex)) {
+      this.endStep();
+      this.hasSpareStep = false;
+      this.message = { index, streamed: new StreamedContent() };
+    }
+    this.message.index ??= index;
+    return this.message;
+  }
+
+  private addPart(part: Part): void {
     const kind = kindOf(part);
-    if (metadata) for (const source of sourcesOf(part)) sources.set(source.sourceId, source);
+    if (part.metadata) {
+      this.writer.addSources(citedSourcesOf(part));
+    }
     if (isServerToolDump(part)) {
-      blocks.close();
+      this.writer.endBlock();
     } else if (kind === 'text' || kind === 'reasoning') {
-      const delta = part[kind] ?? '';
-      if (delta) openStep();
-      streamed[kind] += delta;
-      blocks.add(kind, delta, metadata);
+      this.writer.addText(kind, part);
     } else if (isRequest(part)) {
-      const { toolRequest } = part;
-      const call = findContinued(waiting, toolRequest) ?? (toolRequest.name && addCall(toolRequest));
-      if (!call) return;
-
-      update(call, part);
-      streamInput(emit, call, toolRequest);
+      this.addRequest(part);
     } else if (kind) {
-      beginPart();
-      streamed[kind]++;
-      emit({ ...attachmentOf(part), ...(part.media && withProviderMetadata(metadata)) });
+      this.writer.addAttachment(part);
     }
   }
 
-  function completeCall(part: RequestPart, candidates: ToolCall[]): ToolCall {
-    const call = findCall(candidates, part.toolRequest) ?? addCall(part.toolRequest);
-    call.input = part.toolRequest.input;
-    update(call, part);
-    showInput(emit, call, true);
-    return call;
-  }
-
-  function addResponse(part: ResponsePart): void {
-    let call = findAnswered(waiting, part) ?? findAnswered(overdue, part);
-    if (!call) {
-      // A model that does not stream sends no request.
-      if (isOver) next();
-      call = addCall(part.toolResponse);
-      call.input = {};
-      showInput(emit, call, true);
+  private addRequest(part: RequestPart): void {
+    const { toolRequest } = part;
+    const card = this.cards.continuedBy(toolRequest) ?? (toolRequest.name ? this.addCard(toolRequest) : undefined);
+    if (!card) {
+      return;
     }
-    blocks.close();
-    showResponse(emit, call, part);
-    if (part.metadata?.partial) return;
-    waiting = waiting.filter((other) => other !== call);
-    overdue = overdue.filter((other) => other !== call);
+    this.cards.adoptRef(card, toolRequest.ref);
+    card.input.stream(part);
   }
 
-  function addCall({ name, ref }: { name: string; ref?: string }): ToolCall {
-    const call = { id: newCallId(ref), name, ref };
-    beginPart();
-    waiting.push(call);
-    return call;
+  private addResponse(part: ResponsePart): void {
+    const card = this.cards.answeredBy(part) ?? this.addUnstreamedCall(part.toolResponse);
+    this.writer.endMessage();
+    card.showResponse(part);
+    if (isFinalResponse(part)) {
+      this.cards.delete(card);
+    }
   }
 
-  function beginPart(): void {
-    openStep();
-    blocks.close();
+  /** A model that does not stream sends no request. */
+  private addUnstreamedCall(identity: CallIdentity): ToolCard {
+    this.messageAt(undefined);
+    const card = this.addCard(identity);
+    card.input.value = {};
+    card.input.end();
+    return card;
   }
 
-  function openStep(): void {
-    if (!isOpen) emit({ type: 'start-step' });
-    isOpen = true;
-    owesStep = false;
+  private addCard({ name, ref }: CallIdentity): ToolCard {
+    const card = new ToolCard(this.emit, { id: this.newCallId(ref), name, ref });
+    this.writer.beginPart();
+    this.cards.add(card);
+    return card;
   }
 
-  function closeStep(): void {
-    if (!isOpen && !sources.size) return;
-    beginPart();
-    sources.forEach(emit);
-    sources.clear();
-    isOpen = false;
-    emit({ type: 'finish-step' });
+  private awaitInterrupts(requests: Map<ToolCard, RequestPart>): string[] {
+    const cards = [...requests.keys()];
+    if (!cards.some(({ call }) => call.interrupted)) {
+      return [];
+    }
+    this.writer.endMessage();
+    const isUnanswered = [...requests.values()].some(isOpenInterrupt);
+    for (const [card, request] of requests) {
+      // Genkit takes the output off the request on a resume. The chat server leaves it.
+      if (!card.call.interrupted && (isUnanswered || stampOf(request).response)) {
+        card.showPendingOutput(request);
+      }
+    }
+    this.cards.awaitResume(cards);
+    return cards.map(({ call }) => call.id);
   }
-
-  return { addChunk, addMessage, next, finish, cancel };
 }
 
-function update(call: ToolCall, { toolRequest, metadata }: RequestPart): void {
-  call.ref ||= toolRequest.ref;
-  // A stored interrupt that has been answered gets the metadata that it had on the screen.
-  const { resolvedInterrupt: interrupt, ...rest } = metadata ?? {};
-  if (metadata) call.metadata = { ...call.metadata, ...rest, ...(!!interrupt && { interrupt }) };
+/** Go and the chat server also stream partial results. */
+function isFinalResponse(part: Part): boolean {
+  return isResponse(part) && !part.metadata?.partial;
 }

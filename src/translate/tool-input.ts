@@ -1,82 +1,165 @@
-import { isString, parseJson } from '../json';
-import type { Metadata, ToolRequest } from '../protocol';
-import { refOfCallId } from './call-ids';
-import { createJsonScanner, isFirstFragment } from './json-fragments';
-import { type Emit, type ResumedCall, withProviderMetadata } from './types';
+import type { ProviderMetadata } from 'ai';
+import { noteOn } from '../formats/call-note';
+import type { Metadata, RequestPart } from '../genkit/protocol';
+import { parseWireJson } from '../genkit/wire-json';
+import { isEqualJson, isString } from '../util/json';
+import { type Emit, withProviderMetadata } from './emit';
+import { InputText, isFirstFragment, openJsonOf } from './input-text';
 
-/** One tool card. */
-export interface ToolCall extends ResumedCall {
-  input?: unknown;
-  metadata?: Metadata;
-  /** Set while the card is `input-streaming`: the JSON that the SDK has been given. */
-  json?: string;
-  /** Set once the provider has sent a string fragment. */
-  scan?: (fragment: string) => boolean;
-}
+/** Without `providerExecuted`, the SDK hands a call to `onToolCall`. */
+type Runner = { providerExecuted: boolean };
+const SERVER: Runner = { providerExecuted: true };
+const CLIENT: Runner = { providerExecuted: false };
 
-export function isStreaming(call: ToolCall): boolean {
-  return isString(call.json);
-}
+/** What the screen has of the input. */
+type Shown =
+  { kind: 'nothing' } | { kind: 'growing-object' | 'fragments'; text: InputText } | { kind: 'whole'; chunk: object };
 
-/** Takes a streamed request: a string fragment, a growing object or the whole input. */
-export function streamInput(emit: Emit, call: ToolCall, { input, partial }: ToolRequest): void {
-  if (!call.scan && isFirstFragment(input)) {
-    call.scan = createJsonScanner();
-    startInput(emit, call, true);
+/** The request side of one tool part: from its first delta to its whole input. */
+export class ToolInput {
+  value: unknown;
+  metadata: Metadata | undefined;
+  private shown: Shown = { kind: 'nothing' };
+
+  constructor(
+    private readonly emit: Emit,
+    private readonly call: { id: string; name: string; ref?: string },
+  ) {}
+
+  get isStreaming(): boolean {
+    return 'text' in this.shown;
   }
-  if (call.scan && isString(input ?? '')) {
-    if (!isStreaming(call) || !isString(input)) return;
-    appendInput(emit, call, input);
-    if (call.scan(input)) endInput(emit, call);
-    return;
+
+  /** Takes a streamed request: a string fragment, a growing object or the whole input. */
+  stream(part: RequestPart): void {
+    const { input, partial } = part.toolRequest;
+    this.addMetadata(part);
+    if (this.shown.kind === 'whole' && isBlank(input)) {
+      return;
+    }
+    if (this.shown.kind !== 'fragments' && isFirstFragment(input)) {
+      this.start('fragments');
+    }
+    const fragment = input ?? '';
+    if (this.shown.kind === 'fragments' && isString(fragment)) {
+      this.addFragment(this.shown.text, fragment);
+      return;
+    }
+    this.value = input === undefined ? this.value : input;
+    if (partial) {
+      this.grow();
+    } else {
+      this.showWhole(SERVER);
+    }
   }
-  call.input = input ?? call.input;
-  if (!partial) {
-    showInput(emit, call, true);
-    return;
+
+  /** Takes the request from the whole message, and shows nothing yet. */
+  complete(part: RequestPart): void {
+    this.addMetadata(part);
+    this.value = part.toolRequest.input;
+    if (this.shown.kind === 'fragments') {
+      this.shown = { kind: 'growing-object', text: this.shown.text };
+    }
   }
-  // Without its closing marks, each JSON text is nearly always a prefix of the next.
-  const json = JSON.stringify(call.input ?? {}).replace(/"?[\]}]*$/, '');
-  if (!isString(call.json) || !json.startsWith(call.json)) startInput(emit, call, true);
-  appendInput(emit, call, json.slice(call.json?.length));
+
+  /** Shows the call as one that the server runs. OpenAI's plugins never mark the end of the input themselves. */
+  end(): void {
+    if (this.shown.kind === 'fragments') {
+      const { json } = this.shown.text;
+      this.value = parseWireJson(json || '{}') ?? json;
+    }
+    this.showWhole(SERVER);
+  }
+
+  handToClient(): void {
+    this.showWhole(CLIENT);
+  }
+
+  /** Only a new start can clear `providerExecuted` and not trigger `onToolCall`. */
+  requestApproval(): void {
+    const toolCallId = this.call.id;
+    const chunk = { type: 'tool-input-start', ...this.describe(CLIENT), ...this.providerMetadata() } as const;
+    this.emit(chunk);
+    this.showDelta(JSON.stringify(this.value ?? {}));
+    this.emit({ type: 'tool-approval-request', toolCallId, approvalId: toolCallId });
+    this.shown = { kind: 'whole', chunk };
+  }
+
+  private addFragment(text: InputText, fragment: string): void {
+    this.showDelta(text.append(fragment));
+    if (text.isClosedBy(fragment)) {
+      this.showDelta(text.takeUnsent());
+      this.end();
+    }
+  }
+
+  private grow(): void {
+    const json = openJsonOf(this.value ?? {});
+    const { shown } = this;
+    if (shown.kind === 'growing-object' && json.startsWith(shown.text.json)) {
+      this.showDelta(shown.text.append(json.slice(shown.text.json.length)));
+    } else {
+      this.showDelta(this.start('growing-object').append(json));
+    }
+  }
+
+  private start(kind: 'growing-object' | 'fragments'): InputText {
+    const text = new InputText();
+    this.shown = { kind, text };
+    this.emit({ type: 'tool-input-start', ...this.describe(SERVER), ...withProviderMetadata(this.metadata) });
+    return text;
+  }
+
+  private showDelta(inputTextDelta: string): void {
+    if (inputTextDelta) {
+      this.emit({ type: 'tool-input-delta', toolCallId: this.call.id, inputTextDelta });
+    }
+  }
+
+  private showWhole(runner: Runner): void {
+    const described = this.describe(runner);
+    // AI Elements cannot render a call without an input.
+    const chunk = {
+      type: 'tool-input-available',
+      ...described,
+      input: this.value ?? {},
+      ...this.providerMetadata(),
+    } as const;
+    if (this.shown.kind === 'nothing') {
+      this.emit({ type: 'tool-input-start', ...described });
+    }
+    if (this.shown.kind !== 'whole' || !isEqualJson(this.shown.chunk, chunk)) {
+      this.emit(chunk);
+    }
+    this.shown = { kind: 'whole', chunk };
+  }
+
+  private describe(runner: Runner) {
+    return { toolCallId: this.call.id, toolName: this.call.name, ...runner };
+  }
+
+  private providerMetadata(): { providerMetadata?: ProviderMetadata } {
+    const note = noteOn(this.call.id, { ref: this.call.ref, input: this.value });
+    const { providerMetadata } = withProviderMetadata(this.metadata);
+    if (note) {
+      return { providerMetadata: { ...providerMetadata, genkitChat: note } };
+    }
+    return providerMetadata ? { providerMetadata } : {};
+  }
+
+  private addMetadata({ metadata = {} }: RequestPart): void {
+    // A stored interrupt that has been answered gets the metadata that it had on the screen.
+    const { resolvedInterrupt, pendingOutput: _, genkitChat: __, ...added } = metadata;
+    if (resolvedInterrupt) {
+      added.interrupt = resolvedInterrupt;
+    }
+    if (Object.keys(added).length > 0) {
+      this.metadata = { ...this.metadata, ...added };
+    }
+  }
 }
 
-/** OpenAI's plugins never mark the end of the input. */
-export function endInput(emit: Emit, call: ToolCall): void {
-  if (!isStreaming(call)) return;
-  if (call.scan) call.input = parseJson(call.json || '{}') ?? call.json;
-  showInput(emit, call, true);
-}
-
-/** Without `providerExecuted`, the SDK hands the call to `onToolCall`. */
-export function showInput(emit: Emit, call: ToolCall, providerExecuted: boolean): void {
-  call.json = undefined;
-  emit({ type: 'tool-input-available', ...describe(call, providerExecuted), input: call.input });
-}
-
-/** Only a restart of the input can clear `providerExecuted` and not trigger `onToolCall`. */
-export function requestApproval(emit: Emit, call: ToolCall): void {
-  startInput(emit, call, false);
-  appendInput(emit, call, JSON.stringify(call.input));
-  call.json = undefined;
-  emit({ type: 'tool-approval-request', toolCallId: call.id, approvalId: call.id });
-}
-
-function startInput(emit: Emit, call: ToolCall, providerExecuted: boolean): void {
-  call.json = '';
-  emit({ type: 'tool-input-start', ...describe(call, providerExecuted) });
-}
-
-function appendInput(emit: Emit, call: ToolCall, inputTextDelta: string): void {
-  if (!inputTextDelta) return;
-  call.json += inputTextDelta;
-  emit({ type: 'tool-input-delta', toolCallId: call.id, inputTextDelta });
-}
-
-function describe({ id, name, ref, metadata }: ToolCall, providerExecuted: boolean) {
-  const described = { toolCallId: id, toolName: name, providerExecuted, ...withProviderMetadata(metadata) };
-  // Go's Gemini plugin adds the ref after the id has been chosen.
-  if (ref && ref !== refOfCallId(id))
-    described.providerMetadata = { ...described.providerMetadata, genkitChat: { ref } };
-  return described;
+/** Whether a streamed request holds no input, as those do that follow the last fragment. */
+export function isBlank(input: unknown): boolean {
+  return input === undefined || (isString(input) && !input.trim());
 }

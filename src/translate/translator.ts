@@ -1,12 +1,12 @@
 import type { FinishReason, UIMessageChunk } from 'ai';
-import type { AgentResult } from '../protocol';
-import type { AnswerMetadata } from './answer-metadata';
-import { createSteps, type StepsOptions } from './steps';
-import type { Emit } from './types';
+import type { AnswerMetadata } from '../formats/answer-metadata';
+import type { AgentResult, Message, Metadata } from '../genkit/protocol';
+import type { Emit } from './emit';
+import { Steps, type StepsOptions } from './steps';
 
 export interface TranslatorOptions extends StepsOptions {
-  /** For a turn that continues a message: its `start`, then any parts that the SDK has to be told again. */
-  opening?: UIMessageChunk[];
+  /** For a turn that continues a message: its `start`, then any parts that the SDK has to be given again. */
+  firstChunks?: UIMessageChunk[];
   /** The stream answers `reconnectToStream`, where any `start` wipes the message on the screen. */
   isReplay?: boolean;
 }
@@ -18,53 +18,118 @@ const FINISH_REASONS: Record<string, FinishReason> = {
   interrupted: 'tool-calls',
 };
 
-/** Translates one answer into UI chunks: `start`, its steps, `finish`. Every path to the screen goes through it. */
-export function createTranslator(emit: Emit, options: TranslatorOptions) {
-  const { answerId, opening, isReplay } = options;
-  // A `start` with an id puts a bubble on the screen, so it waits for content.
-  let isShown = false;
-  let needsStart = !isReplay;
-  const steps = createSteps((chunk) => {
-    show();
-    emit(chunk);
-  }, options);
-  // A continued message is on the screen anyway.
-  if (opening && !isReplay) show();
+/** Translates one answer into UI chunks: `start`, its steps, `finish`. */
+export class Translator {
+  readonly steps: Steps;
+  /** A `start` with an id puts a bubble on the screen, so that one waits for content. */
+  private state: 'unstarted' | 'started' | 'shown';
+  private metadataForBubble: AnswerMetadata = {};
 
-  function show(): void {
-    if (isShown) return;
-    isShown = true;
-    needsStart = false;
-    if (opening) opening.forEach(emit);
-    else emit({ type: 'start', messageId: answerId, messageMetadata: { genkit: { v: 1, finished: false } } });
+  constructor(
+    private readonly emit: Emit,
+    private readonly options: TranslatorOptions,
+  ) {
+    this.state = options.isReplay ? 'started' : 'unstarted';
+    this.steps = new Steps((chunk) => {
+      this.show();
+      emit(chunk);
+    }, options);
+    // A continued message is on the screen anyway.
+    if (options.firstChunks && !options.isReplay) {
+      this.show();
+    }
+  }
+
+  get isShown(): boolean {
+    return this.state === 'shown';
+  }
+
+  show(): void {
+    if (this.isShown) {
+      return;
+    }
+    this.state = 'shown';
+    const { answerId: messageId, firstChunks } = this.options;
+    const start = { type: 'start', messageId, messageMetadata: { genkit: { v: 1, finished: false } } } as const;
+    for (const chunk of firstChunks ?? [start]) {
+      this.emit(chunk);
+    }
+    if (Object.keys(this.metadataForBubble).length > 0) {
+      this.addMetadata(this.metadataForBubble);
+    }
+  }
+
+  /** Adds to `metadata.genkit`: now, or once the answer has a bubble. */
+  addMetadata(genkit: AnswerMetadata): void {
+    if (this.isShown) {
+      this.emit({ type: 'message-metadata', messageMetadata: { genkit } });
+    } else {
+      this.metadataForBubble = { ...this.metadataForBubble, ...genkit };
+    }
   }
 
   /** Emits a chunk that is no part of the message. */
-  function signal(chunk: UIMessageChunk): void {
-    if (needsStart) emit({ type: 'start' });
-    needsStart = false;
-    emit(chunk);
+  emitBeside(chunk: UIMessageChunk): void {
+    if (this.state === 'unstarted') {
+      this.state = 'started';
+      this.emit({ type: 'start' });
+    }
+    this.emit(chunk);
   }
 
-  function finish({ message, finishReason = 'stop', snapshotId }: AgentResult, extra?: AnswerMetadata): void {
+  /** Ends an answer that the agent has finished. */
+  finish({ message, finishReason = 'stop', snapshotId }: AgentResult, extra?: AnswerMetadata): void {
     // When the model said nothing, the session's last message is the user's.
-    const added = steps.addMessage((message?.role === 'model' && message.content) || []);
-    const genkit = { v: 1, finished: true, snapshotId, open: added, restarting: [], ...extra };
-    steps.finish(genkit.open);
-    emit({
+    const reply = message?.role === 'model' ? message : undefined;
+    const open = this.steps.completeMessage(reply?.content ?? []);
+    const genkit = { v: 1, finished: true, snapshotId, open, restarting: [], ...extra };
+    this.steps.finish(genkit.open);
+    this.emit({
       type: 'finish',
-      finishReason: added.length ? 'tool-calls' : (FINISH_REASONS[finishReason] ?? 'other'),
-      messageMetadata: { genkit },
+      finishReason: open.length > 0 ? 'tool-calls' : (FINISH_REASONS[finishReason] ?? 'other'),
+      messageMetadata: { ...appMetadataOf(reply), genkit },
     });
   }
 
-  /** Ends with an error, or without a text as an abort. With `canRestart`, its restarts stay as they are, to be sent again. */
-  function cancel(errorText?: string, canRestart = false): void {
-    if (isShown && !canRestart) steps.cancel(errorText);
-    if (isShown && opening) emit({ type: 'message-metadata', messageMetadata: { genkit: { restarting: [] } } });
-    signal(errorText ? { type: 'error', errorText } : { type: 'abort' });
-    emit({ type: 'finish', finishReason: errorText ? 'error' : undefined });
+  /** Ends an answer that was stopped or failed, and that the chat server has stored as far as it came. */
+  finishEarly(genkit: AnswerMetadata): void {
+    if (this.options.firstChunks) {
+      this.show();
+    }
+    if (this.isShown) {
+      this.steps.finish([]);
+      this.addMetadata({ finished: true, ...genkit });
+    }
+    this.emitBeside(genkit.error ? { type: 'error', errorText: genkit.error } : { type: 'abort' });
+    this.emit({ type: 'finish', finishReason: genkit.error ? 'error' : undefined });
   }
 
-  return { steps, signal, finish, cancel };
+  /** With `keepsRestarts`, the answered calls stay as they are, to be sent again. */
+  fail(errorText: string, { keepsRestarts = false } = {}): void {
+    if (this.isShown && !keepsRestarts) {
+      this.steps.fail(errorText);
+    }
+    this.end({ type: 'error', errorText }, 'error');
+  }
+
+  abort(): void {
+    if (this.isShown) {
+      this.steps.abort();
+    }
+    this.end({ type: 'abort' }, undefined);
+  }
+
+  private end(last: UIMessageChunk, finishReason: FinishReason | undefined): void {
+    if (this.options.firstChunks) {
+      this.addMetadata({ restarting: [] });
+    }
+    this.emitBeside(last);
+    this.emit({ type: 'finish', finishReason });
+  }
+}
+
+/** A model message's metadata, without the two keys that are ours. */
+export function appMetadataOf(message: Message | undefined): Metadata {
+  const { genkit: _, genkitChat: __, ...metadata } = message?.metadata ?? {};
+  return metadata;
 }

@@ -13,7 +13,9 @@ function findBrowser() {
   const names = ['chromium', 'chromium-browser', 'google-chrome', 'chrome.exe'];
   const onPath = process.env.PATH.split(delimiter).flatMap((folder) => names.map((name) => join(folder, name)));
   const found = process.env.CHROMIUM_PATH ?? onPath.find(existsSync);
-  if (!found) throw new Error('No Chromium on PATH. Install it, or set CHROMIUM_PATH.');
+  if (!found) {
+    throw new Error('No Chromium on PATH. Install it, or set CHROMIUM_PATH.');
+  }
   return found;
 }
 

@@ -87,7 +87,8 @@ test('a reload mid-answer brings back the question and streams the rest', async 
   await page.reload();
   await page.getByRole('button', { name: 'Stop' }).waitFor();
   await answered(page, 'bring rain.');
-  expect([await roles(page), await page.locator('table').count()]).toEqual([['question', 'answer'], 1]);
+  expect(await roles(page)).toEqual(['question', 'answer']);
+  expect(await page.locator('table').count()).toBe(1);
   await expectReloadToChangeNothing(page);
 });
 
@@ -106,10 +107,8 @@ test('an edit and a regenerate replace what followed, after a reload too', async
   await card(page, 'running').waitFor();
   await answered(page, 'right now');
   await expectReloadToChangeNothing(page);
-  expect([await roles(page), await thread(page)]).toEqual([
-    ['question', 'answer'],
-    expect.not.stringContaining('hello'),
-  ]);
+  expect(await roles(page)).toEqual(['question', 'answer']);
+  expect(await thread(page)).toEqual(expect.not.stringContaining('hello'));
 });
 
 test('an error is shown and retried, and Escape stops an answer', async () => {

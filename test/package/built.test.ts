@@ -7,9 +7,9 @@ import { request, serveAgent } from '../support/agent';
 import { root } from './typecheck';
 
 const [ROOT, CLIENT] = ['genkit-chat-transport', 'genkit-chat-transport/client'];
-const BOTH = ['getInterrupt', 'mapGenkitMessageToUI', 'messagesFromSnapshot', 'restartInterrupt'];
+const BOTH = ['GenkitChatError', 'getInterrupt', 'mapGenkitMessageToUI', 'messagesFromSnapshot', 'restartInterrupt'];
 const EXPORTS = {
-  [CLIENT]: [...BOTH, 'GenkitChatError', 'GenkitChatTransport'],
+  [CLIENT]: [...BOTH, 'GenkitChatTransport'],
   [ROOT]: [
     ...BOTH,
     ...['mapUIMessageToGenkit', 'mapUIPartToGenkit', 'extractResolvedToolResults', 'currentTurnResolvedTools'],
@@ -32,8 +32,8 @@ test('an error is recognised across entries and formats', () => {
   expect(inNode(script)).toBe(true);
 });
 
-test('the transport, with its dependencies, is at most 14 kB gzipped', async () => {
-  expect((await bundle('{ GenkitChatTransport }', CLIENT)).kilobytes).toBeLessThanOrEqual(14);
+test('the transport, with its dependencies, is at most 24 kB gzipped', async () => {
+  expect((await bundle('{ GenkitChatTransport }', CLIENT)).kilobytes).toBeLessThanOrEqual(24);
 });
 
 test.each([
@@ -55,9 +55,8 @@ test('both entries run in an edge runtime, without crypto.randomUUID', async () 
     metafile: true,
     write: false,
   });
-  expect(Object.keys(metafile.inputs).filter((file) => file.includes('node_modules/'))).toEqual([
-    expect.stringContaining('eventsource-parser'),
-  ]);
+  const packages = Object.keys(metafile.inputs).flatMap((file) => /node_modules\/([^/]+)/.exec(file)?.[1] ?? []);
+  expect(new Set(packages)).toEqual(new Set(['eventsource-parser', 'fast-json-patch', 'valibot']));
 
   const edge = new EdgeVM();
   const plainHttp = 'const crypto = { getRandomValues: (array) => globalThis.crypto.getRandomValues(array) };';

@@ -50,13 +50,21 @@ async function perform(reply, sendChunk) {
   const content = [];
   let finishReason = 'stop';
   for (const action of [reply].flat()) {
-    if (action instanceof Error) throw action;
-    if (typeof action === 'function') await action();
-    else if (action.finishReason) finishReason = action.finishReason;
-    else {
+    if (action instanceof Error) {
+      throw action;
+    }
+    if (typeof action === 'function') {
+      await action();
+    } else if (action.finishReason) {
+      finishReason = action.finishReason;
+    } else {
       const part = typeof action === 'string' ? { text: action } : action;
-      if (!part.keep) sendChunk({ content: [part.stream ?? part] });
-      if (!part.stream) content.push(structuredClone(part.keep ?? part));
+      if (!part.keep) {
+        sendChunk({ content: [part.stream ?? part] });
+      }
+      if (!part.stream) {
+        content.push(structuredClone(part.keep ?? part));
+      }
     }
   }
   return { message: { role: 'model', content }, finishReason, usage: { inputTokens: 3, outputTokens: 5 } };
@@ -65,7 +73,9 @@ async function perform(reply, sendChunk) {
 function defineTools(ai, runs, beforeTool) {
   const define = (name, run) =>
     ai.defineTool({ name, description: name, inputSchema: z.any() }, async (input, context) => {
-      if (name === 'pay' && !context.resumed) context.interrupt({ why: 'needs a yes' });
+      if (name === 'pay' && !context.resumed) {
+        context.interrupt({ why: 'needs a yes' });
+      }
       await beforeTool?.(name, input);
       runs.push({ name, input });
       return run(input, context);
@@ -126,7 +136,9 @@ export const viaJson = (value) => JSON.parse(JSON.stringify(value));
 export const linesOf = (prompt) =>
   prompt.map(({ role, content }) => {
     const parts = content.map(({ text, media, toolRequest, toolResponse }) => {
-      if (toolRequest) return `${toolRequest.name}()`;
+      if (toolRequest) {
+        return `${toolRequest.name}()`;
+      }
       return toolResponse ? JSON.stringify(toolResponse.output) : (text?.trim() ?? media?.contentType);
     });
     return `${role}: ${parts.filter(Boolean).join(' | ')}`;

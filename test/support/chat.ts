@@ -55,7 +55,9 @@ export class TestChat extends sdk.AbstractChat {
   }
 
   async say(...texts) {
-    for (const text of texts) await this.sendMessage({ text });
+    for (const text of texts) {
+      await this.sendMessage({ text });
+    }
     return this;
   }
   /** Sends, and presses Stop once `shown` is the answer so far. */
@@ -118,9 +120,12 @@ export async function chunksOf(stream) {
 /** A message in one line for each part, steps left out. */
 export const outline = (message) =>
   message.parts.flatMap((part) => {
-    if (part.type === 'step-start') return [];
-    if (!sdk.isToolUIPart(part))
+    if (part.type === 'step-start') {
+      return [];
+    }
+    if (!sdk.isToolUIPart(part)) {
       return `${part.type} ${part.text ?? part.title ?? part.mediaType ?? JSON.stringify(part.data)}`;
+    }
     const outcome = part.state === 'output-available' ? JSON.stringify(part.output) : part.state;
     return `${sdk.getToolName(part)} ${JSON.stringify(part.input)} → ${outcome}`;
   });
@@ -129,6 +134,10 @@ export const outline = (message) =>
 export const comparable = (messages) =>
   viaJson(messages).map((message) => ({
     ...message,
+    // A restore cannot tell which answer delivered an artifact.
+    metadata: message.metadata?.genkit
+      ? { ...message.metadata, genkit: { ...message.metadata.genkit, artifacts: undefined } }
+      : message.metadata,
     parts: message.parts.map(({ rawInput, resultProviderMetadata, callProviderMetadata, id, ...part }) => part),
   }));
 

@@ -63,7 +63,9 @@ export class Conversation {
     expectValidHistory(prompt, (problem) => (this.problem = problem));
     // The reply to a skip that makes way for a file.
     const last = prompt.at(-1).content;
-    if (last.some((part) => part.metadata?.genkitChat?.turn?.questions.length === 0)) return 'hidden';
+    if (last.some((part) => part.metadata?.genkitChat?.turn?.questions.length === 0)) {
+      return 'hidden';
+    }
     return this.replies.shift();
   }
 
@@ -84,7 +86,9 @@ export class Conversation {
         return request(name, input, { fresh: `r${this.count}`, reused: name, none: undefined }[ref]);
       });
       this.replies.push([token(), ...requests]);
-      if (step.some(({ name }) => name === 'pay' || name === 'question')) return { produced, trouble: 'none' };
+      if (step.some(({ name }) => name === 'pay' || name === 'question')) {
+        return { produced, trouble: 'none' };
+      }
     }
     this.unsent = new Set();
     const pause = hold();
@@ -97,12 +101,16 @@ export class Conversation {
   /** Gives the names of what was played. */
   async play(action) {
     const { kind, pick } = action;
-    if (kind === 'reload') return this.reload();
+    if (kind === 'reload') {
+      return this.reload();
+    }
     const { chat } = this;
     const questions = chat.messages.filter(({ role }) => role === 'user');
     const question = questions[pick % questions.length];
     const names = kind === 'settle' ? await this.settleCalls(pick) : [kind];
-    if (!names.length || (!question && (kind === 'edit' || kind === 'regenerate'))) return [];
+    if (!names.length || (!question && (kind === 'edit' || kind === 'regenerate'))) {
+      return [];
+    }
 
     // After a nudge or a failure, the SDK aims `sendMessage()` at the old approval, so only nudges work from then on.
     this.nudges ||= pick > 9;
@@ -115,18 +123,33 @@ export class Conversation {
       regenerate: () => chat.regenerate({ messageId: question.id }),
     }[kind]();
 
-    if (trouble !== 'none') await until(() => expect(chat.answer).toContain(first));
-    if (trouble === 'drop') this.server.drop();
-    if (trouble.startsWith('stop')) await chat.stop();
-    if (trouble === 'reload-midway') await this.reloadMidway(pause);
-    if (trouble === 'stop-late') this.lateTurns.push(pause);
-    else pause?.release();
+    if (trouble !== 'none') {
+      await until(() => expect(chat.answer).toContain(first));
+    }
+    if (trouble === 'drop') {
+      this.server.drop();
+    }
+    if (trouble.startsWith('stop')) {
+      await chat.stop();
+    }
+    if (trouble === 'reload-midway') {
+      await this.reloadMidway(pause);
+    }
+    if (trouble === 'stop-late') {
+      this.lateTurns.push(pause);
+    } else {
+      pause?.release();
+    }
     await turn;
     this.chat.messages = this.chat.messages.filter(({ parts }) => parts[0]?.text !== '');
     this.nudges ||= kind === 'settle' && trouble === 'fail';
 
     const isLost = trouble === 'fail' || trouble.startsWith('stop');
-    if (isLost) for (const token of produced) this.lost.add(token);
+    if (isLost) {
+      for (const token of produced) {
+        this.lost.add(token);
+      }
+    }
     expect(this.chat.status, this.chat.error?.message).toBe(trouble === 'fail' ? 'error' : 'ready');
     // Stop does not halt the agent. A failed resume stores nothing, not even text that rode in it.
     const wasResume = this.server.turns.findLast(({ headers }) => !headers['x-genkit-stream-id']).data.resume;
@@ -134,7 +157,9 @@ export class Conversation {
     this.wasStopped = trouble.startsWith('stop');
     if (trouble !== 'stop-late') {
       const { prompt } = this;
-      for (const late of this.lateTurns.splice(0)) late.release();
+      for (const late of this.lateTurns.splice(0)) {
+        late.release();
+      }
       await until(() => expect(this.inFlight).toBe(0));
       this.prompt = prompt;
     }
@@ -146,13 +171,17 @@ export class Conversation {
     const { chat } = this;
     const { lastMessage } = chat;
     // After Stop the server has closed the calls; the user goes on with a message.
-    if (!lastMessage?.metadata?.genkit?.open?.length || this.wasStopped) return [];
+    if (!lastMessage?.metadata?.genkit?.open?.length || this.wasStopped) {
+      return [];
+    }
     const names = [];
     for (const [index, card] of lastMessage.parts.filter(getInterrupt).entries()) {
       const choice = (pick + index) % 3;
       if (card.state === 'approval-requested') {
         await chat.decide(card, { approved: choice > 0, ...(choice === 0 && { reason: 'no' }) });
-        if (choice > 0) this.approved.add(card.input.id);
+        if (choice > 0) {
+          this.approved.add(card.input.id);
+        }
         names.push(choice > 0 ? 'approve' : 'deny');
       } else {
         await chat.respond(
@@ -168,12 +197,16 @@ export class Conversation {
   async reopened(storage) {
     const { chat, server } = this;
     this.config = { ...this.config, storage };
-    if (this.hasStore) return reload(server, chat, this.config, { autoSend: false });
+    if (this.hasStore) {
+      return reload(server, chat, this.config, { autoSend: false });
+    }
     return chatWith(server, this.config, { id: chat.id, messages: viaJson(chat.messages), autoSend: false });
   }
 
   async reload() {
-    if (this.isAhead) return [];
+    if (this.isAhead) {
+      return [];
+    }
     this.chat = await this.reopened(this.config.storage);
     return ['reload'];
   }
@@ -205,10 +238,14 @@ export class Conversation {
 
       expect(told.filter(isEarlier), 'the model was told what the screen shows').toEqual(shown.filter(isEarlier));
     }
-    if (!this.hasStore || this.isAhead) return;
+    if (!this.hasStore || this.isAhead) {
+      return;
+    }
 
     const { messages, custom } = await transportTo(server, { needsApproval: ['pay'] }).loadChat(chat.id);
-    if (messages.length) await sdk.validateUIMessages({ messages: viaJson(messages) });
+    if (messages.length) {
+      await sdk.validateUIMessages({ messages: viaJson(messages) });
+    }
     expect(this.kept(messages), 'a restore equals the screen').toEqual(screen);
     const notes = screen.flatMap(({ parts }) => parts).filter(({ type }) => type === 'tool-note');
     expect((custom?.notes ?? []).filter((text) => !this.lost.has(text))).toEqual(notes.map(({ input }) => input.text));
@@ -219,7 +256,9 @@ export class Conversation {
     return viaJson(messages).flatMap(({ id, role, parts }) => {
       const steps = [[]];
       for (const { type, text, url, filename, state, input, output, errorText, toolCallId } of parts) {
-        if (type === 'step-start') steps.push([]);
+        if (type === 'step-start') {
+          steps.push([]);
+        }
         steps.at(-1).push({ type, text, url, filename, input, output, errorText, state: toolCallId && state });
       }
       const kept = steps
@@ -230,7 +269,9 @@ export class Conversation {
   }
 
   end() {
-    for (const late of this.lateTurns) late.release();
+    for (const late of this.lateTurns) {
+      late.release();
+    }
     this.server.close();
   }
 }
@@ -248,5 +289,7 @@ function expectValidHistory(prompt, report) {
   const isValid = prompt.every(
     (message, index) => callsIn(message, 'toolRequest') === callsIn(prompt[index + 1], 'toolResponse'),
   );
-  if (!isValid || prompt[0].role !== 'user') report(`a request lacks its response: ${JSON.stringify(prompt)}`);
+  if (!isValid || prompt[0].role !== 'user') {
+    report(`a request lacks its response: ${JSON.stringify(prompt)}`);
+  }
 }

@@ -24,7 +24,9 @@ export async function serveBytes(pieces, { status = 200, headers = {}, staysOpen
       response.write(piece);
       await sleep(1);
     }
-    if (!staysOpen) response.end();
+    if (!staysOpen) {
+      response.end();
+    }
   });
   return { ...server, seen };
 }

@@ -48,11 +48,17 @@ export function App() {
   const chat = useChat<Message>({
     transport,
     onData(part) {
-      if (part.type === 'data-custom') expectTypeOf(part.data).toEqualTypeOf<State>();
-      if (part.type === 'data-artifact') expectTypeOf(part.data.name).toEqualTypeOf<string | undefined>();
+      if (part.type === 'data-custom') {
+        expectTypeOf(part.data).toEqualTypeOf<State>();
+      }
+      if (part.type === 'data-artifact') {
+        expectTypeOf(part.data.name).toEqualTypeOf<string | undefined>();
+      }
     },
     onToolCall({ toolCall }) {
-      if (!toolCall.dynamic && toolCall.toolName === 'ask') expectTypeOf(toolCall.input).toEqualTypeOf<string>();
+      if (!toolCall.dynamic && toolCall.toolName === 'ask') {
+        expectTypeOf(toolCall.input).toEqualTypeOf<string>();
+      }
     },
   });
 
@@ -60,8 +66,12 @@ export function App() {
     expectTypeOf(metadata?.genkit?.snapshotId).toEqualTypeOf<string | undefined>();
     for (const part of parts) {
       getInterrupt(part);
-      if (isStaticToolUIPart(part)) ToolHeader({ type: part.type, state: part.state, part });
-      if (part.type === 'tool-drawMap') expectTypeOf(part.output?.celsius).toEqualTypeOf<number | undefined>();
+      if (isStaticToolUIPart(part)) {
+        ToolHeader({ type: part.type, state: part.state, part });
+      }
+      if (part.type === 'tool-drawMap') {
+        expectTypeOf(part.output?.celsius).toEqualTypeOf<number | undefined>();
+      }
       if (part.type === 'tool-getWeather' && part.state === 'input-streaming') {
         expectTypeOf(part.input?.city).toEqualTypeOf<string | undefined>();
       }
@@ -93,7 +103,9 @@ export function App() {
 expectTypeOf(transport).toExtend<ChatTransport<Message>>();
 expectTypeOf(await transport.loadChat('')).toMatchObjectType<{ messages: Message[]; custom: State | undefined }>();
 declare const thrown: unknown;
-if (thrown instanceof GenkitChatError) expectTypeOf(thrown.status).toEqualTypeOf<string>();
+if (thrown instanceof GenkitChatError) {
+  expectTypeOf(thrown.status).toEqualTypeOf<string>();
+}
 
 // The server helpers fit Genkit's own types.
 declare const messages: Message[];

@@ -16,7 +16,9 @@ export function Composer({
       className="composer"
       onSubmit={(event) => {
         event.preventDefault();
-        if (isBusy || !text.trim()) return;
+        if (isBusy || !text.trim()) {
+          return;
+        }
         onSend(text);
         setText('');
       }}

@@ -23,7 +23,9 @@ export function Question({ message, chat }: { message: ChatMessage; chat: AgentC
       className="composer editor"
       onSubmit={(event) => {
         event.preventDefault();
-        if (chat.isBusy || !draft.trim()) return;
+        if (chat.isBusy || !draft.trim()) {
+          return;
+        }
         void chat.sendMessage({ text: draft, messageId: message.id });
         close();
       }}

@@ -9,9 +9,15 @@ export function TextBox({ onEscape, ...props }: ComponentProps<'textarea'> & { o
       autoFocus
       rows={1}
       onKeyDown={(event) => {
-        if (event.nativeEvent.isComposing) return;
-        if (event.key === 'Escape') onEscape();
-        if (event.key !== 'Enter' || event.shiftKey) return;
+        if (event.nativeEvent.isComposing) {
+          return;
+        }
+        if (event.key === 'Escape') {
+          onEscape();
+        }
+        if (event.key !== 'Enter' || event.shiftKey) {
+          return;
+        }
         event.preventDefault();
         event.currentTarget.form?.requestSubmit();
       }}

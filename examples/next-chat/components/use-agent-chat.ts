@@ -23,10 +23,14 @@ export function useAgentChat(agent: AgentName, id: string, restored: ChatMessage
       lastAssistantMessageIsCompleteWithToolCalls(options) ||
       lastAssistantMessageIsCompleteWithApprovalResponses(options),
     onData(part) {
-      if (part.type === 'data-custom') setState(part.data);
+      if (part.type === 'data-custom') {
+        setState(part.data);
+      }
     },
     onToolCall({ toolCall }) {
-      if (toolCall.toolName === 'getTimeZone') shareTimeZone(toolCall.toolCallId);
+      if (toolCall.toolName === 'getTimeZone') {
+        shareTimeZone(toolCall.toolCallId);
+      }
     },
   });
 

@@ -38,7 +38,9 @@ const outputsOf = ({ content }: MessageData) =>
 
 /** What the user typed in this message. Text typed past an open call comes inside that call's response. */
 function typedIn(message: MessageData): string | undefined {
-  if (message.role === 'user') return message.content.at(-1)?.text;
+  if (message.role === 'user') {
+    return message.content.at(-1)?.text;
+  }
   return outputsOf(message)
     .find(({ userMessage }) => userMessage)
     ?.userMessage?.split('\n\n')
@@ -48,7 +50,9 @@ function typedIn(message: MessageData): string | undefined {
 export function replyTo({ messages, tools }: GenerateRequest): Part[] {
   const last = messages.at(-1);
   const question = messages.map(typedIn).findLast(Boolean) ?? '';
-  if (last && !typedIn(last)) return afterTools(outputsOf(last), question);
+  if (last && !typedIn(last)) {
+    return afterTools(outputsOf(last), question);
+  }
   return tools?.some(({ name }) => name === 'getWeather') ? aboutWeather(question) : aboutMoney(question);
 }
 
@@ -57,16 +61,24 @@ let isOutageNext = true;
 function aboutWeather(question: string): Part[] {
   if (/outage/i.test(question)) {
     isOutageNext = !isOutageNext;
-    if (!isOutageNext) throw new GenkitError({ status: 'UNAVAILABLE', message: 'The model is overloaded.' });
+    if (!isOutageNext) {
+      throw new GenkitError({ status: 'UNAVAILABLE', message: 'The model is overloaded.' });
+    }
     return [say('Back again. The retry went through.')];
   }
-  if (/clouds/i.test(question)) return [say(CLOUDS)];
-  if (/\btime\b/i.test(question)) return [call('getTimeZone', {})];
+  if (/clouds/i.test(question)) {
+    return [say(CLOUDS)];
+  }
+  if (/\btime\b/i.test(question)) {
+    return [call('getTimeZone', {})];
+  }
   const cities = /\b(?:in|for) ([^?.!]+)/i
     .exec(question)?.[1]
     ?.split(/,| and /)
     .slice(0, 4);
-  if (!cities) return [say('Name a city, as in *weather in Lisbon*. I can also tell you the time, or about clouds.')];
+  if (!cities) {
+    return [say('Name a city, as in *weather in Lisbon*. I can also tell you the time, or about clouds.')];
+  }
   return [say('Let me look.'), ...cities.map((city) => call('getWeather', { city: city.trim() }))];
 }
 
@@ -81,21 +93,32 @@ function aboutMoney(question: string): Part[] {
     return [call('getExchangeRate', { from, to })];
   }
   const transfer = transferIn(question);
-  if (!transfer) return [say('I can *send $250 to Savings*, or get an *exchange rate*.')];
-  if (/^(savings|landlord)$/i.test(transfer.to))
+  if (!transfer) {
+    return [say('I can *send $250 to Savings*, or get an *exchange rate*.')];
+  }
+  if (/^(savings|landlord)$/i.test(transfer.to)) {
     return [say('That needs your approval.'), call('transferMoney', transfer)];
+  }
   return [call('userApproval', { question: `Add ${transfer.to} as a new payee?` })];
 }
 
 function afterTools(outputs: z.infer<typeof outputSchema>[], question: string): Part[] {
   const { celsius, time, approved, denied, reason, reference, rate } = outputs[0] ?? {};
   const transfer = transferIn(question);
-  if (celsius !== undefined)
+  if (celsius !== undefined) {
     return [say(`It is ${outputs.map((output) => `**${output.celsius} °C**`).join(' and ')} right now.`)];
-  if (time) return [say(`It is **${time}** where you are.`)];
-  if (approved && transfer) return [say('The payee is added.'), call('transferMoney', transfer)];
-  if (denied || approved === false)
+  }
+  if (time) {
+    return [say(`It is **${time}** where you are.`)];
+  }
+  if (approved && transfer) {
+    return [say('The payee is added.'), call('transferMoney', transfer)];
+  }
+  if (denied || approved === false) {
     return [say(`Understood, nothing was sent.${reason ? ` You said: “${reason}”` : ''}`)];
-  if (reference) return [say(`Done. The money is on its way, and your reference is \`${reference}\`.`)];
+  }
+  if (reference) {
+    return [say(`Done. The money is on its way, and your reference is \`${reference}\`.`)];
+  }
   return [say(rate ? `The rate is **${rate}**.` : 'I could not get that.')];
 }

@@ -64,7 +64,9 @@ const transferMoney = ai.defineTool(
     outputSchema: z.object({ reference: z.string() }),
   },
   async (_transfer, { interrupt, resumed }) => {
-    if (!(typeof resumed === 'object' && resumed.toolApproved)) interrupt();
+    if (!(typeof resumed === 'object' && resumed.toolApproved)) {
+      interrupt();
+    }
     await sleep(400);
     return { reference: crypto.randomUUID().slice(0, 8).toUpperCase() };
   },
@@ -78,7 +80,9 @@ const getExchangeRate = ai.defineTool(
     outputSchema: z.object({ rate: z.number().nullable() }),
   },
   async ({ from, to }, { interrupt, resumed }) => {
-    if (!resumed) interrupt({ notice: 'A quote costs $0.10 in play money.' });
+    if (!resumed) {
+      interrupt({ notice: 'A quote costs $0.10 in play money.' });
+    }
     await sleep(400);
     const [source, target] = [PER_DOLLAR[from], PER_DOLLAR[to]];
     return { rate: source && target ? Number((target / source).toPrecision(4)) : null };

@@ -6,6 +6,8 @@ import { isUuid } from '@/catalog';
 export async function visitorContext() {
   const uid = (await cookies()).get('visitor')?.value ?? '';
   // The id becomes a folder's name.
-  if (!isUuid(uid)) throw new UserFacingError('UNAUTHENTICATED', 'Allow cookies, then reload the page.');
+  if (!isUuid(uid)) {
+    throw new UserFacingError('UNAUTHENTICATED', 'Allow cookies, then reload the page.');
+  }
   return { auth: { uid } };
 }

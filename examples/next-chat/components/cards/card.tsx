@@ -14,13 +14,25 @@ export interface CardProps<Name extends string> {
 type Phase = 'preparing' | 'running' | 'waiting' | 'done' | 'failed' | 'denied' | 'skipped' | 'stopped';
 
 function phaseOf(part: ToolUIPart, chat: AgentChat, isLast: boolean): Phase {
-  if (part.state === 'output-error') return 'failed';
-  if (part.state === 'output-denied') return 'denied';
+  if (part.state === 'output-error') {
+    return 'failed';
+  }
+  if (part.state === 'output-denied') {
+    return 'denied';
+  }
   const isOpen = getInterrupt(part) !== undefined;
-  if (part.state === 'output-available' && !isOpen) return 'done';
-  if (isOpen && !isLast) return 'skipped';
-  if (isOpen && (part.state === 'input-available' || part.state === 'approval-requested')) return 'waiting';
-  if (isLast && chat.isBusy) return part.state === 'input-streaming' ? 'preparing' : 'running';
+  if (part.state === 'output-available' && !isOpen) {
+    return 'done';
+  }
+  if (isOpen && !isLast) {
+    return 'skipped';
+  }
+  if (isOpen && (part.state === 'input-available' || part.state === 'approval-requested')) {
+    return 'waiting';
+  }
+  if (isLast && chat.isBusy) {
+    return part.state === 'input-streaming' ? 'preparing' : 'running';
+  }
   // An answer that waits for those of its neighbours is not sent yet.
   return isOpen ? 'preparing' : 'stopped';
 }

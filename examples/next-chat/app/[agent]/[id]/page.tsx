@@ -10,7 +10,9 @@ import { visitorContext } from '@/server/visitor';
 
 export default async function ChatPage({ params }: { params: Promise<{ agent: string; id: string }> }) {
   const { agent, id } = await params;
-  if (!isAgentName(agent) || !isUuid(id)) notFound();
+  if (!isAgentName(agent) || !isUuid(id)) {
+    notFound();
+  }
   const snapshot = await agents[agent].getSnapshotData({ sessionId: id, context: await visitorContext() });
   return (
     <>

@@ -8,6 +8,8 @@ import { visitorContext } from '@/server/visitor';
 
 export async function POST(request: NextRequest, { params }: { params: Promise<{ agent: string }> }) {
   const { agent } = await params;
-  if (!isAgentName(agent)) notFound();
+  if (!isAgentName(agent)) {
+    notFound();
+  }
   return appRoute(agents[agent], { contextProvider: visitorContext, streamManager })(request);
 }

@@ -7,6 +7,8 @@ import { visitorContext } from '@/server/visitor';
 
 export async function POST(request: NextRequest, { params }: { params: Promise<{ agent: string }> }) {
   const { agent } = await params;
-  if (!isAgentName(agent)) notFound();
+  if (!isAgentName(agent)) {
+    notFound();
+  }
   return appRoute(agents[agent].getSnapshotDataAction, { contextProvider: visitorContext })(request);
 }

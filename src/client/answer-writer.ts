@@ -1,0 +1,106 @@
+import type { UIMessage } from 'ai';
+import { type AnswerMetadata, answerMetadataOf } from '../formats/answer-metadata';
+import type { AnswerSummary } from '../formats/answer-summary';
+import { fingerprintOf } from '../formats/artifact-fingerprint';
+import type { ChatEvent } from '../formats/chat-wire';
+import { turnStampOf } from '../formats/stamp';
+import type { TurnRecord } from '../formats/turn-record';
+import { applyPatch } from '../genkit/apply-patch';
+import type { AgentChunk, AgentResult, Artifact, SessionState } from '../genkit/protocol';
+import { openCallsOf } from '../history/call-answers';
+import { changeBetween } from '../history/client-state';
+import type { Emit } from '../translate/emit';
+import type { NeedsApproval } from '../translate/needs-approval';
+import { Translator } from '../translate/translator';
+import { runningChunksOf, translatorOptionsOf } from '../turn/continuation';
+
+export interface AnswerOptions {
+  needsApproval: NeedsApproval | undefined;
+  startsEmpty: boolean;
+  isReplay: boolean;
+}
+
+/** Writes an agent's chunks and result as UI chunks: the answer, and beside it the custom state and the artifacts. */
+export class AnswerWriter {
+  readonly translator: Translator;
+  private custom: unknown;
+  private readonly deliveredArtifacts = new Set<string>();
+
+  constructor(
+    private readonly emit: Emit,
+    private readonly record: TurnRecord,
+    { needsApproval, startsEmpty, isReplay }: AnswerOptions,
+  ) {
+    this.translator = new Translator(emit, {
+      ...translatorOptionsOf(record, { startsEmpty }),
+      needsApproval,
+      isReplay,
+    });
+  }
+
+  addChunk({ modelChunk, customPatch, artifact }: AgentChunk): void {
+    // The responses that a typed message rode in are echoed, but belong to the answer before this one.
+    const isEcho = modelChunk?.role === 'tool' && turnStampOf(modelChunk);
+    if (modelChunk && !isEcho) {
+      this.translator.steps.addChunk(modelChunk);
+    }
+    if (customPatch) {
+      this.custom = applyPatch(this.custom, customPatch);
+      this.translator.emitBeside({ type: 'data-custom', data: this.custom, transient: true });
+    }
+    if (artifact) {
+      this.deliver(artifact);
+    }
+  }
+
+  /** From here on the chat server keeps the answer, and its calls are no longer open. */
+  markStored({ snapshotId, version }: NonNullable<ChatEvent['stored']>): void {
+    const before = this.record.continued ? answerMetadataOf(this.record.continued) : {};
+    this.translator.addMetadata({
+      chatServer: true,
+      finished: false,
+      snapshotId,
+      open: [],
+      restarting: [],
+      ...(version && { version }),
+      ...(before.stopped && { stopped: false }),
+      ...(before.error && { error: null }),
+    });
+  }
+
+  /** `stateBefore` is what the change of an agent without a store is measured from. */
+  finish(result: AgentResult, summary: AnswerSummary | undefined, stateBefore: SessionState = {}): void {
+    // A custom agent may give its artifacts only here. Any other repeats all that the session has.
+    const known = new Set([...(this.record.knownArtifacts ?? []), ...this.deliveredArtifacts]);
+    for (const artifact of result.artifacts ?? []) {
+      if (!known.has(fingerprintOf(artifact))) {
+        this.deliver(artifact);
+      }
+    }
+    const change = result.state && { change: changeBetween(stateBefore, result.state) };
+    this.translator.finish(result, { ...summary, ...change, ...this.artifactsMetadata() });
+  }
+
+  /** Takes back the outputs that the app gave, which the server has refused as out of date. */
+  withdrawOutputs(answer: UIMessage): void {
+    const answered = openCallsOf(answer).filter(
+      ({ part, interrupted }) => interrupted && part.state.startsWith('output-'),
+    );
+    for (const chunk of answered.flatMap(({ part }) => runningChunksOf(part))) {
+      this.emit(chunk);
+    }
+  }
+
+  private deliver(artifact: Artifact): void {
+    this.deliveredArtifacts.add(fingerprintOf(artifact));
+    this.translator.emitBeside({ type: 'data-artifact', data: artifact, transient: true });
+  }
+
+  private artifactsMetadata(): AnswerMetadata {
+    if (this.deliveredArtifacts.size === 0) {
+      return {};
+    }
+    const earlier = this.record.continued && answerMetadataOf(this.record.continued).artifacts;
+    return { artifacts: [...(earlier ?? []), ...this.deliveredArtifacts] };
+  }
+}

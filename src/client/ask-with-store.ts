@@ -1,0 +1,175 @@
+import type { UIMessage } from 'ai';
+import { answerMetadataOf } from '../formats/answer-metadata';
+import { snapshotBefore } from '../formats/snapshot-before';
+import type { TurnStamp } from '../formats/stamp';
+import type { Outcome, StreamListener } from '../genkit/agent-stream';
+import { GenkitChatError } from '../genkit/genkit-chat-error';
+import { getSnapshot } from '../genkit/get-snapshot';
+import type { AgentInput, Message } from '../genkit/protocol';
+import { type OpenCall, openCallsOf } from '../history/call-answers';
+import { packQuestions } from '../history/questions';
+import { restore } from '../history/restore';
+import { greetingOf } from '../history/ui-messages';
+import { type Ask, findNextTurn } from '../turn/next-turn';
+import type { Plan } from '../turn/plan';
+import { toSkippingResponses } from '../turn/resume';
+import { isEqualJson } from '../util/json';
+import type { GenkitChatTransportConfig } from './config';
+import type { LiveTurn } from './live-turn';
+
+type AskPlan = Plan & { next: Ask };
+
+const MAX_HIDDEN_TURNS = 3;
+
+/** Sends the user's questions to an agent that keeps its sessions. */
+export async function askWithStore(plan: AskPlan, turn: LiveTurn, config: GenkitChatTransportConfig): Promise<Outcome> {
+  const asking = new Asking(plan, turn, config);
+  if (plan.server === 'chat-server') {
+    return asking.onChatServer();
+  }
+  const outcome = await asking.onGenkitRoute();
+
+  // Go checks each response against its tool's output schema, which a skip or a denial does not fit.
+  const isSkipRefused =
+    outcome.kind !== 'finished' && outcome.error.status === 'INVALID_ARGUMENT' && !outcome.hasOutput;
+  const withoutCalls = isSkipRefused && plan.next.skipped.length > 0 ? askedAgain(plan.next) : undefined;
+  if (!withoutCalls) {
+    return outcome;
+  }
+  const again = { ...plan, next: withoutCalls, record: { ...plan.record, isRedo: true } };
+  return new Asking(again, turn, config).withoutResponses();
+}
+
+/** Goes back to before the answer whose calls are open, and asks its questions again together with the new ones. */
+function askedAgain({ earlier, questions }: Ask): Ask | undefined {
+  const next = findNextTurn([...earlier.slice(0, -1), ...questions]);
+  if (next?.kind !== 'ask') {
+    return undefined;
+  }
+  return next.skipped.length > 0 ? askedAgain(next) : next;
+}
+
+class Asking {
+  private readonly stamp: TurnStamp;
+  private readonly message: Message;
+
+  constructor(
+    private readonly plan: AskPlan,
+    private readonly turn: LiveTurn,
+    private readonly config: GenkitChatTransportConfig,
+  ) {
+    this.stamp = stampOf(plan);
+    this.message = packQuestions(this.stamp);
+  }
+
+  /** The chat server takes responses and a message together, and finds the place to go back to itself. */
+  onChatServer(): Promise<Outcome> {
+    const { skipped } = this.plan.next;
+    const resume = skipped.length > 0 ? { respond: toSkippingResponses(skipped, {}) } : undefined;
+    return this.post({ message: this.message, resume }, undefined);
+  }
+
+  async onGenkitRoute(): Promise<Outcome> {
+    const { next, record } = this.plan;
+    const outcome = await this.fromNamedSnapshot(next.skipped);
+    if (outcome) {
+      return outcome;
+    }
+    const mayDiffer = this.namedSnapshot() !== undefined || record.isRedo || next.skipped.length > 0;
+    // The snapshot route is optional; without it the screen is all that we know.
+    return this.ask(mayDiffer ? await this.callsOpenOnServer().catch(() => next.skipped) : []);
+  }
+
+  async withoutResponses(): Promise<Outcome> {
+    return (await this.fromNamedSnapshot([])) ?? this.ask([]);
+  }
+
+  private namedSnapshot(): string | undefined {
+    const { next, record } = this.plan;
+    const [first] = next.questions;
+    if (this.config.branching === false) {
+      return undefined;
+    }
+    return (
+      this.stamp.base ?? (record.isRedo && first ? snapshotBefore(this.turn.route.sessionId, first.id) : undefined)
+    );
+  }
+
+  /** Gives `undefined` if there is no snapshot to name, or if the store does not have it. */
+  private async fromNamedSnapshot(open: OpenCall[]): Promise<Outcome | undefined> {
+    const snapshotId = this.namedSnapshot();
+    const outcome = snapshotId ? await this.ask(open, snapshotId) : undefined;
+    if (!outcome || outcome.kind === 'finished' || outcome.hasBegun) {
+      return outcome;
+    }
+    const { status } = outcome.error;
+    // A plain store may refuse the id that only `rewindable` knows with any status. `rewindable` fails as UNAVAILABLE.
+    const isUnknownId = !this.stamp.base && outcome.kind === 'failed' && status !== 'UNAVAILABLE';
+    return status === 'NOT_FOUND' || isUnknownId ? undefined : outcome;
+  }
+
+  /** Genkit takes a message or a resume, never both. Text rides in a response; a file needs a turn of its own. */
+  private async ask(open: OpenCall[], snapshotId?: string, hiddenTurns = 0): Promise<Outcome> {
+    const { message, stamp } = this;
+    if (open.length === 0) {
+      return this.post({ message }, snapshotId);
+    }
+    const texts = message.content.map((part) => part.text?.trimEnd());
+    if (texts.every(Boolean)) {
+      return this.post(
+        { resume: { respond: toSkippingResponses(open, { turn: stamp, userMessage: texts.join('\n\n') }) } },
+        snapshotId,
+      );
+    }
+    if (hiddenTurns === MAX_HIDDEN_TURNS) {
+      throw new GenkitChatError('ABORTED', 'Answer the call before you send a file.');
+    }
+
+    const respond = toSkippingResponses(open, { turn: { ...stamp, questions: [] } });
+    const hidden = await this.post({ resume: { respond } }, snapshotId, withoutModelOutput(this.turn));
+    if (hidden.kind !== 'finished') {
+      return hidden;
+    }
+    const outcome = await this.ask(openCallsIn(hidden.result.message), hidden.result.snapshotId, hiddenTurns + 1);
+    return { ...outcome, hasBegun: true, hasOutput: true };
+  }
+
+  private post(data: AgentInput, snapshotId: string | undefined, listener?: StreamListener): Promise<Outcome> {
+    const named = this.config.branching !== false && snapshotId ? { snapshotId } : {};
+    const init = { sessionId: this.turn.route.sessionId, ...named };
+    return this.turn.post({ data, init, genkitChat: this.plan.intent }, listener);
+  }
+
+  /** A turn by session alone continues the latest snapshot, whose open calls the screen may no longer show. */
+  private async callsOpenOnServer(): Promise<OpenCall[]> {
+    const { post, sessionId } = this.turn.route;
+    const { snapshot } = await getSnapshot(this.config, post, { sessionId });
+    const stored = openCallsIn(snapshot.state?.messages?.findLast(({ role }) => role !== 'user'));
+    const shown = this.plan.next.skipped;
+    const requestsOf = (calls: OpenCall[]) => calls.map(({ part }) => [part.type, part.input]);
+    // Where both mean the same calls, the screen also has their answers.
+    return isEqualJson(requestsOf(stored), requestsOf(shown)) ? shown : stored;
+  }
+}
+
+function stampOf({ next: { earlier, questions }, record }: AskPlan): TurnStamp {
+  const lastAnswer = earlier.at(-1);
+  const isFirstTurn = !earlier.some(({ role }) => role === 'user');
+  const greeting: UIMessage[] = isFirstTurn ? greetingOf(earlier) : [];
+  const base = lastAnswer && answerMetadataOf(lastAnswer).snapshotId;
+  return { questions, answerId: record.answerId, base, ...(greeting.length > 0 && { greeting }) };
+}
+
+function withoutModelOutput(turn: LiveTurn): StreamListener {
+  return {
+    onSend: () => turn.onSend(),
+    // A reload must not resume a stream that is not shown.
+    onOpen: ({ isChatServer }) => turn.onOpen({ streamId: undefined, isChatServer }),
+    onReconnecting: () => turn.onReconnecting(),
+    onChunk: (chunk) => turn.onChunk({ ...chunk, modelChunk: undefined }),
+  };
+}
+
+function openCallsIn(message: Message | undefined): OpenCall[] {
+  return restore({ state: { messages: message && [message] } }).flatMap(openCallsOf);
+}

@@ -1,0 +1,171 @@
+import type { ChatTransport, UIMessage, UIMessageChunk } from 'ai';
+import { type ChatList, ChatListSchema, type ListChatsOptions } from '../formats/chat-wire';
+
+import { unexpectedBody } from '../genkit/errors';
+import { GenkitChatError, toChatError } from '../genkit/genkit-chat-error';
+import { readSnapshot } from '../genkit/get-snapshot';
+import { createPost } from '../genkit/post';
+import type { LoadedChat } from '../history/genkit-ui-message';
+import { loadedChatOf } from '../history/restore';
+import { planTurn } from '../turn/plan';
+import { read } from '../util/schema';
+import { nextTask } from '../util/waiting';
+import { callAction, requestStop } from './chat-actions';
+import { ChatStorage } from './chat-storage';
+import { type GenkitChatTransportConfig, sessionIdOf } from './config';
+import { LiveTurn } from './live-turn';
+import { liveTurnsOf } from './live-turns';
+import { loadChat, withTurnInFlight } from './load-chat';
+import { failedStream, reportError } from './report-error';
+import { send } from './send';
+import { OBSERVER, type Observed } from './turn-observer';
+
+type SendOptions = Parameters<ChatTransport<UIMessage>['sendMessages']>[0];
+type ReconnectOptions = Parameters<ChatTransport<UIMessage>['reconnectToStream']>[0] & { abortSignal?: AbortSignal };
+
+/**
+ * Connects `useChat` to a Genkit agent, on Genkit's own route or on the chat server. It holds no state, so it can be
+ * built on every render or shared among chats.
+ *
+ * @example
+ * const transport = new GenkitChatTransport({ url: '/api/chat' });
+ * const { messages, sendMessage } = useChat({ id: chatUuid, transport });
+ */
+export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> implements ChatTransport<UI_MESSAGE> {
+  /** Tells the SDK that a resumed stream starts from the answer's first chunk. */
+  readonly resumeStreamIsReplay: boolean = true;
+  // Not `#config`, which throws behind the proxies of Vue and Svelte.
+  private readonly config: GenkitChatTransportConfig;
+
+  constructor(config: GenkitChatTransportConfig) {
+    if (!config?.url) {
+      throw new GenkitChatError('INVALID_ARGUMENT', 'Set the url option.');
+    }
+    this.config = config;
+  }
+
+  /** Sends what the messages ask for, and streams the answer. The SDK calls it. A failure is an `error` chunk. */
+  async sendMessages(options: SendOptions & { messages: UI_MESSAGE[] }): Promise<ReadableStream<UIMessageChunk>> {
+    const { config } = this;
+    try {
+      const storage = new ChatStorage(config, options.chatId);
+      const stored = storage.readTurn();
+      const plan = planTurn(options, {
+        refused: storage.readRefusals(),
+        undelivered: stored?.isFollowed ? undefined : stored,
+      });
+      if ((options as Observed)[OBSERVER]?.isRetry && plan.intent.action === 'edit-or-retry') {
+        plan.intent.action = 'send';
+      }
+      const turn = new LiveTurn(config, options, plan.record, plan);
+      void turn.run(() => send(plan, turn, config));
+      return turn.stream;
+    } catch (cause) {
+      const error = toChatError(cause);
+      reportError(config, error);
+      return failedStream(error);
+    }
+  }
+
+  /** Streams the turn in flight again from its start, or gives `null` if there is none. The SDK calls it to resume. */
+  async reconnectToStream(options?: ReconnectOptions): Promise<ReadableStream<UIMessageChunk> | null> {
+    if (!options || options.abortSignal?.aborted) {
+      return null;
+    }
+    const record = new ChatStorage(this.config, options.chatId).readTurn();
+    const streamId = record?.streamId;
+    if (!record || !streamId) {
+      return null;
+    }
+
+    const turn = new LiveTurn(this.config, options, record);
+    return (await turn.replay(streamId)) ? turn.stream : null;
+  }
+
+  /**
+   * Fetches a chat as it was on the screen, with the question that is still being answered. A new chat is empty.
+   * `resumeStream()` then streams that answer.
+   *
+   * @example
+   * const { messages, custom, artifacts } = await transport.loadChat(chatId);
+   */
+  loadChat(chatId: string): Promise<LoadedChat<UI_MESSAGE>> {
+    return typed(loadChat(this.config, chatId));
+  }
+
+  /** Adds what only this tab knows to messages that a server restored: the question that is still being answered. */
+  withTurnInFlight(chatId: string, messages: UI_MESSAGE[]): UI_MESSAGE[] {
+    // The record holds this chat's own messages.
+    return withTurnInFlight(new ChatStorage(this.config, chatId), messages) as UI_MESSAGE[];
+  }
+
+  /**
+   * Stops the chat's turn. The chat server aborts the model and its tools, and ends the stream with what it has stored.
+   * On Genkit's own route this only closes the stream, as the SDK's `stop()` does.
+   */
+  async stop(chatId: string): Promise<void> {
+    const { config } = this;
+    const storage = new ChatStorage(config, chatId);
+    // `sendMessage` reaches the transport a moment after it is called.
+    if (liveTurnsOf(storage).length === 0) {
+      await nextTask();
+    }
+    const turns = liveTurnsOf(storage);
+    const turn = turns.findLast((each) => each.storage.storage === storage.storage) ?? turns.at(-1);
+    if (turn) {
+      return turn.stop(config);
+    }
+    await requestStop(config.url, createPost(config), {
+      sessionId: sessionIdOf(config, chatId),
+      requestId: storage.readTurn()?.requestId,
+    });
+  }
+
+  /** One page of the signed-in user's chats, latest turn first. It needs the chat server with `authenticate` and `postgresStore`. */
+  async listChats({ cursor, limit }: ListChatsOptions = {}): Promise<ChatList> {
+    const result = await callAction(this.config.url, createPost(this.config), 'listChats', { cursor, limit });
+    const list = read(ChatListSchema, result);
+    if (!list) {
+      throw unexpectedBody(JSON.stringify(result ?? null));
+    }
+    return list;
+  }
+
+  /** Gives a chat a title of at most 200 characters. It needs the chat server with `authenticate` and `postgresStore`. */
+  async renameChat(chatId: string, title: string): Promise<void> {
+    await this.callFor(chatId, 'renameChat', { title });
+  }
+
+  /** Stops a chat's turn and removes all of it. It needs the chat server with `authenticate` and `postgresStore`. */
+  async deleteChat(chatId: string): Promise<void> {
+    await this.callFor(chatId, 'deleteChat', {});
+    new ChatStorage(this.config, chatId).clear();
+  }
+
+  /**
+   * Moves the chat to another version of an answer, and gives it as `loadChat` does. The next message and the next
+   * reload go on from there. It needs the chat server with `postgresStore`.
+   *
+   * @param index Counts from 0, oldest first, as `metadata.genkit.version.index` does.
+   */
+  async switchVersion(chatId: string, messageId: string, index: number): Promise<LoadedChat<UI_MESSAGE>> {
+    const snapshot = readSnapshot(await this.callFor(chatId, 'switchVersion', { messageId, index }));
+    return typed(loadedChatOf(snapshot, this.config.needsApproval));
+  }
+
+  private callFor(chatId: string, action: Parameters<typeof callAction>[2], data: object): Promise<unknown> {
+    const { config } = this;
+    return callAction(config.url, createPost(config), action, { sessionId: sessionIdOf(config, chatId), ...data });
+  }
+}
+
+async function typed<UI_MESSAGE extends UIMessage>(
+  chat: LoadedChat | Promise<LoadedChat>,
+): Promise<LoadedChat<UI_MESSAGE>> {
+  try {
+    // As with `useChat<UI_MESSAGE>`, the caller vouches for the types of its agent's tools and state.
+    return (await chat) as LoadedChat<UI_MESSAGE>;
+  } catch (error) {
+    throw toChatError(error);
+  }
+}

@@ -1,0 +1,302 @@
+import type { UIMessageChunk } from 'ai';
+import { ChatEventSchema, ChatResultSchema } from '../formats/chat-wire';
+import type { TurnRecord } from '../formats/turn-record';
+import { AgentStream, type Outcome, type StreamListener, type StreamRoute } from '../genkit/agent-stream';
+import { isRefusedResume } from '../genkit/errors';
+import { GenkitChatError, toChatError } from '../genkit/genkit-chat-error';
+import { type CallOptions, createPost } from '../genkit/post';
+import type { AgentChunk, AgentRequest } from '../genkit/protocol';
+import { refusalsOfQuestions } from '../history/refusals';
+import { createChunkStream } from '../translate/chunk-stream';
+import type { Emit } from '../translate/emit';
+import type { Plan } from '../turn/plan';
+import { read } from '../util/schema';
+import { deferred, ignore, within } from '../util/waiting';
+import { AnswerWriter } from './answer-writer';
+import { ChatStorage } from './chat-storage';
+import { type GenkitChatTransportConfig, sessionIdOf } from './config';
+import { Delivery } from './delivery';
+import { addLiveTurn, liveTurnsOf, removeLiveTurn } from './live-turns';
+import { reportError } from './report-error';
+import { OBSERVER, type Observed, type TurnEvent } from './turn-observer';
+
+export type TurnCall = CallOptions & Observed & { chatId: string; abortSignal?: AbortSignal };
+
+/** How long a connection stays open, after an abort, to learn whether a server that has not answered can be stopped. */
+const STOP_PATIENCE_MS = 2000;
+
+/** One turn on its way to the screen. It ends exactly once, and keeps the record in `storage` up to date. */
+export class LiveTurn implements StreamListener {
+  readonly stream: ReadableStream<UIMessageChunk>;
+  readonly storage: ChatStorage;
+  readonly route: StreamRoute;
+  record: TurnRecord;
+  /** Resolves with the first answer to a request, whatever it is. */
+  private readonly opened = deferred<'open' | 'gone'>();
+  private readonly emit: Emit;
+  private readonly connection = new AbortController();
+  private readonly delivery: Delivery;
+  private readonly ended = deferred();
+  private isEnded = false;
+  private writer: AnswerWriter;
+
+  /** With a `plan` the turn is sent. Without one, `record` is replayed. */
+  constructor(
+    private readonly config: GenkitChatTransportConfig,
+    private readonly call: TurnCall,
+    record: TurnRecord,
+    private readonly plan?: Plan,
+  ) {
+    const sessionId = sessionIdOf(config, call.chatId);
+    this.route = { options: config, sessionId, post: createPost(config, call), signal: this.connection.signal };
+    this.storage = new ChatStorage(config, call.chatId);
+    this.record = record;
+    this.delivery = new Delivery(plan?.server);
+    ({ stream: this.stream, emit: this.emit } = createChunkStream(() => this.abort({ stopsServer: false })));
+    this.writer = this.newWriter();
+
+    if (plan) {
+      this.storage.writeTurn(record);
+    } else {
+      this.takeOver();
+    }
+    addLiveTurn(this);
+    call.abortSignal?.addEventListener('abort', this.onAbortSignal);
+    if (call.abortSignal?.aborted) {
+      this.onAbortSignal();
+    }
+  }
+
+  post(request: AgentRequest, listener: StreamListener = this): Promise<Outcome> {
+    return new AgentStream(this.route, listener).start(request);
+  }
+
+  /** Gives false if there is nothing to show, because the server has forgotten the stream. */
+  async replay(streamId: string): Promise<boolean> {
+    void this.run(() => new AgentStream(this.route, this).replay(streamId));
+    const isOpen = (await this.opened.promise) === 'open';
+    return isOpen && !this.call.abortSignal?.aborted;
+  }
+
+  updateRecord(fields: Partial<TurnRecord>): void {
+    this.record = { ...this.record, ...fields };
+    this.storage.updateTurn(this.record);
+  }
+
+  /** Ends the turn with whatever `exchange` comes to. Never rejects. */
+  async run(exchange: () => Promise<Outcome>): Promise<void> {
+    try {
+      const outcome = await exchange();
+      if (!this.isEnded) {
+        this.conclude(outcome);
+      }
+    } catch (error) {
+      if (!this.isEnded) {
+        this.failInTransit(toChatError(error));
+      }
+    }
+    this.delivery.settle();
+    this.opened.resolve('open');
+  }
+
+  /** The chat server then ends the stream itself. On Genkit's own route all we can do is close it. */
+  async stop(config: GenkitChatTransportConfig): Promise<void> {
+    const turn = { sessionId: this.route.sessionId, requestId: this.record.requestId };
+    const isStopped = await this.delivery.stop(config.url, createPost(config, this.call), turn);
+    if (!isStopped) {
+      this.abort({ stopsServer: false });
+    }
+    await this.ended.promise;
+  }
+
+  onSend(): void {
+    if (this.isEnded) {
+      throw new GenkitChatError('CANCELLED', 'The turn was stopped.');
+    }
+    if (this.delivery.stage === 'unsent') {
+      this.delivery.stage = 'sent';
+    }
+  }
+
+  onOpen({ streamId, isChatServer }: { streamId: string | undefined; isChatServer: boolean }): void {
+    this.delivery.stage = 'accepted';
+    this.delivery.isChatServer = isChatServer;
+    this.opened.resolve('open');
+    if (this.isEnded) {
+      return;
+    }
+    if (streamId && streamId !== this.record.streamId) {
+      this.updateRecord({ streamId });
+    }
+    this.notify({ type: 'connected' });
+  }
+
+  onReconnecting(): void {
+    this.opened.resolve('open');
+    this.notify({ type: 'reconnecting' });
+  }
+
+  onChunk(chunk: AgentChunk): void {
+    const { stored, discardsAttempt } = (chunk.genkitChat ? read(ChatEventSchema, chunk.genkitChat) : undefined) ?? {};
+    if (stored) {
+      this.delivery.settle();
+    }
+    if (this.isEnded) {
+      return;
+    }
+    if (stored && stored.answerId !== this.record.answerId && !this.writer.translator.isShown) {
+      // The question had been stored before, and its answer keeps the id that it got then.
+      this.updateRecord({ answerId: stored.answerId });
+      this.writer = this.newWriter();
+    }
+    if (stored) {
+      this.writer.markStored(stored);
+    }
+    if (discardsAttempt) {
+      this.writer.translator.steps.discardAttempt();
+    }
+    if (discardsAttempt || stored?.isSenderBehind) {
+      this.notify({ type: 'lagging' });
+    }
+    this.writer.addChunk(chunk);
+  }
+
+  private newWriter(): AnswerWriter {
+    const { plan, config } = this;
+    return new AnswerWriter(this.emit, this.record, {
+      needsApproval: config.needsApproval,
+      startsEmpty: plan?.startsEmpty ?? true,
+      isReplay: !plan,
+    });
+  }
+
+  /** Two readers of one stream would both run its client tools. The hook keeps a follower from running any. */
+  private takeOver(): void {
+    this.delivery.stage = 'sent';
+    if (this.record.isFollowed) {
+      this.notify({ type: 'following' });
+    }
+    for (const other of this.otherReaders()) {
+      other.abort({ stopsServer: false });
+    }
+  }
+
+  private otherReaders(): LiveTurn[] {
+    const { requestId, isFollowed } = this.record;
+    return liveTurnsOf(this.storage).filter((other) => {
+      const isSamePage = other.storage.storage === this.storage.storage || (!isFollowed && !other.record.isFollowed);
+      return other !== this && other.record.requestId === requestId && isSamePage;
+    });
+  }
+
+  private conclude(outcome: Outcome): void {
+    const result = 'result' in outcome ? outcome.result : undefined;
+    const { summary, isStreamIncomplete } = read(ChatResultSchema, result?.genkitChat) ?? {};
+    if (isStreamIncomplete || outcome.kind === 'gone') {
+      this.notify({ type: 'lagging' });
+    }
+
+    if (outcome.kind === 'gone' && this.delivery.stage !== 'accepted') {
+      this.opened.resolve('gone');
+      this.abort({ stopsServer: false });
+      return;
+    }
+    if (summary?.stopped || summary?.error) {
+      this.writer.translator.finishEarly(summary);
+    } else if (outcome.kind !== 'finished') {
+      this.writeFailure(outcome.error, { mayHaveRun: !isRefusedResume(outcome.error) });
+    } else if (outcome.result.finishReason === 'aborted') {
+      this.writer.translator.abort();
+    } else {
+      this.writer.finish(outcome.result, summary, this.record.stateBefore);
+      this.storage.removeRefusals();
+    }
+    this.end();
+    this.storage.removeTurn(this.record);
+    if (outcome.kind !== 'finished') {
+      this.report(outcome.error, { canRejoin: false });
+    }
+  }
+
+  /** The server has not had its last word. */
+  private failInTransit(error: GenkitChatError): void {
+    const { stage, isChatServer } = this.delivery;
+    const { continued, streamId } = this.record;
+    // A gateway that gives up may have passed the request on.
+    const isLostAtGateway = error.httpStatus === 502 || error.httpStatus === 504;
+    const mayHaveArrived = stage === 'sent' && (error.httpStatus === undefined || isLostAtGateway);
+    if (error.httpStatus === 409 && continued && !this.plan?.startsEmpty) {
+      this.writer.withdrawOutputs(continued);
+    }
+    // The chat server runs an approved tool at most once, however often it is asked.
+    this.writeFailure(error, { mayHaveRun: stage === 'accepted' || (isLostAtGateway && !isChatServer) });
+    this.end();
+    if (streamId === undefined && !mayHaveArrived) {
+      this.storage.removeTurn(this.record);
+    }
+    this.report(error, { canRejoin: streamId !== undefined });
+  }
+
+  private writeFailure(error: GenkitChatError, { mayHaveRun }: { mayHaveRun: boolean }): void {
+    const { translator } = this.writer;
+    const { next, startsEmpty = true } = this.plan ?? {};
+    if (next?.kind === 'ask' && !translator.isShown) {
+      const refusals = [...refusalsOfQuestions(error, next.questions)];
+      this.storage.addRefusals(refusals.map(([{ id }, refused]) => ({ id, refused })));
+    }
+    // A card that was written anew has lost its approval, so its restart could not be sent again.
+    translator.fail(error.message, { keepsRestarts: !mayHaveRun && !startsEmpty });
+  }
+
+  private readonly onAbortSignal = () => this.abort({ stopsServer: !this.call[OBSERVER]?.isLeaving });
+
+  private abort({ stopsServer }: { stopsServer: boolean }): void {
+    if (this.isEnded) {
+      return;
+    }
+    this.end();
+    this.writer.translator.abort();
+    const keepsRecord = this.call[OBSERVER]?.isLeaving;
+    if (!stopsServer || !this.delivery.mayBeStoppable) {
+      this.connection.abort();
+    }
+    // StrictMode aborts a resume and starts the next in the same tick, and that one goes on with the turn.
+    queueMicrotask(async () => {
+      if (!keepsRecord && this.otherReaders().length === 0) {
+        this.storage.removeTurn(this.record);
+        if (!this.connection.signal.aborted) {
+          await this.stopUnseen();
+        }
+      }
+      this.connection.abort();
+    });
+  }
+
+  /** The screen is done with the turn, so there is nobody to tell of a failure. */
+  private async stopUnseen(): Promise<void> {
+    const { options, sessionId, post } = this.route;
+    const stopping = this.delivery
+      .stop(options.url, post, { sessionId, requestId: this.record.requestId })
+      .catch(ignore);
+    await within(STOP_PATIENCE_MS, stopping);
+    if (this.delivery.isChatServer) {
+      await stopping;
+    }
+  }
+
+  private end(): void {
+    this.isEnded = true;
+    this.ended.resolve();
+    this.call.abortSignal?.removeEventListener('abort', this.onAbortSignal);
+    removeLiveTurn(this);
+  }
+
+  private report(error: GenkitChatError, { canRejoin }: { canRejoin: boolean }): void {
+    this.notify({ type: 'failed', error, canRejoin });
+    reportError(this.config, error);
+  }
+
+  private notify(event: TurnEvent): void {
+    this.call[OBSERVER]?.notify(event);
+  }
+}

@@ -1,0 +1,23 @@
+import type { ChatStorage } from './chat-storage';
+import type { LiveTurn } from './live-turn';
+
+/** The turns that this page streams, by chat. Apps build a transport on every render, so they cannot live there. */
+const turnsByChat = new Map<string, Set<LiveTurn>>();
+
+export function addLiveTurn(turn: LiveTurn): void {
+  const { key } = turn.storage;
+  turnsByChat.set(key, (turnsByChat.get(key) ?? new Set()).add(turn));
+}
+
+export function removeLiveTurn(turn: LiveTurn): void {
+  const turns = turnsByChat.get(turn.storage.key);
+  turns?.delete(turn);
+  if (turns?.size === 0) {
+    turnsByChat.delete(turn.storage.key);
+  }
+}
+
+/** Oldest first. */
+export function liveTurnsOf({ key }: ChatStorage): LiveTurn[] {
+  return [...(turnsByChat.get(key) ?? [])];
+}

@@ -1,0 +1,29 @@
+import type { Outcome } from '../genkit/agent-stream';
+import type { AgentInput, Message, SessionState } from '../genkit/protocol';
+import { responseTo } from '../history/call-answers';
+import { stateOf } from '../history/client-state';
+import { withCallsOpen } from '../history/model-history';
+import { packQuestions } from '../history/questions';
+import type { Plan } from '../turn/plan';
+import { toResume } from '../turn/resume';
+import type { LiveTurn } from './live-turn';
+
+/** Sends a turn, with the whole state, to an agent that keeps nothing. */
+export function sendWithoutStore({ next, record }: Plan, turn: LiveTurn): Promise<Outcome> {
+  // A continued answer's change replaces its last one, so it is measured from before that answer.
+  const stateBefore = stateOf(next.earlier);
+  turn.updateRecord({ stateBefore });
+
+  function post(data: AgentInput, state: SessionState, messages: Message[]): Promise<Outcome> {
+    return turn.post({ data, init: { state: { ...state, messages, sessionId: turn.route.sessionId } } });
+  }
+
+  if (next.kind !== 'ask') {
+    const state = stateOf([...next.earlier, next.answer]);
+    return post({ resume: toResume(next.calls) }, state, withCallsOpen(state.messages ?? []));
+  }
+  const history = stateBefore.messages ?? [];
+  const skipping: Message = { role: 'tool', content: next.skipped.map(responseTo) };
+  const message = packQuestions({ questions: next.questions, answerId: record.answerId });
+  return post({ message }, stateBefore, next.skipped.length > 0 ? [...withCallsOpen(history), skipping] : history);
+}

@@ -1,0 +1,37 @@
+import type { Outcome } from '../genkit/agent-stream';
+import type { AgentInput } from '../genkit/protocol';
+import type { Plan } from '../turn/plan';
+import { toResume } from '../turn/resume';
+import { askWithStore } from './ask-with-store';
+import type { GenkitChatTransportConfig } from './config';
+import type { LiveTurn } from './live-turn';
+import { sendWithoutStore } from './send-without-store';
+
+/** Sends a turn in the form that its server needs. It tries another form only after a refusal shows that nothing ran. */
+export async function send(plan: Plan, turn: LiveTurn, config: GenkitChatTransportConfig): Promise<Outcome> {
+  const mode = config.stateManagement ?? (plan.server === 'without-store' ? 'client' : plan.server);
+  if (mode === 'client') {
+    return sendWithoutStore(plan, turn);
+  }
+  const withStore = await sendWithStore(plan, turn, config);
+  if (mode || !isWrongMode(withStore)) {
+    return withStore;
+  }
+  const withoutStore = await sendWithoutStore(plan, turn);
+  return isWrongMode(withoutStore) ? withStore : withoutStore;
+}
+
+function sendWithStore(plan: Plan, turn: LiveTurn, config: GenkitChatTransportConfig): Promise<Outcome> {
+  const { next, intent } = plan;
+  if (next.kind === 'ask') {
+    return askWithStore({ ...plan, next }, turn, config);
+  }
+  const data: AgentInput = next.kind === 'answer-calls' ? { resume: toResume(next.calls) } : {};
+  // By session alone, so that a second tab's answer finds the call closed.
+  return turn.post({ data, init: { sessionId: turn.route.sessionId }, genkitChat: intent });
+}
+
+/** An agent refuses the wrong mode before it runs anything, often with the reason hidden. */
+function isWrongMode({ kind, hasBegun }: Outcome): boolean {
+  return kind === 'error-frame' && !hasBegun;
+}

@@ -1,0 +1,20 @@
+import * as v from 'valibot';
+import { openObject } from '../util/schema';
+
+const Count = v.optional(v.number());
+
+export const UsageSchema = openObject({ inputTokens: Count, outputTokens: Count, totalTokens: Count });
+
+/** How an answer on the chat server ended. It is stored on the answer's last message, and sent with the result. */
+export const AnswerSummarySchema = v.object({
+  stopped: v.optional(v.boolean()),
+  error: v.optional(v.string()),
+  usage: v.optional(UsageSchema),
+  traceId: v.optional(v.string()),
+});
+
+export const VersionSchema = v.object({ index: v.number(), count: v.number() });
+
+export type Usage = v.InferOutput<typeof UsageSchema> & { [counter: string]: unknown };
+export type AnswerSummary = v.InferOutput<typeof AnswerSummarySchema>;
+export type Version = v.InferOutput<typeof VersionSchema>;

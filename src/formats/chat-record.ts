@@ -1,0 +1,62 @@
+// What the chat server keeps in a snapshot's `state`, since Firestore drops unknown fields beside it.
+// See docs/formats.md before a change.
+import * as v from 'valibot';
+import type { SessionState } from '../genkit/protocol';
+import { fieldsOf } from '../util/json';
+import { read } from '../util/schema';
+import type { Version } from './answer-summary';
+
+const StoredTurnSchema = v.object({
+  /** What the client calls the turn. A request that arrives twice has the same. */
+  requestId: v.string(),
+  answerId: v.string(),
+  /** Random, since a snapshot's id recurs after a chat is deleted. It also names the turn's stream. */
+  token: v.optional(v.string()),
+  /** How many messages there were before the turn's own output. */
+  startsAt: v.optional(v.number()),
+  heartbeatMs: v.optional(v.number()),
+  isStopRequested: v.optional(v.boolean()),
+  /** True if its instance died, and another closed it. */
+  isAbandoned: v.optional(v.boolean()),
+});
+
+const ChatRecordSchema = v.object({
+  v: v.literal(1),
+  owner: v.optional(v.string()),
+  agent: v.optional(v.string()),
+  /** The turn that wrote this snapshot. */
+  turn: v.optional(StoredTurnSchema),
+});
+
+const ForkSchema = v.object({
+  /** How many messages the versions have in common. */
+  at: v.number(),
+  /** The version that the chat is on. */
+  index: v.number(),
+  /** `snapshotId` is where a version's latest branch was left. */
+  versions: v.array(v.object({ answerId: v.string(), snapshotId: v.optional(v.string()) })),
+});
+
+export type ChatRecord = v.InferOutput<typeof ChatRecordSchema>;
+export type TurnInStore = v.InferOutput<typeof StoredTurnSchema>;
+/** A place where regenerate or edit has made versions. */
+export type Fork = v.InferOutput<typeof ForkSchema>;
+
+/** The forks are a list of their own, which a store can keep item by item. */
+export type ChatState = SessionState & { genkitChat?: ChatRecord; genkitChatForks?: Fork[] };
+
+/** `undefined` for a snapshot that Genkit's own route began. */
+export function chatRecordOf(state: SessionState | undefined): ChatRecord | undefined {
+  return read(ChatRecordSchema, fieldsOf(state).genkitChat);
+}
+
+export function forksOf(state: SessionState | undefined): Fork[] {
+  return read(v.array(ForkSchema), fieldsOf(state).genkitChatForks) ?? [];
+}
+
+/** The version of each answer that has others, by the answer's id. */
+export function versionsOf(state: SessionState | undefined): Map<string | undefined, Version> {
+  return new Map(
+    forksOf(state).map(({ index, versions }) => [versions[index]?.answerId, { index, count: versions.length }]),
+  );
+}

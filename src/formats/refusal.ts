@@ -1,0 +1,33 @@
+// What a server or a model has refused, so that it does not travel again. See docs/formats.md before a change.
+import type { UIMessage } from 'ai';
+import * as v from 'valibot';
+import { fieldsOf } from '../util/json';
+import { read } from '../util/schema';
+
+/** What to leave out of a message: its files, or all of it. */
+export const RefusalSchema = v.picklist(['files', 'all']);
+export type Refusal = v.InferOutput<typeof RefusalSchema>;
+
+/** The record in `storage`. */
+export const RefusalRecordSchema = v.object({
+  v: v.literal(1),
+  questions: v.array(v.object({ id: v.string(), refused: RefusalSchema })),
+});
+export type RefusedQuestion = v.InferOutput<typeof RefusalRecordSchema>['questions'][number];
+
+/** A restore has no `storage` to write to, so it marks the message. */
+export function markRefused(question: UIMessage, refused: Refusal): UIMessage {
+  return { ...question, metadata: { ...fieldsOf(question.metadata), genkit: { v: 1, refused } } };
+}
+
+export function refusalMarkOf({ metadata }: UIMessage): Refusal | undefined {
+  return read(RefusalSchema, fieldsOf(fieldsOf(metadata).genkit).refused);
+}
+
+export function withoutRefusalMark(question: UIMessage): UIMessage {
+  if (!refusalMarkOf(question)) {
+    return question;
+  }
+  const { genkit: _, ...metadata } = fieldsOf(question.metadata);
+  return { ...question, metadata };
+}

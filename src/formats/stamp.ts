@@ -1,0 +1,80 @@
+// What we write into snapshots, as `metadata.genkitChat` of a message or a part. See docs/formats.md before a change.
+import * as v from 'valibot';
+import { type Message, type Metadata, PartSchema } from '../genkit/protocol';
+import { fieldsOf } from '../util/json';
+import { maybe, openObject, read } from '../util/schema';
+import { AnswerSummarySchema } from './answer-summary';
+import { RefusalSchema } from './refusal';
+import { UIMessageSchema } from './ui-message';
+
+const TurnStampSchema = v.object({
+  /** The user's messages. In a user message, their parts lack what its content holds. Empty for a hidden turn. */
+  questions: v.array(UIMessageSchema),
+  answerId: v.string(),
+  /** The snapshot that the turn went on from. */
+  base: maybe(v.string()),
+  /** What the app showed before the first question. */
+  greeting: maybe(v.array(UIMessageSchema)),
+});
+
+const CardSchema = v.object({
+  state: v.picklist([
+    'input-streaming',
+    'input-available',
+    'approval-requested',
+    'approval-responded',
+    'output-available',
+    'output-error',
+    'output-denied',
+  ]),
+  output: v.optional(v.unknown()),
+  errorText: maybe(v.string()),
+  approval: maybe(openObject({ id: v.string(), approved: maybe(v.boolean()), reason: maybe(v.string()) })),
+});
+
+export const StampSchema = v.object({
+  v: v.literal(1),
+  /** On the message or the response that begins a turn. */
+  turn: maybe(TurnStampSchema),
+  /** On one response of a resume: the card of each call in the message that it answers. */
+  cards: maybe(v.array(maybe(CardSchema))),
+  /** On a request whose ref we replaced. */
+  providerRef: maybe(v.string()),
+
+  // Only the chat server writes the rest.
+  /** On a response: the card of its own call. */
+  card: maybe(CardSchema),
+  /** On a request that ran beside an interrupt: its response, without the output. */
+  response: maybe(PartSchema),
+  /** On a tool message: the user typed past its calls. */
+  isTypedPast: maybe(v.boolean()),
+  /** On reasoning that the provider needs back, and never streamed. */
+  isUnshown: maybe(v.boolean()),
+  /** On a preview, which is never stored: its `response` adds to that of the one before. */
+  isDelta: maybe(v.boolean()),
+  /** On a message that later prompts leave out, in part or whole. */
+  refused: maybe(RefusalSchema),
+  /** On the last message of an answer. */
+  summary: maybe(AnswerSummarySchema),
+});
+
+export type Stamp = Omit<v.InferOutput<typeof StampSchema>, 'v'>;
+export type TurnStamp = v.InferOutput<typeof TurnStampSchema>;
+/** How a tool part looked, where its response alone does not say. */
+export type Card = v.InferOutput<typeof CardSchema>;
+
+/** A damaged stamp, or one of a later version, reads as none. */
+export function stampOf({ metadata }: { metadata?: Metadata }): Stamp {
+  return (metadata?.genkitChat ? read(StampSchema, metadata.genkitChat) : undefined) ?? {};
+}
+
+/** A copy of a message or a part, with these fields added to its stamp. */
+export function withStamp<Holder extends { metadata?: Metadata }>(holder: Holder, fields: Stamp): Holder {
+  const genkitChat = { ...fieldsOf(holder.metadata?.genkitChat), v: 1, ...fields };
+  return { ...holder, metadata: { ...holder.metadata, genkitChat } };
+}
+
+/** A turn begins in a user message, or in the response to a call that the user typed past. */
+export function turnStampOf(message: Partial<Message>): TurnStamp | undefined {
+  return [message, ...(message.content ?? [])].map((holder) => stampOf(holder).turn).find(Boolean);
+}

@@ -1,0 +1,62 @@
+import { fieldsOf, isRecord, isString, parseJson } from '../util/json';
+import { GenkitChatError } from './genkit-chat-error';
+
+/** For answers that name no status of their own: those of Go, a router or a proxy. */
+const STATUS_OF_HTTP: Record<number, string> = {
+  400: 'INVALID_ARGUMENT',
+  401: 'UNAUTHENTICATED',
+  403: 'PERMISSION_DENIED',
+  404: 'NOT_FOUND',
+  409: 'ABORTED',
+  413: 'INVALID_ARGUMENT',
+  429: 'RESOURCE_EXHAUSTED',
+  500: 'INTERNAL',
+  501: 'UNIMPLEMENTED',
+};
+
+/** An error as a Genkit server reports it: in a frame, a failed result or an HTTP body. */
+export function reportedError(report: unknown, httpStatus?: number): GenkitChatError {
+  const { status, message, details } = unwrap(report);
+  const text = isString(message) ? message : 'The agent failed.';
+  return new GenkitChatError(isString(status) ? status : 'UNKNOWN', text, { httpStatus, details });
+}
+
+/** Express wraps an error in `{ error }` where Next.js does not, and the other way round. */
+function unwrap(report: unknown): Record<string, unknown> {
+  const error = fieldsOf(report).error ?? report;
+  return isRecord(error) ? error : { message: error };
+}
+
+/** An answer that is not Genkit's own, but a router's or a proxy's, has the response as its `cause`. */
+export function httpError(response: Response, body: string, hintIfMissing: string): GenkitChatError {
+  const httpStatus = response.status;
+  // Next.js answers with an error frame.
+  const report = unwrap(parseJson(/^error: ?(.*)/.exec(body)?.[1] ?? body));
+  if (isString(report.status) && /^[A-Z_ ]+$/.test(report.status)) {
+    return reportedError(report, httpStatus);
+  }
+
+  const status = STATUS_OF_HTTP[httpStatus] ?? (httpStatus > 500 ? 'UNAVAILABLE' : 'UNKNOWN');
+  const text = `HTTP ${httpStatus} (${describe(isString(report.message) ? report.message : body)}).`;
+  return new GenkitChatError(status, httpStatus === 404 ? `${text} ${hintIfMissing}` : text, {
+    httpStatus,
+    cause: response,
+  });
+}
+
+export function unexpectedBody(body: string): GenkitChatError {
+  return new GenkitChatError('UNKNOWN', `The route's answer is not Genkit's (${describe(body)}).`);
+}
+
+export function connectionLost(cause?: unknown): GenkitChatError {
+  return new GenkitChatError('UNAVAILABLE', 'The connection ended before the answer was complete.', { cause });
+}
+
+function describe(body: string): string {
+  return /^\s*</.test(body) ? 'an HTML page' : body.slice(0, 200) || 'no text';
+}
+
+/** Whether the agent checked a resume against its history and refused it, which it does before any tool starts. */
+export function isRefusedResume({ message }: GenkitChatError): boolean {
+  return /^(INVALID_ARGUMENT|FAILED_PRECONDITION): (resume\.(restart|respond) |Cannot 'resume')/.test(message);
+}

@@ -1,0 +1,121 @@
+import { createParser, type EventSourceMessage, type EventSourceParser, type ParseError } from 'eventsource-parser';
+import type * as v from 'valibot';
+import { isRecord } from '../util/json';
+import { read } from '../util/schema';
+import { reportedError, unexpectedBody } from './errors';
+import { GenkitChatError } from './genkit-chat-error';
+import { type AgentChunk, AgentChunkSchema, type AgentResult, AgentResultSchema } from './protocol';
+import { parseWireJson } from './wire-json';
+
+/** The server's last word on a turn. */
+export type Ending =
+  | { kind: 'finished'; result: AgentResult }
+  | { kind: 'failed'; result: AgentResult; error: GenkitChatError }
+  | { kind: 'error-frame'; error: GenkitChatError };
+
+/** Reads the text of one response. It throws on what is no Genkit stream. */
+export class FrameParser {
+  ending: Ending | undefined;
+  /** Tells a web page from a stream with a stray line in it. */
+  private hasFrames = false;
+  /** Tells a frame that the connection cut short from a malformed one. */
+  private isBodyOver = false;
+  private readonly events: EventSourceParser;
+
+  constructor(
+    private readonly onChunk: (chunk: AgentChunk) => void,
+    private readonly maxFrameLength: number,
+  ) {
+    this.events = createParser({
+      maxBufferSize: maxFrameLength,
+      onEvent: (event) => this.readEvent(event),
+      onError: (problem) => this.readOtherLine(problem),
+    });
+  }
+
+  feed(text: string): void {
+    this.events.feed(text);
+  }
+
+  /** Reads a last frame that no blank line follows. */
+  end(): void {
+    this.isBodyOver = true;
+    this.events.feed('\n\n');
+  }
+
+  private readEvent({ event = 'message', data }: EventSourceMessage): void {
+    if (!data) {
+      return;
+    }
+    if (event === 'message' || event === 'error') {
+      this.readFrame(data, event);
+    }
+  }
+
+  /** `error:` frames and bare JSON lines are no part of SSE, so they come as unknown fields. */
+  private readOtherLine({ type, field, value = '', line = '' }: ParseError): void {
+    if (type === 'max-buffer-size-exceeded') {
+      throw this.oversized();
+    }
+    const isHarmless = /^(\s*$|END$|[a-z-]+:)/.test(line);
+    if (field === 'error') {
+      this.readFrame(value, 'error');
+    } else if (line.startsWith('{')) {
+      this.readFrame(line, 'message');
+    } else if (!isHarmless && !this.hasFrames) {
+      throw unexpectedBody(line);
+    }
+  }
+
+  private readFrame(text: string, type: 'message' | 'error'): void {
+    if (this.ending) {
+      return;
+    }
+    if (text.length > this.maxFrameLength) {
+      throw this.oversized();
+    }
+    this.hasFrames = true;
+    const frame = parseWireJson(text);
+    if (frame === undefined && this.isBodyOver) {
+      return;
+    }
+
+    if (type === 'error' || (isRecord(frame) && frame.error)) {
+      this.ending = { kind: 'error-frame', error: reportedError(frame ?? text) };
+    } else if (!isRecord(frame)) {
+      throw malformed(text);
+    } else if (frame.message) {
+      this.onChunk(readPayload(AgentChunkSchema, frame.message, text));
+    } else if ('result' in frame) {
+      this.ending = endingOf(readPayload(AgentResultSchema, frame.result ?? {}, text));
+    }
+  }
+
+  private oversized(): GenkitChatError {
+    return new GenkitChatError('RESOURCE_EXHAUSTED', `A frame is longer than maxFrameLength (${this.maxFrameLength}).`);
+  }
+}
+
+/** A model's or a tool's failure comes as a result, whose `message` is the previous turn's answer. */
+function endingOf(result: AgentResult): Ending {
+  if (result.error || result.finishReason === 'failed') {
+    return { kind: 'failed', result, error: reportedError(result.error) };
+  }
+  return { kind: 'finished', result };
+}
+
+function readPayload<Schema extends v.GenericSchema>(
+  schema: Schema,
+  payload: unknown,
+  text: string,
+): v.InferOutput<Schema> {
+  const output = read(schema, payload);
+  if (!output) {
+    throw malformed(text);
+  }
+  return output;
+}
+
+function malformed(text: string): GenkitChatError {
+  return new GenkitChatError('DATA_LOSS', `A frame is not Genkit's JSON (${text.slice(0, 80)}).`);
+}

@@ -1,0 +1,50 @@
+import { read } from '../util/schema';
+import { httpError } from './errors';
+import { GenkitChatError } from './genkit-chat-error';
+import { heartbeatOf } from './headers';
+import { type Post, routeUnder } from './post';
+import { type Snapshot, SnapshotSchema } from './protocol';
+import { readErrorText } from './read-body';
+import { readResult } from './read-result';
+import { assertShallow } from './wire-json';
+
+export interface SnapshotOptions {
+  /**
+   * The route that serves `agent.getSnapshotDataAction`, which `loadChat` reads. The chat server has it built in.
+   * @default `<url>/getSnapshot`, with the query of `url`
+   */
+  getSnapshotUrl?: string;
+}
+
+const HINT = 'Mount agent.getSnapshotDataAction, or set getSnapshotUrl.';
+
+/** Fetches a session's latest snapshot, or a named one. It is empty if there is none. */
+export async function getSnapshot(
+  { url, getSnapshotUrl = routeUnder(url, 'getSnapshot') }: SnapshotOptions & { url: string },
+  post: Post,
+  lookup: { sessionId: string } | { snapshotId: string },
+): Promise<{ snapshot: Snapshot; isChatServer: boolean }> {
+  const response = await post(getSnapshotUrl, { data: lookup });
+  const isChatServer = heartbeatOf(response) !== undefined;
+  if (response.status !== 404) {
+    return { snapshot: readSnapshot(await readResult(response, HINT)), isChatServer };
+  }
+
+  const body = await readErrorText(response);
+  const error = httpError(response, body, HINT);
+  // JS names the status, Python sends no body, and Go a sentence. Any other 404 is a router's.
+  const isNewChat = error.cause === undefined || body === '' || body.includes('no snapshot found');
+  if (!isNewChat) {
+    throw error;
+  }
+  return { snapshot: {}, isChatServer };
+}
+
+export function readSnapshot(value: unknown): Snapshot {
+  assertShallow(value);
+  const snapshot = read(SnapshotSchema, value ?? {});
+  if (!snapshot) {
+    throw new GenkitChatError('DATA_LOSS', "The snapshot does not have the shape of Genkit's.");
+  }
+  return snapshot;
+}

@@ -1,0 +1,76 @@
+import { ignore } from '../util/waiting';
+import { connectionLost } from './errors';
+import type { Ending, FrameParser } from './frame-parser';
+
+type Reader = ReadableStreamDefaultReader<Uint8Array>;
+
+const DRAIN_PATIENCE_MS = 1500;
+const MAX_DRAINED_LENGTH = 1 << 20;
+
+/** Feeds a response to the parser up to its ending. Whatever happens, the connection is released. */
+export async function readFrames(
+  response: Response,
+  parser: FrameParser,
+  { signal, onRead }: { signal: AbortSignal; onRead(): void },
+): Promise<Ending> {
+  const reader = response.body?.getReader();
+  if (!reader) {
+    throw connectionLost();
+  }
+  const decoder = new TextDecoder();
+  // An injected `fetch` may not watch the signal.
+  const onAbort = () => hangUp(reader);
+  signal.addEventListener('abort', onAbort);
+  try {
+    while (!parser.ending && !signal.aborted) {
+      const { value } = await reader.read().catch(throwConnectionLost);
+      if (!value) {
+        parser.end();
+        break;
+      }
+      onRead();
+      parser.feed(decoder.decode(value, { stream: true }));
+    }
+    if (!parser.ending) {
+      throw connectionLost();
+    }
+    // Next.js still has a trailer to write, and a body that is read to its end leaves the connection reusable.
+    void drain(reader);
+    return parser.ending;
+  } catch (error) {
+    hangUp(reader);
+    throw error;
+  } finally {
+    signal.removeEventListener('abort', onAbort);
+  }
+}
+
+/** The text of an error's body, or its start if it is endless. Never rejects. */
+export async function readErrorText({ body }: Response): Promise<string> {
+  return body ? (await drain(body.getReader())).trim() : '';
+}
+
+async function drain(reader: Reader): Promise<string> {
+  const timer = setTimeout(hangUp, DRAIN_PATIENCE_MS, reader);
+  const decoder = new TextDecoder();
+  let text = '';
+  while (text.length < MAX_DRAINED_LENGTH) {
+    const read = await reader.read().catch(ignore);
+    if (!read?.value) {
+      break;
+    }
+    text += decoder.decode(read.value, { stream: true });
+  }
+  clearTimeout(timer);
+  hangUp(reader);
+  return text;
+}
+
+function hangUp(reader: Reader): void {
+  // Cancelling rejects only when the connection is already broken.
+  reader.cancel().catch(ignore);
+}
+
+export function throwConnectionLost(cause: unknown): never {
+  throw connectionLost(cause);
+}

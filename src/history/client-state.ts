@@ -1,0 +1,79 @@
+// The state of an agent without a store, which lives in the metadata of its answers.
+import type { UIMessage } from 'ai';
+import { answerMetadataOf, type StateChange } from '../formats/answer-metadata';
+import { applyPatch } from '../genkit/apply-patch';
+import type { Message, PatchOperation, SessionState } from '../genkit/protocol';
+import { fieldsOf, isEqualJson, isRecord } from '../util/json';
+import { historyOf } from './model-history';
+import { isKeptAnswer } from './ui-messages';
+
+/** A state this small is stored whole, so that it outlives the removal of earlier messages. */
+const SMALL_STATE_LENGTH = 256;
+
+/** The state as of the last finished answer among `messages`. */
+export function stateOf(messages: UIMessage[]): SessionState {
+  const history: Message[] = [];
+  const unanswered: UIMessage[] = [];
+  let rest: unknown = {};
+  for (const message of messages) {
+    if (message.role === 'system') {
+      history.push(...historyOf(message));
+    }
+    if (message.role === 'user') {
+      unanswered.push(message);
+    }
+    if (!isKeptAnswer(message)) {
+      continue;
+    }
+
+    const questions = unanswered.splice(0);
+    const { change } = answerMetadataOf(message);
+    if (change) {
+      history.splice(history.length - change.drop, change.drop, ...change.messages);
+      rest = patchIfItFits(rest, change.patch);
+    } else {
+      history.push(...[...questions, message].flatMap(historyOf));
+    }
+  }
+  return { ...fieldsOf(rest), messages: history };
+}
+
+function patchIfItFits(state: unknown, patch: PatchOperation[]): unknown {
+  try {
+    return applyPatch(state, patch);
+  } catch {
+    // The app has removed the answer that this patch builds on. The chat goes on with the state so far.
+    return state;
+  }
+}
+
+export function changeBetween(before: SessionState, after: SessionState): StateChange {
+  const { messages: oldMessages = [], ...oldRest } = before;
+  const { messages = [], sessionId: _, ...rest } = after;
+  const firstChanged = oldMessages.findIndex((message, index) => !isEqualJson(message, messages[index]));
+  const kept = firstChanged < 0 ? oldMessages.length : firstChanged;
+  const isSmall = JSON.stringify(rest).length < SMALL_STATE_LENGTH;
+  return {
+    drop: oldMessages.length - kept,
+    messages: messages.slice(kept),
+    patch: diff(isSmall ? undefined : oldRest, rest, ''),
+  };
+}
+
+/** Follows objects and growing arrays, and replaces anything else. The library's diff would cost the client 1 kB. */
+function diff(from: unknown, to: unknown, path: string): PatchOperation[] {
+  if (isEqualJson(from, to)) {
+    return [];
+  }
+  if (to === undefined) {
+    return [{ op: 'remove', path }];
+  }
+  if (Array.isArray(from) && Array.isArray(to) && from.length <= to.length) {
+    return to.flatMap((item, index) => diff(from[index], item, `${path}/${index}`));
+  }
+  if (isRecord(from) && isRecord(to)) {
+    const pathOf = (key: string) => `${path}/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`;
+    return Object.keys({ ...from, ...to }).flatMap((key) => diff(from[key], to[key], pathOf(key)));
+  }
+  return [{ op: from === undefined ? 'add' : 'replace', path, value: to }];
+}

@@ -1,0 +1,75 @@
+import type { UIMessage } from 'ai';
+import { type TurnStamp, turnStampOf } from '../formats/stamp';
+import type { Message } from '../genkit/protocol';
+import { contentToUI } from './content';
+import { unpackQuestions } from './questions';
+import { restoredId } from './ui-messages';
+
+/** A question in a session's history, with all that answers it. */
+export interface StoredTurn {
+  /** Absent if another client sent the turn. */
+  stamp?: TurnStamp;
+  questions: UIMessage[];
+  /** Known from the stamp, or else from the first reply. */
+  answerId?: string;
+  /** The model and tool messages of the answer. */
+  replies: Message[];
+  /** The position of its first message in the history. */
+  start: number;
+}
+
+/** Splits a history into turns, redone ones included. */
+export function storedTurnsOf(messages: Message[]): StoredTurn[] {
+  const turns: StoredTurn[] = [];
+  for (const [start, message] of messages.entries()) {
+    if (message.role === 'model' || message.role === 'tool') {
+      const turn = turns.at(-1) ?? { questions: [], replies: [], start };
+      if (turns.length === 0) {
+        turns.push(turn);
+      }
+      turn.answerId ??= restoredId(start);
+      turn.replies.push(message);
+    }
+    const stamp = turnStampOf(message);
+    if (stamp) {
+      const questions = message.role === 'tool' ? stamp.questions : unpackQuestions(stamp.questions, message.content);
+      turns.push({ stamp, questions, answerId: stamp.answerId, replies: [], start });
+    } else if (message.role === 'user' && !awaitsModel(turns.at(-1))) {
+      const question = foreignQuestionOf(message, restoredId(start));
+      turns.push({ questions: question.parts.length > 0 ? [question] : [], replies: [], start });
+    }
+  }
+  return turns;
+}
+
+/** A user message that another client sent. */
+export function foreignQuestionOf({ content, metadata }: Message, id: string): UIMessage {
+  return { id, role: 'user', metadata, parts: content.flatMap(contentToUI) };
+}
+
+/** Where the model is about to speak, a user message that we did not stamp is a middleware's. */
+function awaitsModel(turn: StoredTurn | undefined): boolean {
+  const last = turn?.replies.at(-1);
+  return last ? last.role === 'tool' : turn?.stamp !== undefined;
+}
+
+export function asks(turn: StoredTurn | undefined, questionId: string): boolean {
+  return turn?.questions.some(({ id }) => id === questionId) ?? false;
+}
+
+/** A store that could not rewind holds both versions of a turn. The later one replaces the earlier and all after it. */
+export function withoutRedone(turns: StoredTurn[]): StoredTurn[] {
+  const kept: StoredTurn[] = [];
+  const positions = new Map<string, number>();
+  for (const turn of turns) {
+    for (const { id } of turn.questions) {
+      const position = positions.get(id);
+      if (position !== undefined && asks(kept[position], id)) {
+        kept.length = position;
+      }
+      positions.set(id, kept.length);
+    }
+    kept.push(turn);
+  }
+  return kept;
+}

@@ -1,0 +1,43 @@
+import type { UIMessage } from 'ai';
+import { answerMetadataOf } from '../formats/answer-metadata';
+import { isForModel, isToolPart } from './ui-parts';
+
+/** An answer that the agent remembers. Genkit's own route keeps none that was stopped or failed. */
+export function isKeptAnswer(message: UIMessage): boolean {
+  if (message.role !== 'assistant') {
+    return false;
+  }
+  const { finished = true, chatServer = false } = answerMetadataOf(message);
+  return finished || chatServer;
+}
+
+/** A user message with something for the model in it. */
+export function isQuestion({ role, parts }: UIMessage): boolean {
+  return role === 'user' && parts.some(isForModel);
+}
+
+/** The last answer or question. An empty user message is neither. */
+export function findLastAnswerOrQuestion(messages: UIMessage[]): UIMessage | undefined {
+  return messages.findLast((message) => message.role === 'assistant' || isQuestion(message));
+}
+
+export function toolCallIdsOf(messages: UIMessage[]): string[] {
+  return messages.flatMap(({ parts }) => parts.filter(isToolPart).map((part) => part.toolCallId));
+}
+
+/** The assistant messages that the app put before the first question. */
+export function greetingOf(messages: UIMessage[]): UIMessage[] {
+  const firstQuestion = messages.findIndex(({ role }) => role === 'user');
+  return messages
+    .slice(0, firstQuestion < 0 ? undefined : firstQuestion)
+    .filter((message) => message.role === 'assistant' && !answerMetadataOf(message).v && !isRestoredId(message.id));
+}
+
+/** The id of a stored message that carries none of ours. */
+export function restoredId(index: number): string {
+  return `restored-${index}`;
+}
+
+export function isRestoredId(id: string): boolean {
+  return /^restored-\d+$/.test(id);
+}

@@ -1,0 +1,63 @@
+import type { DynamicToolUIPart, ToolUIPart, UIMessage } from 'ai';
+import { refOfCallId } from '../formats/call-note';
+import type { CallIdentity } from '../genkit/call-queue';
+import type { Metadata, ToolRequest } from '../genkit/protocol';
+import { fieldsOf, isRecord, isString } from '../util/json';
+
+export type UIPart = UIMessage['parts'][number];
+export type ToolPart = ToolUIPart | DynamicToolUIPart;
+
+export function isToolPart(part: { type: string }): part is ToolPart {
+  return part.type.startsWith('tool-') || part.type === 'dynamic-tool';
+}
+
+export function toolNameOf(part: ToolPart): string {
+  return part.type === 'dynamic-tool' ? part.toolName : part.type.slice('tool-'.length);
+}
+
+/** The server's name and ref for a call. */
+export function identityOf(part: ToolPart): CallIdentity {
+  const ref = part.callProviderMetadata?.genkitChat?.ref ?? refOfCallId(part.toolCallId);
+  return { ...(isString(ref) && { ref }), name: toolNameOf(part) };
+}
+
+/** The request as the server has it. */
+export function requestOf(part: ToolPart): ToolRequest {
+  const noInput = part.callProviderMetadata?.genkitChat?.noInput;
+  if (noInput === 'absent') {
+    return identityOf(part);
+  }
+  return { ...identityOf(part), input: noInput === 'null' ? null : part.input };
+}
+
+export function hasOutput(part: ToolPart): boolean {
+  return part.output !== undefined || part.state === 'output-available';
+}
+
+export function isInterrupt(part: ToolPart): boolean {
+  return Boolean(genkitMetadataOf(part)?.interrupt);
+}
+
+/** A part's Genkit metadata, whether the part was streamed or mapped. */
+export function genkitMetadataOf(part: UIPart): Metadata | undefined {
+  const { callProviderMetadata, providerMetadata = callProviderMetadata, metadata } = fieldsOf(part);
+  return [fieldsOf(providerMetadata).genkit, metadata].find(isRecord);
+}
+
+export function isForModel(part: UIPart): boolean {
+  if (part.type === 'text') {
+    return isString(part.text) && part.text.trim() !== '';
+  }
+  return part.type === 'file' || part.type === 'data-genkit';
+}
+
+export function splitSteps(parts: UIPart[]): UIPart[][] {
+  const steps: UIPart[][] = [];
+  for (const part of parts) {
+    if (part.type === 'step-start' || steps.length === 0) {
+      steps.push([]);
+    }
+    steps.at(-1)?.push(part);
+  }
+  return steps;
+}

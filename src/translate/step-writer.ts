@@ -1,0 +1,128 @@
+import { type BlockKind, signatureOf } from '../genkit/parts';
+import type { Metadata, Part } from '../genkit/protocol';
+import { attachmentOf } from './attachment';
+import { type Emit, sinceAi7, withProviderMetadata } from './emit';
+import type { Source } from './sources';
+
+/**
+ * `awaited`: no step has opened since the request began. The SDK's auto-resend looks at the last step, so even an empty
+ * reply needs one, or the answers in the step before it would be sent for ever.
+ */
+type StepState = 'awaited' | 'open' | 'closed';
+
+/** Writes steps, and the text and reasoning blocks in them. A step opens with its first visible part. */
+export class StepWriter {
+  private state: StepState;
+  /** One block is open at a time, so they keep their order. */
+  private block: { kind: BlockKind; id: string } | undefined;
+  private blockCount = 0;
+  /** Signatures come on empty parts, before their block (Anthropic) or after it (Gemini). */
+  private readonly blockMetadata: Partial<Record<BlockKind, Metadata>> = {};
+  private readonly sources = new Map<string, Source>();
+
+  constructor(
+    private readonly emit: Emit,
+    { isStepOpen }: { isStepOpen: boolean },
+  ) {
+    this.state = isStepOpen ? 'open' : 'awaited';
+  }
+
+  addText(kind: BlockKind, part: Part): void {
+    const { [kind]: delta, metadata } = part;
+    const signature = kind === 'reasoning' ? signatureOf(part) : undefined;
+    if (signature === '' && !delta) {
+      this.endBlock();
+    }
+    if (metadata) {
+      this.blockMetadata[kind] = { ...this.blockMetadata[kind], ...metadata };
+    }
+    if (delta) {
+      const { id } = this.block?.kind === kind ? this.block : this.startBlock(kind);
+      this.emit({ type: kind === 'text' ? 'text-delta' : 'reasoning-delta', id, delta });
+    }
+    if (signature && this.block?.kind === kind) {
+      this.endBlock();
+    }
+  }
+
+  addAttachment(part: Part): void {
+    this.beginPart();
+    this.emit({ ...attachmentOf(part), ...(part.media && withProviderMetadata(part.metadata)) });
+  }
+
+  /** Citations wait until the model's message is over, so that they do not split its text. */
+  addSources(sources: Source[]): void {
+    for (const source of sources) {
+      this.sources.set(source.sourceId, source);
+    }
+  }
+
+  /** Makes room for a part that is no block. */
+  beginPart(): void {
+    this.openStep();
+    this.endBlock();
+  }
+
+  endBlock(): void {
+    if (!this.block) {
+      return;
+    }
+    const { kind, id } = this.block;
+    this.emit({ type: `${kind}-end`, id, ...withProviderMetadata(this.blockMetadata[kind]) });
+    this.blockMetadata[kind] = undefined;
+    this.block = undefined;
+  }
+
+  endMessage(): void {
+    this.endBlock();
+    for (const source of this.sources.values()) {
+      this.openStep();
+      this.emit(source);
+    }
+    this.sources.clear();
+  }
+
+  endStep(): void {
+    this.endMessage();
+    if (this.state !== 'open') {
+      return;
+    }
+    this.state = 'closed';
+    this.emit({ type: 'finish-step' });
+  }
+
+  /** Takes the step's parts off the screen. Without a step of its own it would take those of the step before. */
+  resetStep(): void {
+    this.endBlock();
+    this.sources.clear();
+    if (this.state === 'open') {
+      this.emit(sinceAi7({ type: 'reset-step' }));
+    }
+  }
+
+  awaitStep(): void {
+    this.endStep();
+    this.state = 'awaited';
+  }
+
+  openAwaitedStep(): void {
+    if (this.state === 'awaited') {
+      this.openStep();
+    }
+  }
+
+  private startBlock(kind: BlockKind): { id: string } {
+    this.beginPart();
+    this.block = { kind, id: String(this.blockCount++) };
+    this.emit({ type: `${kind}-start`, id: this.block.id, ...withProviderMetadata(this.blockMetadata[kind]) });
+    return this.block;
+  }
+
+  private openStep(): void {
+    if (this.state === 'open') {
+      return;
+    }
+    this.state = 'open';
+    this.emit({ type: 'start-step' });
+  }
+}

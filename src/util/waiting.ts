@@ -1,0 +1,67 @@
+/** Waits for `ms`, or until the signal aborts. Never rejects. */
+export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(wake, ms);
+    signal?.addEventListener('abort', wake);
+    if (signal?.aborted) {
+      wake();
+    }
+
+    function wake(): void {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', wake);
+      resolve();
+    }
+  });
+}
+
+/** Resolves once the signal has aborted. */
+export function whenAborted(signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    signal.addEventListener('abort', () => resolve(), { once: true });
+    if (signal.aborted) {
+      resolve();
+    }
+  });
+}
+
+/** The promise's value, or `undefined` if it takes longer than `ms`. It leaves no timer behind. */
+export async function within<T>(ms: number, promise: Promise<T>): Promise<T | undefined> {
+  const settled = new AbortController();
+  try {
+    return await Promise.race([promise, sleep(ms, settled.signal).then(() => undefined)]);
+  } finally {
+    settled.abort();
+  }
+}
+
+/** Lets the event loop turn once. A message does that at once, where a background tab delays timers by a second. */
+export function nextTask(): Promise<void> {
+  // React Native and some edge runtimes have no channels.
+  if (typeof MessageChannel === 'undefined') {
+    return sleep(0);
+  }
+  return new Promise((resolve) => {
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = () => {
+      port1.close();
+      resolve();
+    };
+    port2.postMessage(undefined);
+  });
+}
+
+export interface Deferred<T> {
+  promise: Promise<T>;
+  resolve(value: T): void;
+}
+
+export function deferred<T = void>(): Deferred<T> {
+  let resolve: (value: T) => void = ignore;
+  const promise = new Promise<T>((settle) => {
+    resolve = settle;
+  });
+  return { promise, resolve };
+}
+
+export function ignore(): void {}
