@@ -124,13 +124,14 @@ export class AgentStream {
 
     const openedAt = Date.now();
     const { maxFrameLength = 64 << 20 } = this.route.options;
-    const parser = new FrameParser(this.skippingSeenChunks(), maxFrameLength);
+    const parser = new FrameParser((chunk) => this.handOn(chunk), maxFrameLength, this.seen.chunks);
     try {
       return await readFrames(response, parser, { signal: connection.signal, onRead: () => connection.noteLife() });
     } finally {
-      if (Date.now() - openedAt >= STEADY_MS) {
+      if (parser.chunkCount > this.seen.chunks || Date.now() - openedAt >= STEADY_MS) {
         this.failedAttempts = 0;
       }
+      this.seen.chunks = Math.max(this.seen.chunks, parser.chunkCount);
     }
   }
 
@@ -148,18 +149,9 @@ export class AgentStream {
     this.listener.onOpen({ streamId: this.streamId, isChatServer: heartbeatMs !== undefined });
   }
 
-  /** A replay begins with the turn's first chunk. */
-  private skippingSeenChunks(): (chunk: AgentChunk) => void {
-    let position = 0;
-    return (chunk) => {
-      if (position++ < this.seen.chunks) {
-        return;
-      }
-      this.seen.chunks++;
-      this.seen.hasOutput ||= chunk.modelChunk !== undefined;
-      this.failedAttempts = 0;
-      this.listener.onChunk(chunk);
-    };
+  private handOn(chunk: AgentChunk): void {
+    this.seen.hasOutput ||= chunk.modelChunk !== undefined;
+    this.listener.onChunk(chunk);
   }
 }
 

@@ -5,6 +5,7 @@ import { read } from '../util/schema';
 import { reportedError, unexpectedBody } from './errors';
 import { GenkitChatError } from './genkit-chat-error';
 import { type AgentChunk, AgentChunkSchema, type AgentResult, AgentResultSchema } from './protocol';
+import { TokenMerger } from './token-merger';
 import { parseWireJson } from './wire-json';
 
 /** The server's last word on a turn. */
@@ -16,16 +17,22 @@ export type Ending =
 /** Reads the text of one response. It throws on what is no Genkit stream. */
 export class FrameParser {
   ending: Ending | undefined;
+  chunkCount = 0;
   /** Tells a web page from a stream with a stray line in it. */
   private hasFrames = false;
   /** Tells a frame that the connection cut short from a malformed one. */
   private isBodyOver = false;
   private readonly events: EventSourceParser;
 
+  private readonly tokens: TokenMerger;
+
+  /** `toSkip` is the number of chunks that earlier connections have brought, since a replay begins with the first. */
   constructor(
     private readonly onChunk: (chunk: AgentChunk) => void,
     private readonly maxFrameLength: number,
+    private readonly toSkip: number,
   ) {
+    this.tokens = new TokenMerger(onChunk);
     this.events = createParser({
       maxBufferSize: maxFrameLength,
       onEvent: (event) => this.readEvent(event),
@@ -34,13 +41,17 @@ export class FrameParser {
   }
 
   feed(text: string): void {
-    this.events.feed(text);
+    try {
+      this.events.feed(text);
+    } finally {
+      this.tokens.flush();
+    }
   }
 
   /** Reads a last frame that no blank line follows. */
   end(): void {
     this.isBodyOver = true;
-    this.events.feed('\n\n');
+    this.feed('\n\n');
   }
 
   private readEvent({ event = 'message', data }: EventSourceMessage): void {
@@ -85,10 +96,18 @@ export class FrameParser {
     } else if (!isRecord(frame)) {
       throw malformed(text);
     } else if (frame.message) {
-      this.onChunk(readPayload(AgentChunkSchema, frame.message, text));
+      this.readChunk(frame.message, text);
     } else if ('result' in frame) {
       this.ending = endingOf(readPayload(AgentResultSchema, frame.result ?? {}, text));
     }
+  }
+
+  private readChunk(chunk: object, text: string): void {
+    if (++this.chunkCount <= this.toSkip || this.tokens.add(chunk)) {
+      return;
+    }
+    this.tokens.flush();
+    this.onChunk(readPayload(AgentChunkSchema, chunk, text));
   }
 
   private oversized(): GenkitChatError {
