@@ -4,7 +4,7 @@ import { defineConfig } from 'tsup';
 // The two builds run side by side, so neither may clean up after the other.
 rmSync('dist', { recursive: true, force: true });
 
-const entry = ['src/index.ts', 'src/client.ts'];
+const entry = ['index', 'client', 'server', 'postgres', 'react'].map((name) => `src/${name}.ts`);
 
 export default defineConfig([
   {

@@ -10,9 +10,11 @@ const StoredTurnSchema = v.object({
   /** What the client calls the turn. A request that arrives twice has the same. */
   requestId: v.string(),
   answerId: v.string(),
+  /** The last question that the turn asked, if it asked any. */
+  questionId: v.optional(v.string()),
   /** Random, since a snapshot's id recurs after a chat is deleted. It also names the turn's stream. */
   token: v.optional(v.string()),
-  /** How many messages there were before the turn's own output. */
+  /** While it runs: how many messages there were before its own output. */
   startsAt: v.optional(v.number()),
   heartbeatMs: v.optional(v.number()),
   isStopRequested: v.optional(v.boolean()),

@@ -55,7 +55,16 @@ export class MessageBuilder {
 
   /** Gives a call the state that it had on the screen, in place of what its response shows. */
   showCard(toolCallId: string, card: Card): void {
-    this.updateTool(toolCallId, { output: undefined, resultProviderMetadata: undefined, ...card });
+    // The chat server marks a call that it skipped unseen as waiting, without knowing if that was for an approval.
+    const awaitsApproval = card.state === 'input-available' && this.toolParts.get(toolCallId)?.approval;
+    const state = awaitsApproval ? 'approval-requested' : card.state;
+    this.updateTool(toolCallId, {
+      output: undefined,
+      errorText: undefined,
+      resultProviderMetadata: undefined,
+      ...card,
+      state,
+    });
   }
 
   showRunning(toolCallId: string): void {

@@ -14,11 +14,18 @@ import { SessionRefs } from './session-refs';
  */
 export function completeToolCalls(): { name: string } {
   // Genkit registers an object like this once, but a function on every call.
-  const middleware = { name: 'genkit-chat-transport/completeToolCalls', instantiate: () => ({ model }) };
+  const middleware = {
+    name: 'genkit-chat-transport/completeToolCalls',
+    instantiate: () => ({ model: callModelCompleting }),
+  };
   return middleware;
 }
 
-async function model(request: ModelRequest, context: HookContext, next: CallModel): Promise<ModelResponse> {
+export async function callModelCompleting(
+  request: ModelRequest,
+  context: HookContext,
+  next: CallModel,
+): Promise<ModelResponse> {
   const { onChunk } = context;
   const refs = new SessionRefs(request.messages);
   const streamedKinds = new Set<unknown>();

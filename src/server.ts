@@ -1,0 +1,4 @@
+export type { ChatListStore } from './formats/chat-list-store';
+export type { ChatList, ChatSummary, ListChatsOptions } from './formats/chat-wire';
+export { type ChatServer, createChatServer } from './server/chat/create-chat-server';
+export type { ChatAuth, ChatServerOptions } from './server/chat/options';

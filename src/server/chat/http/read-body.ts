@@ -1,0 +1,57 @@
+import * as v from 'valibot';
+import { isDeeperThan, parseJson } from '../../../util/json';
+import { ignore } from '../../../util/waiting';
+import { badRequest, publicError } from '../errors';
+
+/** Far beyond real messages, and it leaves room for the levels that a snapshot adds. */
+const MAX_DEPTH = 200;
+
+/** Reads a JSON body. A form on another site cannot send that content type. */
+export async function readBody(request: Request, maxBytes: number): Promise<unknown> {
+  if (!/^application\/json\s*(;|$)/i.test(request.headers.get('content-type') ?? '')) {
+    throw publicError('INVALID_ARGUMENT', 'The content type must be application/json.', { httpStatus: 415 });
+  }
+  const body = parseJson(await readText(request, maxBytes));
+  if (body === undefined) {
+    throw badRequest('The body is not JSON.');
+  }
+  if (isDeeperThan(body, MAX_DEPTH)) {
+    throw badRequest(`The body is nested more than ${MAX_DEPTH} levels deep.`);
+  }
+  return body;
+}
+
+async function readText({ headers, body }: Request, maxBytes: number): Promise<string> {
+  const tooLarge = () =>
+    publicError('INVALID_ARGUMENT', `The request is larger than maxRequestBytes (${maxBytes}).`, { httpStatus: 413 });
+  if (Number(headers.get('content-length')) > maxBytes) {
+    throw tooLarge();
+  }
+  const reader = body?.getReader();
+  const decoder = new TextDecoder();
+  let text = '';
+  for (let bytes = 0; reader; ) {
+    const { value } = await reader.read().catch(() => Promise.reject(badRequest('The body was cut short.')));
+    if (!value) {
+      break;
+    }
+    bytes += value.length;
+    if (bytes > maxBytes) {
+      // Cancelling would close the connection before the answer is out.
+      reader.closed.catch(ignore);
+      reader.releaseLock();
+      throw tooLarge();
+    }
+    text += decoder.decode(value, { stream: true });
+  }
+  return text + decoder.decode();
+}
+
+/** The value as the schema reads it. Otherwise a 400 that names the first field at fault. */
+export function validate<Schema extends v.GenericSchema>(schema: Schema, value: unknown): v.InferOutput<Schema> {
+  const { success, output, issues } = v.safeParse(schema, value, { abortEarly: true });
+  if (success) {
+    return output;
+  }
+  throw badRequest(`${v.getDotPath(issues[0]) ?? 'The body'}: ${issues[0].message.slice(0, 200)}.`);
+}

@@ -1,0 +1,43 @@
+import type { SessionStore, StreamManager } from 'genkit/beta';
+
+/** Who is signed in. It is the agent's `context.auth`, with any further fields. */
+export interface ChatAuth {
+  userId: string;
+}
+
+/** The options of `createChatServer`. Only `store` is required. */
+export interface ChatServerOptions<State = unknown, Auth extends ChatAuth = ChatAuth> {
+  /** Any Genkit session store. For several instances its saves must be atomic, as those of `postgresStore` are. */
+  store: SessionStore<State> & { streamManager?: StreamManager };
+  /**
+   * Lets one instance stream a turn that another runs. It is handed plain JSON.
+   * @default `store.streamManager`, or else this instance's memory
+   */
+  streamManager?: StreamManager;
+  /**
+   * Tells who sent a request, or gives `null` to refuse it with 401. A chat then belongs to the user who began it.
+   * @default none, so whoever knows a chat's id can use it
+   */
+  authenticate?: (request: Request) => Auth | null | undefined | PromiseLike<Auth | null | undefined>;
+  /**
+   * Gets every real error. A string that it returns is what the user sees. Otherwise they see the status and a plain
+   * sentence, or the text of a `UserFacingError`.
+   * @default `console.error`
+   */
+  onError?: (error: unknown) => unknown;
+  /**
+   * Gets each turn's promise, for hosts that freeze a function once its client has left. In Next.js, pass `after`.
+   * @default none
+   */
+  waitUntil?: (turn: Promise<void>) => unknown;
+  /**
+   * How often a running turn shows that it lives, in milliseconds. After three missed heartbeats it counts as dead.
+   * @default 10,000
+   */
+  heartbeatMs?: number;
+  /**
+   * The largest request, in bytes. A larger one gets 413 without being read to its end.
+   * @default 33,554,432 (32 MiB)
+   */
+  maxRequestBytes?: number;
+}

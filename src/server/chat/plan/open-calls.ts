@@ -1,0 +1,120 @@
+// Closing the calls that the stored chat waits on, with a client's answers.
+import { type Card, stampOf, withStamp } from '../../../formats/stamp';
+import { queueOf } from '../../../genkit/call-queue';
+import { isOpenInterrupt, isRequest } from '../../../genkit/parts';
+import type { Message, Part, RequestPart, ResponsePart } from '../../../genkit/protocol';
+import { SKIPPED } from '../../../history/call-answers';
+import { isEqualJson } from '../../../util/json';
+import { badRequest } from '../errors';
+import type { CallAnswers } from './turn-request';
+
+export interface ClosedCalls {
+  /** The model's message, with its interrupts marked as resolved. */
+  message: Message;
+  responses: ResponsePart[];
+  restarts: RequestPart[];
+}
+
+/** The last message, if the agent waits for answers to its calls. */
+export function waitingMessageOf(history: Message[]): Message | undefined {
+  const last = history.at(-1);
+  return last?.role === 'model' && last.content.some(isOpenInterrupt) ? last : undefined;
+}
+
+/** Gives `undefined` if an answer is to a call that is not open. */
+export function answerCalls(message: Message, answers: CallAnswers): ClosedCalls | undefined {
+  const requests = message.content.filter(isRequest);
+  const given = [
+    ...answers.respond.map(({ toolResponse }) => toolResponse),
+    ...answers.restart.map(({ toolRequest }) => toolRequest),
+  ];
+  const known = queueOf(requests, ({ toolRequest }) => toolRequest);
+  if (!given.every((call) => known.find(call))) {
+    return undefined;
+  }
+
+  const responses = queueOf(answers.respond, ({ toolResponse }) => toolResponse);
+  const restarts = queueOf(answers.restart, ({ toolRequest }) => toolRequest);
+  const closed: ClosedCalls = { message: resolved(message), responses: [], restarts: [] };
+  for (const [index, request] of requests.entries()) {
+    const response = isOpenInterrupt(request) ? responses.take(request.toolRequest) : undefined;
+    if (!isOpenInterrupt(request)) {
+      closed.responses.push(pendingResponseOf(request));
+    } else if (response) {
+      const card = answers.cards[index];
+      closed.responses.push(
+        responseTo(request, response.toolResponse.output, card?.state.startsWith('output-') ? card : undefined),
+      );
+    } else {
+      closed.restarts.push(restartOf(request, restarts.take(request.toolRequest)));
+    }
+  }
+  return closed;
+}
+
+/** The two messages that close every call for a user who has typed past them. A call without an answer is skipped. */
+export function skipCalls(message: Message, answers: CallAnswers | undefined): Message[] {
+  const responses = queueOf(answers?.respond ?? [], ({ toolResponse }) => toolResponse);
+  const content = message.content.filter(isRequest).map((request, index) => {
+    if (!isOpenInterrupt(request)) {
+      return pendingResponseOf(request);
+    }
+    const response = responses.take(request.toolRequest);
+    // The card stays on the screen as it was.
+    const card = response && answers?.cards[index];
+    const closing = responseTo(request, response ? response.toolResponse.output : SKIPPED, card);
+    return card ? closing : withStamp(closing, { card: { state: 'input-available' } });
+  });
+  return [
+    resolved(message),
+    withStamp<Message>({ role: 'tool', content: withCardList(message, content) }, { isTypedPast: true }),
+  ];
+}
+
+/** Lists the cards of a message's calls on its first response, where a restore looks for them. */
+export function withCardList(message: Message, responses: ResponsePart[]): ResponsePart[] {
+  const unlisted = queueOf(responses, ({ toolResponse }) => toolResponse);
+  const cards = message.content.filter(isRequest).map((request) => {
+    const response = unlisted.take(request.toolRequest);
+    return response && stampOf(response).card;
+  });
+  const [first, ...rest] = responses;
+  return first && cards.some(Boolean) ? [withStamp(first, { cards }), ...rest] : responses;
+}
+
+function restartOf({ toolRequest }: RequestPart, given: RequestPart | undefined): RequestPart {
+  if (!given) {
+    throw badRequest(`The call to ${toolRequest.name} has no answer.`);
+  }
+  if (!isEqualJson(given.toolRequest.input ?? {}, toolRequest.input ?? {})) {
+    throw badRequest(`A restart of ${toolRequest.name} must have the input that the model gave.`);
+  }
+  return { toolRequest, metadata: { resumed: given.metadata?.resumed ?? true } };
+}
+
+function responseTo(
+  { toolRequest: { name, ref } }: RequestPart,
+  output: unknown,
+  card: Card | undefined,
+): ResponsePart {
+  const response: ResponsePart = { toolResponse: { name, ref, output } };
+  return card ? withStamp(response, { card }) : response;
+}
+
+/** A call that ran beside the interrupts keeps the server's result, whatever the client says. */
+function pendingResponseOf(request: RequestPart): ResponsePart {
+  const { name, ref } = request.toolRequest;
+  const { toolResponse, metadata } = stampOf(request).response ?? {};
+  return {
+    toolResponse: { ...toolResponse, name, ref, output: request.metadata?.pendingOutput },
+    metadata: { ...metadata, source: 'pending' },
+  };
+}
+
+function resolved(message: Message): Message {
+  const content = message.content.map((part): Part => {
+    const { interrupt, ...metadata } = part.metadata ?? {};
+    return interrupt ? { ...part, metadata: { ...metadata, resolvedInterrupt: interrupt } } : part;
+  });
+  return { ...message, content };
+}

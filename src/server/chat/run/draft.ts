@@ -1,0 +1,54 @@
+import type { Message, ModelChunk, Resume } from '../../../genkit/protocol';
+import { Step } from './step';
+
+/** The chat's messages while a turn runs. They only grow, and at any moment they are a valid history. */
+export class Draft {
+  settled: Message[];
+  step: Step | undefined;
+
+  /** With a `resume`, the last message of `history` is the one whose calls it answers. */
+  constructor(history: Message[], resume: Resume | undefined) {
+    const resumed = resume && history.at(-1);
+    this.settled = resumed ? history.slice(0, -1) : [...history];
+    if (!resumed) {
+      return;
+    }
+    this.step = Step.resuming(resumed);
+    for (const response of resume.respond ?? []) {
+      this.step.addResponse(response);
+    }
+  }
+
+  messages(): Message[] {
+    return [...this.settled, ...(this.step?.messages() ?? [])];
+  }
+
+  currentStep(): Step {
+    this.step ??= new Step();
+    return this.step;
+  }
+
+  /** Each message has a number of its own on the wire, so that a client's steps are the stored ones. */
+  get index(): number {
+    return this.settled.length;
+  }
+
+  /** Ends the step. Gives the chunks that bring a client to where the draft is. */
+  endStep(): ModelChunk[] {
+    const { step, index } = this;
+    if (!step) {
+      return [];
+    }
+    const chunks: ModelChunk[] = [
+      { role: 'model', index, content: step.unfinishedRequests() },
+      { role: 'tool', index: index + 1, content: step.takeUnsent('all') },
+    ];
+    this.settle(step.messages());
+    return chunks.filter(({ content }) => content?.length);
+  }
+
+  settle(messages: Message[]): void {
+    this.settled.push(...messages);
+    this.step = undefined;
+  }
+}

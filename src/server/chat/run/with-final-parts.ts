@@ -1,0 +1,50 @@
+import { withStamp } from '../../../formats/stamp';
+import { kindOf } from '../../../genkit/parts';
+import type { Part } from '../../../genkit/protocol';
+
+/** Neighbouring parts of text, or of reasoning. Any other part is a run of its own, without `text`. */
+interface Run {
+  parts: Part[];
+  kind: string | undefined;
+  text: string | undefined;
+}
+
+/**
+ * What was shown, in the provider's own final parts wherever those say the same. Only they have the signatures that
+ * it wants back, but plugins also drop or garble what they streamed.
+ */
+export function withFinalParts(shown: Part[], final: Part[]): Part[] {
+  const unused = new Set(runsOf(final).filter(({ text }) => text !== undefined));
+  const shownRuns = runsOf(shown).filter(({ text }) => text !== '');
+  const content = shownRuns.flatMap((run) => {
+    const same =
+      run.text === undefined ? undefined : [...unused].find(({ kind, text }) => kind === run.kind && text === run.text);
+    if (same) {
+      unused.delete(same);
+    }
+    return (same ?? run).parts;
+  });
+
+  const showsReasoning = shownRuns.some(({ kind }) => kind === 'reasoning');
+  const unshown = [...unused].filter(({ kind, text }) => text === '' || (kind === 'reasoning' && !showsReasoning));
+  return [...unshown.flatMap(({ parts }) => parts.map((part) => withStamp(part, { isUnshown: true }))), ...content];
+}
+
+function runsOf(parts: Part[]): Run[] {
+  const runs: Run[] = [];
+  for (const part of parts) {
+    const kind = kindOf(part);
+    const text = part.text ?? part.reasoning;
+    const last = runs.at(-1);
+    if (text === '' && !part.metadata) {
+      continue;
+    }
+    if (last && text !== undefined && last.kind === kind) {
+      last.parts.push(part);
+      last.text += text;
+    } else {
+      runs.push({ parts: [part], kind, text });
+    }
+  }
+  return runs;
+}
