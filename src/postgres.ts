@@ -1,1 +1,2 @@
-export {};
+export type { PGliteLike, PoolLike } from './postgres/database';
+export { type PostgresStore, postgresStore } from './postgres/postgres-store';

@@ -1,1 +1,2 @@
-export {};
+export type { QueuedMessage } from './react/message-queue';
+export { type UseGenkitChatHelpers, type UseGenkitChatOptions, useGenkitChat } from './react/use-genkit-chat';

@@ -18,7 +18,7 @@ import { liveTurnsOf } from './live-turns';
 import { loadChat, withTurnInFlight } from './load-chat';
 import { failedStream, reportError } from './report-error';
 import { send } from './send';
-import { OBSERVER, type Observed } from './turn-observer';
+import { KEEPS_CHATS, OBSERVER, type Observed } from './turn-observer';
 
 type SendOptions = Parameters<ChatTransport<UIMessage>['sendMessages']>[0];
 type ReconnectOptions = Parameters<ChatTransport<UIMessage>['reconnectToStream']>[0] & { abortSignal?: AbortSignal };
@@ -42,6 +42,11 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
       throw new GenkitChatError('INVALID_ARGUMENT', 'Set the url option.');
     }
     this.config = config;
+  }
+
+  /** @internal */
+  get [KEEPS_CHATS](): boolean {
+    return this.config.stateManagement !== 'client';
   }
 
   /** Sends what the messages ask for, and streams the answer. The SDK calls it. A failure is an `error` chunk. */

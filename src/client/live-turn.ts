@@ -18,7 +18,7 @@ import { type GenkitChatTransportConfig, sessionIdOf } from './config';
 import { Delivery } from './delivery';
 import { addLiveTurn, liveTurnsOf, removeLiveTurn } from './live-turns';
 import { reportError } from './report-error';
-import { OBSERVER, type Observed, type TurnEvent } from './turn-observer';
+import { type FailureCause, OBSERVER, type Observed, type TurnEvent } from './turn-observer';
 
 export type TurnCall = CallOptions & Observed & { chatId: string; abortSignal?: AbortSignal };
 
@@ -151,6 +151,7 @@ export class LiveTurn implements StreamListener {
     }
     if (stored) {
       this.writer.markStored(stored);
+      this.notify({ type: 'stored' });
     }
     if (discardsAttempt) {
       this.writer.translator.steps.discardAttempt();
@@ -197,6 +198,8 @@ export class LiveTurn implements StreamListener {
     }
 
     if (outcome.kind === 'gone' && this.delivery.stage !== 'accepted') {
+      const { questions, isFollowed } = this.record;
+      this.notify({ type: 'gone', undeliveredIds: isFollowed ? [] : questions.map(({ id }) => id) });
       this.opened.resolve('gone');
       this.abort({ stopsServer: false });
       return;
@@ -214,7 +217,9 @@ export class LiveTurn implements StreamListener {
     this.end();
     this.storage.removeTurn(this.record);
     if (outcome.kind !== 'finished') {
-      this.report(outcome.error, { canRejoin: false });
+      // A stream that is gone or cut short says nothing of how the turn went.
+      const isUnknown = outcome.kind === 'gone' || (isStreamIncomplete && outcome.error.status === 'NOT_FOUND');
+      this.report(outcome.error, isUnknown && this.delivery.isChatServer ? 'behind' : 'turn');
     }
   }
 
@@ -234,7 +239,8 @@ export class LiveTurn implements StreamListener {
     if (streamId === undefined && !mayHaveArrived) {
       this.storage.removeTurn(this.record);
     }
-    this.report(error, { canRejoin: streamId !== undefined });
+    const cause = streamId === undefined ? 'turn' : 'connection';
+    this.report(error, error.httpStatus === 409 ? 'behind' : cause);
   }
 
   private writeFailure(error: GenkitChatError, { mayHaveRun }: { mayHaveRun: boolean }): void {
@@ -289,10 +295,11 @@ export class LiveTurn implements StreamListener {
     this.ended.resolve();
     this.call.abortSignal?.removeEventListener('abort', this.onAbortSignal);
     removeLiveTurn(this);
+    this.notify({ type: 'ended' });
   }
 
-  private report(error: GenkitChatError, { canRejoin }: { canRejoin: boolean }): void {
-    this.notify({ type: 'failed', error, canRejoin });
+  private report(error: GenkitChatError, cause: FailureCause): void {
+    this.notify({ type: 'failed', error, cause });
     reportError(this.config, error);
   }
 

@@ -3,6 +3,9 @@ import type { GenkitChatError } from '../genkit/genkit-chat-error';
 /** The key under which the hook adds an observer to a request's options. A registered symbol also fits a second install. */
 export const OBSERVER = Symbol.for('genkit-chat-transport.observer');
 
+/** The key under which the transport tells the hook whether there is a chat to load. */
+export const KEEPS_CHATS = Symbol.for('genkit-chat-transport.keepsChats');
+
 export type TurnEvent =
   /** The server has accepted a connection, the turn's first or a later one. */
   | { type: 'connected' }
@@ -11,7 +14,15 @@ export type TurnEvent =
   | { type: 'following' }
   /** The screen lacks something that the server has. */
   | { type: 'lagging' }
-  | { type: 'failed'; error: GenkitChatError; canRejoin: boolean };
+  /** The chat server has the turn. */
+  | { type: 'stored' }
+  /** There was no stream to join. The server may never have had the questions of this tab's own turn. */
+  | { type: 'gone'; undeliveredIds: string[] }
+  | { type: 'failed'; error: GenkitChatError; cause: FailureCause }
+  | { type: 'ended' };
+
+/** With `connection` the turn may still be running. With `behind` the chat has moved on elsewhere. */
+export type FailureCause = 'turn' | 'connection' | 'behind';
 
 /** What the hook needs to know of a turn, and UI chunks cannot say. */
 export interface TurnObserver {

@@ -91,7 +91,7 @@ function lastAnswerOf(next: NextTurn): TurnIntent['lastAnswer'] {
   return snapshotId ? { id: answer.id, snapshotId } : undefined;
 }
 
-function serverKindOf(messages: UIMessage[]): ServerKind | undefined {
+export function serverKindOf(messages: UIMessage[]): ServerKind | undefined {
   const latest = messages.map(answerMetadataOf).findLast(({ snapshotId, change }) => snapshotId ?? change);
   if (!latest) {
     return undefined;

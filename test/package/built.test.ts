@@ -32,8 +32,8 @@ test('an error is recognised across entries and formats', () => {
   expect(inNode(script)).toBe(true);
 });
 
-test('the transport, with its dependencies, is at most 24 kB gzipped', async () => {
-  expect((await bundle('{ GenkitChatTransport }', CLIENT)).kilobytes).toBeLessThanOrEqual(24);
+test('the transport, with its dependencies, is at most 31 kB gzipped', async () => {
+  expect((await bundle('{ GenkitChatTransport }', CLIENT)).kilobytes).toBeLessThanOrEqual(31);
 });
 
 test.each([

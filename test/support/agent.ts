@@ -46,7 +46,8 @@ export const stores = {
  * A reply lists what the model does: strings and parts are streamed and kept, `{ stream }` is only streamed,
  * `{ keep }` is only kept, a function is awaited and an error is thrown.
  */
-async function perform(reply, sendChunk) {
+async function perform(reply, options) {
+  const { sendChunk } = options;
   const content = [];
   let finishReason = 'stop';
   for (const action of [reply].flat()) {
@@ -54,7 +55,7 @@ async function perform(reply, sendChunk) {
       throw action;
     }
     if (typeof action === 'function') {
-      await action();
+      await action(options);
     } else if (action.finishReason) {
       finishReason = action.finishReason;
     } else {
@@ -76,7 +77,7 @@ function defineTools(ai, runs, beforeTool) {
       if (name === 'pay' && !context.resumed) {
         context.interrupt({ why: 'needs a yes' });
       }
-      await beforeTool?.(name, input);
+      await beforeTool?.(name, input, context);
       runs.push({ name, input });
       return run(input, context);
     });
@@ -98,17 +99,20 @@ function defineTools(ai, runs, beforeTool) {
 }
 
 /** A real agent whose model plays `script`: a list of replies, or a function of the prompt. */
-export function defineAgent(script, { store = new InMemorySessionStore(), use, beforeTool, plugins, model } = {}) {
+export function defineAgent(
+  script,
+  { store = new InMemorySessionStore(), use, beforeTool, plugins, model, moreTools, ...config } = {},
+) {
   const ai = genkit({ plugins });
   const prompts = [];
   const runs = [];
-  model ??= ai.defineModel({ name: 'scripted', apiVersion: 'v2' }, ({ messages }, { sendChunk }) => {
+  model ??= ai.defineModel({ name: 'scripted', apiVersion: 'v2' }, ({ messages }, options) => {
     const count = prompts.push(structuredClone(messages));
     const reply = typeof script === 'function' ? script(messages) : script[count - 1];
-    return perform(reply ?? new Error('the script has run out'), sendChunk);
+    return perform(reply ?? new Error('the script has run out'), options);
   });
-  const tools = defineTools(ai, runs, beforeTool);
-  const agent = ai.defineAgent({ name: 'agent', model, tools, use, maxTurns: 20, ...(store && { store }) });
+  const tools = [...defineTools(ai, runs, beforeTool), ...(moreTools?.(ai, model) ?? [])];
+  const agent = ai.defineAgent({ name: 'agent', model, tools, use, maxTurns: 20, ...(store && { store }), ...config });
   const ran = () => runs.map(({ name }) => name);
   return { ai, agent, model, tools, prompts, runs, ran };
 }

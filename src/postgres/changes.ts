@@ -1,0 +1,115 @@
+import { createHash, randomUUID } from 'node:crypto';
+import { ignore } from '../util/waiting';
+import type { Database, Query } from './database';
+
+const CHANNEL = 'genkit_chat';
+const POLL_MS = 500;
+/** The listening connection is given back once nothing has been watched for this many polls. */
+const IDLE_POLLS = 10;
+
+type Poll = () => Promise<void>;
+
+/**
+ * Runs the polls that find other instances' changes. `NOTIFY` only makes a poll run sooner, so a pooler or a lost
+ * connection costs time, and never data.
+ */
+export class Changes {
+  private readonly instanceId = randomUUID();
+  private readonly watches = new Set<{ topic: string; poll: Poll }>();
+  /** Each poll runs once at a time. `true` means that it is due again. */
+  private readonly running = new Map<Poll, boolean>();
+  private timer: ReturnType<typeof setInterval> | undefined;
+  private idlePolls = 0;
+  private listening: Promise<(() => unknown) | undefined> | undefined;
+  private isClosed = false;
+
+  constructor(private readonly database: Database) {}
+
+  /** Runs `poll` now and then, and soon after a change to `id`, until the function that it gives is called. */
+  watch(id: string, poll: Poll): () => void {
+    const watch = { topic: topicOf(id), poll };
+    this.watches.add(watch);
+    this.idlePolls = 0;
+    if (!this.isClosed) {
+      this.timer ??= setInterval(() => this.tick(), POLL_MS);
+      this.listen();
+    }
+    return () => void this.watches.delete(watch);
+  }
+
+  /** In a transaction, the others hear of it at the commit. */
+  async notify(query: Query, id: string): Promise<void> {
+    await query('select pg_notify($1, $2)', [CHANNEL, `${this.instanceId} ${topicOf(id)}`]);
+  }
+
+  hurry(id: string): void {
+    this.runPolls(topicOf(id));
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    await this.rest();
+  }
+
+  private tick(): void {
+    if (this.watches.size > 0) {
+      this.listen();
+      this.runPolls(undefined);
+    } else if (++this.idlePolls >= IDLE_POLLS) {
+      void this.rest();
+    }
+  }
+
+  private listen(): void {
+    if (this.listening) {
+      return;
+    }
+    const onMessage = (payload: string) => {
+      const [sender, topic = ''] = payload.split(' ');
+      if (sender !== this.instanceId) {
+        this.runPolls(topic);
+      }
+    };
+    const onLost = () => void (this.listening === listening && this.stopListening());
+    const listening = this.database.listen(CHANNEL, { onMessage, onLost }).catch(() => void onLost());
+    this.listening = listening;
+  }
+
+  private async stopListening(): Promise<void> {
+    const { listening } = this;
+    this.listening = undefined;
+    await listening?.then((hangUp) => hangUp?.()).catch(ignore);
+  }
+
+  private rest(): Promise<void> {
+    clearInterval(this.timer);
+    this.timer = undefined;
+    return this.stopListening();
+  }
+
+  private runPolls(topic: string | undefined): void {
+    const watches = [...this.watches].filter((watch) => topic === undefined || watch.topic === topic);
+    for (const poll of new Set(watches.map((watch) => watch.poll))) {
+      void this.run(poll);
+    }
+  }
+
+  private async run(poll: Poll): Promise<void> {
+    const isRunning = this.running.has(poll);
+    this.running.set(poll, true);
+    if (isRunning) {
+      return;
+    }
+    while (this.running.get(poll) && !this.isClosed) {
+      this.running.set(poll, false);
+      // While the database is down, the next poll is the retry.
+      await poll().catch(ignore);
+    }
+    this.running.delete(poll);
+  }
+}
+
+/** A notification is limited in length, and any user of the database can listen to it. */
+function topicOf(id: string): string {
+  return createHash('sha256').update(id).digest('base64url');
+}

@@ -1,0 +1,175 @@
+import type { ActionStreamInput, ActionStreamSubscriber, StreamManager } from 'genkit/beta';
+import { parseStreamId } from '../formats/stream-id';
+import { GenkitChatError } from '../genkit/genkit-chat-error';
+import { isString } from '../util/json';
+import { ignore } from '../util/waiting';
+import type { Changes } from './changes';
+import { type Database, toColumn } from './database';
+import { type Batch, StreamWriter } from './stream-writer';
+
+/** How long a stream is kept after its end, and after its start if it never ends. */
+const KEEP_ENDED = '10 minutes';
+const KEEP_OPEN = '1 day';
+const SWEEP_EVERY_MS = 60_000;
+
+interface Subscription {
+  key: string;
+  /** The position of the next batch. */
+  position: number;
+  subscriber: ActionStreamSubscriber<unknown, unknown>;
+  unsubscribe(): void;
+}
+
+/** Genkit's `StreamManager` on the tables. */
+export class Streams implements StreamManager {
+  private readonly subscriptions = new Set<Subscription>();
+  private readonly inserts = new Set<Promise<unknown>>();
+  private sweptAt = 0;
+
+  constructor(
+    private readonly database: Database,
+    private readonly changes: Changes,
+  ) {}
+
+  async open<Chunk, Output>(streamId: string): Promise<ActionStreamInput<Chunk, Output>> {
+    this.sweep();
+    const sessionId = parseStreamId(streamId)?.sessionId;
+    // A stream of the chat server goes with its chat. If that is gone already, nothing is written.
+    const [stream] = await this.track(
+      this.database.query<{ key: string }>(
+        `insert into genkit_chat_streams (id, chat, expires_at)
+        select $1, chat, now() + $3::interval from (select (select key from genkit_chat_chats where id = $2 for key share) as chat) as found
+        where $2::text is null or chat is not null
+        returning key::text`,
+        [toColumn(streamId), sessionId === undefined ? null : toColumn(sessionId), KEEP_OPEN],
+      ),
+    );
+    return new StreamWriter(async (position, json, { isEnded }) => {
+      if (stream) {
+        await this.track(
+          this.insertBatch({ streamId, key: stream.key, position, json, keep: isEnded ? KEEP_ENDED : null }),
+        );
+      }
+    });
+  }
+
+  async subscribe<Chunk, Output>(
+    streamId: string,
+    given: ActionStreamSubscriber<Chunk, Output>,
+  ): Promise<{ unsubscribe(): void }> {
+    const [stream] = await this.database.query<{ key: string }>(
+      'select key::text from genkit_chat_streams where id = $1 and expires_at > now()',
+      [toColumn(streamId)],
+    );
+    if (!stream) {
+      throw await notFound(streamId);
+    }
+    const stopPolling = this.changes.watch(streamId, this.poll);
+    const unsubscribe = () => {
+      stopPolling();
+      this.subscriptions.delete(subscription);
+    };
+    // It gets what the stream's writer was given.
+    const subscriber = given as ActionStreamSubscriber<unknown, unknown>;
+    const subscription = { key: stream.key, position: 0, subscriber, unsubscribe };
+    this.subscriptions.add(subscription);
+    // If this fails, the next poll delivers the same.
+    await this.deliver([subscription]).catch(ignore);
+    return { unsubscribe };
+  }
+
+  /** Waits for the writes that are under way, and for those that they lead to. */
+  async settle(): Promise<void> {
+    do {
+      await Promise.allSettled(this.inserts);
+      await new Promise(setImmediate);
+    } while (this.inserts.size > 0);
+  }
+
+  private async insertBatch({
+    streamId,
+    key,
+    position,
+    json,
+    keep,
+  }: {
+    streamId: string;
+    key: string;
+    position: number;
+    json: string;
+    keep: string | null;
+  }) {
+    await this.database.query(
+      `with ended as (update genkit_chat_streams set expires_at = now() + $4::interval where key = $1 and $4::interval is not null)
+      insert into genkit_chat_stream_batches select key, $2, $3 from genkit_chat_streams where key = $1
+      on conflict do nothing`,
+      [key, position, json, keep],
+    );
+    this.changes.hurry(streamId);
+    await this.changes.notify(this.database.query, streamId);
+  }
+
+  private readonly poll = () => this.deliver([...this.subscriptions]);
+
+  /** One statement brings the new batches of all these streams. */
+  private async deliver(subscriptions: Subscription[]): Promise<void> {
+    const rows = await this.database.query<{ index: number; position: number; json: string }>(
+      `select wanted.index::integer - 1 as index, batch.position, batch.json
+      from unnest($1::bigint[], $2::integer[]) with ordinality as wanted (stream, position, index)
+      join genkit_chat_stream_batches as batch on batch.stream = wanted.stream and batch.position >= wanted.position
+      order by batch.position`,
+      [subscriptions.map(({ key }) => key), subscriptions.map(({ position }) => position)],
+    );
+    for (const { index, position, json } of rows) {
+      const subscription = subscriptions[index];
+      if (subscription?.position === position && this.subscriptions.has(subscription)) {
+        handOn(JSON.parse(json), subscription);
+      }
+    }
+  }
+
+  private sweep(): void {
+    if (Date.now() - this.sweptAt < SWEEP_EVERY_MS) {
+      return;
+    }
+    this.sweptAt = Date.now();
+    this.track(this.database.query('delete from genkit_chat_streams where expires_at < now()')).catch(ignore);
+  }
+
+  private async track<T>(insert: Promise<T>): Promise<T> {
+    this.inserts.add(insert);
+    try {
+      return await insert;
+    } finally {
+      this.inserts.delete(insert);
+    }
+  }
+}
+
+function handOn({ chunks, ending }: Batch, subscription: Subscription): void {
+  const { subscriber } = subscription;
+  subscription.position++;
+  for (const chunk of chunks) {
+    subscriber.onChunk(chunk);
+  }
+  if (!ending) {
+    return;
+  }
+  subscription.unsubscribe();
+  const { output, error } = ending;
+  if (error) {
+    subscriber.onError(new GenkitChatError(isString(error.status) ? error.status : 'INTERNAL', error.message));
+  } else {
+    subscriber.onDone(output);
+  }
+}
+
+/** Genkit's own routes answer with 204 only for their own class of error. The chat server goes by the status. */
+async function notFound(streamId: string): Promise<Error> {
+  const text = 'There is no such stream.';
+  if (parseStreamId(streamId)) {
+    return new GenkitChatError('NOT_FOUND', text);
+  }
+  const { StreamNotFoundError } = await import('genkit/beta');
+  return new StreamNotFoundError(text);
+}

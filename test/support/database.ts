@@ -1,0 +1,48 @@
+import { PGlite } from '@electric-sql/pglite';
+import { postgresStore } from 'genkit-chat-transport/postgres';
+import pg from 'pg';
+import { onTestFinished } from 'vitest';
+
+export const { DATABASE_URL } = process.env;
+
+let embedded;
+
+/**
+ * An empty schema: on the server at DATABASE_URL, or else in PGlite, where only the latest one can be used.
+ * `connect()` gives a new pool each time, or the one PGlite. `drop()` is done for you when the test ends.
+ */
+export async function emptyDatabase() {
+  const schema = `test_${crypto.randomUUID().slice(0, 8)}`;
+  const stores = [];
+  const pools = [];
+  if (!DATABASE_URL) {
+    embedded ??= new PGlite();
+  }
+
+  function connect(options?) {
+    if (!DATABASE_URL) {
+      return embedded;
+    }
+    pools.push(new pg.Pool({ connectionString: DATABASE_URL, options: `-c search_path=${schema}`, ...options }));
+    return pools.at(-1).on('error', () => {});
+  }
+  function openStore(db = connect()) {
+    stores.push(postgresStore(db));
+    return stores.at(-1);
+  }
+  async function dropOnce() {
+    await Promise.all(stores.map((store) => store.close()));
+    await db.query(`drop schema ${schema} cascade`);
+    await Promise.all(pools.map((pool) => pool.end()));
+  }
+  let dropping;
+  const drop = () => (dropping ??= dropOnce());
+
+  const db = connect();
+  await db.query(`create schema ${schema}`);
+  if (!DATABASE_URL) {
+    await db.query(`set search_path to ${schema}`);
+  }
+  onTestFinished(drop);
+  return { db, schema, connect, openStore, drop };
+}
