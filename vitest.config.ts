@@ -32,7 +32,7 @@ export default defineConfig({
       onSdk('ai6', 'ai', '@ai-sdk/react'),
       onSdk('ai7', 'ai7', 'ai7-react'),
       { test: { name: 'package', include: ['test/package/*.test.ts'], testTimeout: 180_000 } },
-      { test: { name: 'e2e', include: ['test/e2e/*.test.ts'], testTimeout: 30_000, hookTimeout: 120_000 } },
+      { test: { name: 'e2e', include: ['test/e2e/*.test.ts'], testTimeout: 60_000, hookTimeout: 120_000 } },
     ],
   },
 });

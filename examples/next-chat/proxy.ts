@@ -1,7 +1,7 @@
 import { type NextRequest, NextResponse } from 'next/server';
-import { isUuid } from './catalog';
+import { isUuid } from './shared';
 
-/** Stands in for a sign-in: each browser gets a secret id, under which its chats are stored. */
+/** Stands in for a sign-in: each browser gets a secret cookie, which owns its chats. */
 export function proxy(request: NextRequest) {
   if (isUuid(request.cookies.get('visitor')?.value ?? '')) {
     return NextResponse.next();

@@ -27,42 +27,80 @@ async function freePort() {
   return port;
 }
 
-/** Serves the built example for this file's tests, and gives a function that opens it as a new visitor. */
+/** Serves the built example for this file's tests. `visit` opens it as a new visitor. */
 export function useExample() {
   let origin;
   let server;
   let browser;
   const chats = mkdtempSync(join(tmpdir(), 'chat-e2e-'));
 
-  beforeAll(async () => {
-    const port = await freePort();
-    origin = `http://localhost:${port}`;
+  async function start() {
     const next = createRequire(import.meta.url).resolve('next/dist/bin/next');
-    server = spawn(process.execPath, [next, 'start', '--hostname', 'localhost', '--port', port], {
+    server = spawn(process.execPath, [next, 'start', '--hostname', 'localhost', '--port', new URL(origin).port], {
       cwd: fileURLToPath(new URL('../../examples/next-chat', import.meta.url)),
-      env: { ...process.env, NODE_ENV: 'production', GEMINI_API_KEY: '', CHATS_DIR: chats },
+      env: { ...process.env, NODE_ENV: 'production', GEMINI_API_KEY: '', DATABASE_URL: '', CHATS_DIR: chats },
       stdio: 'ignore',
     });
-    browser = await chromium.launch({ executablePath: findBrowser() });
-    await vi.waitFor(() => fetch(origin, { redirect: 'manual' }), { timeout: 60_000, interval: 200 });
+    // A chat's page waits for the database.
+    await vi.waitFor(() => fetch(`${origin}/chat/${crypto.randomUUID()}`), { timeout: 60_000, interval: 200 });
+  }
+
+  async function kill() {
+    const exited = once(server, 'exit');
+    if (server.kill('SIGKILL')) {
+      await exited;
+    }
+  }
+
+  beforeAll(async () => {
+    origin = `http://localhost:${await freePort()}`;
+    [browser] = await Promise.all([chromium.launch({ executablePath: findBrowser() }), start()]);
   });
 
   afterAll(async () => {
     await browser?.close();
-    server?.kill('SIGKILL');
+    await kill();
     rmSync(chats, { recursive: true, force: true, maxRetries: 3 });
   });
 
-  return async function visit(path, options?) {
+  async function visit(path = '/', options?) {
     const context = await browser.newContext({ baseURL: origin, ...options });
-    const page = await context.newPage();
     const errors = [];
-    page.on('pageerror', (error) => errors.push(error.message));
+    context.setDefaultTimeout(20_000);
+    context.on('weberror', (event) => errors.push(event.error().message));
     onTestFinished(async () => {
       await context.close();
       expect(errors).toEqual([]);
     });
-    await page.goto(path, { waitUntil: 'networkidle' });
-    return page;
-  };
+    return openIn(context, path);
+  }
+
+  return { visit, start, kill };
+}
+
+/** A page, with what a visitor does on it. */
+export async function openIn(context, path) {
+  const page = await context.newPage();
+  await page.goto(path, { waitUntil: 'networkidle' });
+  const log = page.getByRole('log');
+  const box = page.getByRole('textbox', { name: 'Message', exact: true });
+  const button = (name) => page.getByRole('button', { name, exact: typeof name === 'string' });
+  return Object.assign(page, {
+    log,
+    box,
+    button,
+    shows: (text) => log.getByText(text).last().waitFor(),
+    isIdle: () => page.locator('.log[aria-busy=false]').waitFor(),
+    focused: () => page.evaluate(() => document.activeElement.getAttribute('aria-label')),
+    async say(text) {
+      await box.fill(text);
+      await box.press('Enter');
+    },
+    /** Saves a screenshot if SCREENSHOTS names a folder. */
+    async picture(name) {
+      if (process.env.SCREENSHOTS) {
+        await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`) });
+      }
+    },
+  });
 }

@@ -1,154 +1,277 @@
-import { expect, test } from 'vitest';
-import { useExample } from './browser';
+import { describe, expect, test } from 'vitest';
+import { openIn, useExample } from './browser';
 
-const visit = useExample();
+const { visit, start, kill } = useExample();
+const patiently = (read) => expect.poll(read, { timeout: 15_000 });
 
-const press = (page, name) => page.getByRole('button', { name, exact: true }).last().click();
-const card = (page, phase) => page.locator(`.card[data-phase=${phase}]`).last();
-const roles = (page) => page.locator('article').evaluateAll((all) => all.map(({ className }) => className));
-const thread = (page) => page.getByRole('log').innerText();
-const reload = (page) => page.reload({ waitUntil: 'networkidle' });
-
-async function type(page, text) {
-  await page.getByLabel('Message', { exact: true }).fill(text);
-  await page.keyboard.press('Enter');
+async function ask(page, question, answer) {
+  await page.say(question);
+  await page.shows(answer);
+  await page.isIdle();
 }
 
-async function answered(page, text) {
-  await page.locator('.answer').getByText(text).last().waitFor();
-  await page.locator('[role=log][aria-busy=false]').waitFor();
+async function expectSameAfterReload(page) {
+  await page.isIdle();
+  const before = await page.log.innerText();
+  await page.reload({ waitUntil: 'networkidle' });
+  expect(await page.log.innerText()).toBe(before);
 }
 
-async function expectReloadToChangeNothing(page) {
-  const before = await thread(page);
-  await reload(page);
-  expect(await thread(page)).toBe(before);
-}
+describe('a suggested prompt', () => {
+  test('shows live progress, then results and tokens, and leaves the focus in the message box', async () => {
+    const page = await visit();
+    await page.picture('welcome');
+    await page.button(/Compare the weather/).click();
+    expect(await page.focused()).toBe('Message');
+    await page.shows('Reading its sensors');
+    await page.picture('progress');
+    await page.shows(/°C and .*°C right now/);
+    await page.shows(/\d+ tokens/);
+    await expectSameAfterReload(page);
+  });
 
-test('the weather card goes from a skeleton through progress to its result', async () => {
-  const page = await visit('/');
-  expect(await page.locator('header').innerText()).toContain('scripted model');
-  await press(page, "What's the weather in Lisbon?");
-  await card(page, 'preparing').locator('.skeleton').waitFor();
-  await card(page, 'running').getByText('Reading its sensors').waitFor();
-  await answered(page, 'right now');
-  expect(await card(page, 'done').innerText()).toMatch(/Weather in Lisbon.*\d+ °C/s);
-  expect(await roles(page)).toEqual(['question', 'answer']);
-  await expectReloadToChangeNothing(page);
+  test.each([
+    [/clouds/, 'bring rain'],
+    [/card cost/, 'Using your card abroad'],
+    [/night trains/, 'In short'],
+    [/this file/, 'I got your file'],
+    [/What time/, 'where you are'],
+  ])('%s is answered, and survives a reload', async (prompt, answer) => {
+    const page = await visit();
+    await page.button(prompt).click();
+    await page.shows(answer);
+    await expectSameAfterReload(page);
+    await page.picture(prompt.source.replace(' ', '-'));
+  });
+
+  test('fails in mid-answer for each chat, and one Retry goes on from there after a reload', async () => {
+    for (const page of [await visit(), await visit()]) {
+      await page.button(/outage/).click();
+      await page.shows('cannot be reached right now');
+      await expectSameAfterReload(page);
+      await page.picture('failed');
+      await page.button('Retry').click();
+      await page.shows('The retry went on');
+      await page.isIdle();
+      expect(await page.log.innerText()).not.toMatch(/Failed|Retry/);
+    }
+  });
 });
 
-test("a client tool reads the browser's time zone", async () => {
-  const page = await visit('/weather', { timezoneId: 'Asia/Kathmandu' });
-  await press(page, 'What time is it here?');
-  await answered(page, 'where you are');
-  expect(await card(page, 'done').innerText()).toMatch(/Asia\/Kath?mandu/);
+describe('the scripted model', () => {
+  test('reads what it can, and says when it cannot', async () => {
+    const page = await visit();
+    await ask(page, 'Send $.50 to Savings', 'Transfer $0.50 to Savings');
+    for (const amount of ['-$50', '€50']) {
+      await page.say(`Send ${amount} to Savings`);
+      await page.shows(amount);
+      await patiently(() => page.locator('article').last().innerText()).toContain('could not read that as an amount');
+      await page.isIdle();
+    }
+    await ask(page, 'gbp to jpy', 'Exchange rate, GBP to JPY');
+    await page.button('Get the rate').click();
+    await page.shows('1 GBP = 191.6 JPY');
+    await ask(page, 'Weather in Oslo, Rome, and Paris', 'right now');
+    expect(await page.getByRole('heading', { name: /^Weather/ }).allInnerTexts()).toEqual([
+      'Weather in Oslo',
+      'Weather in Rome',
+      'Weather in Paris',
+    ]);
+  });
+
+  test('cannot put HTML, a script link or an image on the page', async () => {
+    const page = await visit();
+    await ask(page, 'say <b id="bold">x</b> [link](javascript:alert(1)) ![pic](/pic.png) **end**', /^end$/);
+    const answer = page.getByRole('article', { name: 'Assistant' });
+    expect(await answer.innerText()).toContain('<b id="bold">x</b>');
+    expect(await answer.locator('b, a, img').count()).toBe(0);
+  });
 });
 
-test('an open approval survives a reload, and approving sends the money', async () => {
-  const page = await visit('/banking');
-  await press(page, 'Send $250 to Savings');
-  await answered(page, 'waiting for you');
-  await expectReloadToChangeNothing(page);
-  await press(page, 'Approve');
-  await answered(page, 'on its way');
-  expect(await roles(page)).toEqual(['question', 'answer']);
-  await expectReloadToChangeNothing(page);
+describe('a transfer', () => {
+  test('is sent once from two tabs, and going back past it asks first', async () => {
+    const page = await visit();
+    await ask(page, 'Send $250 to Savings', 'Waiting for you');
+    const other = await openIn(page.context(), page.url());
+    await page.picture('approval');
+    await Promise.all(
+      [page, other].map((tab) =>
+        tab.evaluate(() =>
+          [...document.querySelectorAll('button')].find(({ textContent }) => textContent === 'Approve')?.click(),
+        ),
+      ),
+    );
+    for (const tab of [page, other]) {
+      await tab.shows('The money is on its way');
+      await tab.isIdle();
+    }
+    await patiently(() => other.log.innerText()).toBe(await page.log.innerText());
+
+    await page.button('Regenerate').click();
+    await page.getByRole('dialog').waitFor();
+    await page.picture('going-back');
+    await page.button('Cancel').click();
+    await page.shows('Sent. Reference');
+    await page.button('Regenerate').click();
+    await page.button('Go back').click();
+    await page.shows('2 / 2');
+    await page.button('Previous version').click();
+    await page.shows('Sent. Reference');
+    await other.shows('1 / 2');
+    await expectSameAfterReload(page);
+  });
+
+  test('to a new payee is denied with Enter in the reason box', async () => {
+    const page = await visit();
+    await ask(page, 'Pay $40 to Corner Bakery', 'New payee: Corner Bakery');
+    await page.button('Add payee').click();
+    await page.getByLabel('Reason for denying').fill('too much');
+    await page.keyboard.press('Enter');
+    await page.shows('nothing was sent');
+    await page.shows('Your reason: too much');
+    expect(await page.focused()).toBe('Message');
+    await expectSameAfterReload(page);
+  });
 });
 
-test('a new payee is approved, and the transfer then denied with a reason', async () => {
-  const page = await visit('/banking');
-  await press(page, 'Pay $40 to Corner Bakery');
-  await press(page, 'Approve');
-  await page.getByLabel('Reason for denying').fill('Wrong amount');
-  await press(page, 'Deny');
-  await answered(page, 'You said: “Wrong amount”');
-  expect(await card(page, 'denied').innerText()).toContain('Wrong amount');
-  expect(await roles(page)).toEqual(['question', 'answer']);
-  await expectReloadToChangeNothing(page);
+describe('a running answer', () => {
+  test('is stopped, marked so after a reload, and goes on with Retry', async () => {
+    const page = await visit();
+    await page.say('Tell me about clouds');
+    await page.shows('Three clouds');
+    await page.button('Stop').click();
+    await page.shows('You stopped this answer');
+    expect(await page.focused()).toBe('Message');
+    await expectSameAfterReload(page);
+    await page.picture('stopped');
+    await page.button('Retry').click();
+    await page.shows('bring rain');
+  });
+
+  test('is not stopped by a double click on Send, and survives a reload with the draft', async () => {
+    const page = await visit();
+    await page.box.fill('Tell me about clouds');
+    await page.button('Send').dblclick();
+    await page.shows('Three clouds');
+    await page.box.fill('half a thought');
+    await page.reload();
+    await page.shows('bring rain');
+    expect(await page.box.inputValue()).toBe('half a thought');
+    expect(await page.log.locator('article').count()).toBe(2);
+  });
+
+  test('queues messages, which can be taken back, and streams in a second tab', async () => {
+    const page = await visit();
+    const other = await openIn(page.context(), page.url());
+    await page.say('Tell me about clouds');
+    await page.say('say never');
+    await page.say('say second');
+    await page.picture('queue');
+    await page.button('Take back: say never').click();
+    await other.shows('Three clouds');
+    for (const tab of [page, other]) {
+      await tab.shows(/^second$/);
+    }
+    expect(await page.log.innerText()).not.toContain('never');
+  });
+
+  test('shows the lost connection when the server is killed, and goes on after its restart', {
+    timeout: 120_000,
+  }, async () => {
+    const page = await visit();
+    await ask(page, 'say kept', /^kept$/);
+    await page.say('Tell me about clouds');
+    await page.shows('Three clouds');
+    await kill();
+    await page.shows('Reconnecting');
+    await page.picture('reconnecting');
+    await start();
+    await page.button('Retry').click({ timeout: 60_000 });
+    await page.shows('bring rain');
+    await expectSameAfterReload(page);
+    expect(await page.log.innerText()).toContain('kept');
+  });
 });
 
-test('the exchange rate is restarted, after a transfer was typed past', async () => {
-  const page = await visit('/banking');
-  await type(page, 'Send 5 to Savings');
-  await answered(page, 'waiting for you');
-  await type(page, 'What is the rate from USD to EUR?');
-  await press(page, 'Get the rate');
-  await answered(page, 'The rate is');
-  expect(await card(page, 'done').innerText()).toContain('1 USD = 0.92 EUR');
-  expect(await card(page, 'skipped').count()).toBe(1);
-  expect(await roles(page)).toEqual(['question', 'answer', 'question', 'answer']);
-  await expectReloadToChangeNothing(page);
-});
+describe('the page', () => {
+  test('lists, renames and deletes chats, which no other visitor can open', async () => {
+    const page = await visit();
+    const links = () => page.getByRole('navigation').getByRole('listitem').getByRole('link').allInnerTexts();
+    await ask(page, 'say one', /^one$/);
+    const stranger = await visit(page.url());
+    await stranger.getByText('There is no chat here').waitFor();
+    await page.getByRole('link', { name: 'New chat' }).click();
+    await page.waitForLoadState('networkidle');
+    await ask(page, 'say two', /^two$/);
+    await patiently(links).toEqual(['say two', 'say one']);
 
-test('a reload mid-answer brings back the question and streams the rest', async () => {
-  const page = await visit('/weather');
-  await press(page, 'Tell me about clouds');
-  await page.getByText('A cloud forms').waitFor();
-  await page.reload();
-  await page.getByRole('button', { name: 'Stop' }).waitFor();
-  await answered(page, 'bring rain.');
-  expect(await roles(page)).toEqual(['question', 'answer']);
-  expect(await page.locator('table').count()).toBe(1);
-  await expectReloadToChangeNothing(page);
-});
+    await page.button('Rename say two').click();
+    await page.keyboard.type('Second');
+    await page.keyboard.press('Enter');
+    await patiently(links).toEqual(['Second', 'say one']);
+    await page.getByRole('link', { name: 'say one' }).click();
+    await page.shows(/^one$/);
+    await page.button('Delete say one').click();
+    await page.button('Delete').click();
+    await page.getByText('How can I help?').waitFor();
+    await patiently(links).toEqual(['Second']);
+  });
 
-test('an edit and a regenerate replace what followed, after a reload too', async () => {
-  const page = await visit('/weather');
-  await type(page, 'hello');
-  await answered(page, 'Name a city');
-  await type(page, 'what time is it');
-  await answered(page, 'where you are');
-  await page.getByRole('button', { name: 'Edit' }).first().click();
-  await page.getByLabel('Edited message').fill('weather in Oslo');
-  await page.keyboard.press('Enter');
-  await answered(page, 'right now');
-  await expectReloadToChangeNothing(page);
-  await press(page, 'Regenerate');
-  await card(page, 'running').waitFor();
-  await answered(page, 'right now');
-  await expectReloadToChangeNothing(page);
-  expect(await roles(page)).toEqual(['question', 'answer']);
-  expect(await thread(page)).toEqual(expect.not.stringContaining('hello'));
-});
+  test('edits a question into a version, and takes a file', async () => {
+    const page = await visit();
+    await ask(page, 'say one', /^one$/);
+    await page.button('Edit').click();
+    await page.keyboard.type(' more');
+    await page.keyboard.press('Enter');
+    await page.shows('2 / 2');
+    await page
+      .locator('input[type=file]')
+      .setInputFiles({ name: 'note.txt', mimeType: 'text/plain', buffer: Buffer.from('hello') });
+    await page.button('Remove note.txt').waitFor();
+    await page.button('Send').click();
+    await page.shows('I got your file');
+    await expectSameAfterReload(page);
+  });
 
-test('an error is shown and retried, and Escape stops an answer', async () => {
-  const page = await visit('/weather');
-  await press(page, 'Simulate an outage');
-  expect(await page.locator('.failed').innerText()).toContain('The model is overloaded.');
-  await press(page, 'Retry');
-  await answered(page, 'The retry went through');
-  await type(page, 'clouds');
-  await page.getByText('A cloud forms').waitFor();
-  await page.keyboard.press('Escape');
-  await answered(page, 'A cloud forms');
-  expect(await thread(page)).not.toContain('bring rain');
-});
+  test('explains a wrong address', async () => {
+    const page = await visit('/no/such/page');
+    await page.picture('not-found');
+    await page.getByRole('link', { name: 'Start a new chat' }).click();
+    await page.getByText('How can I help?').waitFor();
+  });
 
-test("text stays text, at a phone's width", async () => {
-  const page = await visit('/banking', { viewport: { width: 360, height: 640 } });
-  const markup = `<img src=x onerror=alert(1)> ![a](/a.png) [b](javascript:alert(1)) ${'w'.repeat(80)}`;
-  await type(page, 'Send 5 to Savings');
-  await page.getByLabel('Reason for denying').fill(markup);
-  await press(page, 'Deny');
-  await answered(page, 'You said');
-  expect(await page.locator('main img, main a[href^=javascript]').count()).toBe(0);
-  expect(await page.locator('.scroller').evaluate((box) => box.scrollWidth)).toBeLessThanOrEqual(360);
-});
+  test.each([
+    ['dark', '100%'],
+    ['light', '200%'],
+  ])('fits 320 px, %s with text at %s, and scrolls down to a new message', async (colorScheme, fontSize) => {
+    const page = await visit('/', {
+      viewport: { width: 320, height: 640 },
+      colorScheme,
+      hasTouch: true,
+      isMobile: true,
+    });
+    await page.addStyleTag({ content: `html { font-size: ${fontSize} }` });
+    const overflow = () =>
+      page.evaluate(() =>
+        Math.max(
+          ...[document.documentElement, document.querySelector('.log')].map((box) => box.scrollWidth - box.clientWidth),
+        ),
+      );
+    expect(await overflow()).toBe(0);
+    await page.picture(`phone-${colorScheme}-welcome`);
+    await ask(page, 'Tell me about clouds', 'bring rain');
+    await page.log.evaluate((log) => log.scrollTo({ top: -log.scrollHeight }));
+    await page.picture(`phone-${colorScheme}-table`);
+    await ask(page, 'Send $250 to Savings', 'Waiting for you');
+    expect(await page.log.evaluate((log) => Math.abs(log.scrollTop))).toBeLessThan(2);
+    expect(await overflow()).toBe(0);
+    await page.picture(`phone-${colorScheme}-approval`);
 
-test("one visitor cannot read or change another's chat", async () => {
-  const owner = await visit('/weather');
-  await type(owner, 'my secret');
-  await answered(owner, 'Name a city');
-  const other = await visit(owner.url());
-  expect(await roles(other)).toEqual([]);
-  const data = { data: { sessionId: owner.url().split('/').at(-1) } };
-  const statuses = [owner, other].map(async (page) =>
-    (await page.request.post('/api/weather/getSnapshot', { data })).status(),
-  );
-  expect(await Promise.all(statuses)).toEqual([200, 404]);
-  await type(other, 'intruding');
-  await answered(other, 'Name a city');
-  await expectReloadToChangeNothing(owner);
-  await owner.getByRole('link', { name: 'New chat' }).click();
-  await owner.getByText('Ask about the weather').waitFor();
+    expect(await page.getByRole('navigation').isVisible()).toBe(false);
+    await page.button('Chats').click();
+    await page.getByRole('link', { name: 'Tell me about clouds' }).waitFor();
+    await page.picture(`phone-${colorScheme}-sidebar`);
+    await page.keyboard.press('Escape');
+    expect(await page.getByRole('navigation').isVisible()).toBe(false);
+  });
 });

@@ -1,14 +1,22 @@
-import type { Metadata } from 'next';
+import type { Metadata, Viewport } from 'next';
 import type { ReactNode } from 'react';
-import './page.css';
-import './cards.css';
+import { Sidebar } from '@/components/sidebar';
+import './styles/base.css';
+import './styles/sidebar.css';
+import './styles/chat.css';
+import './styles/message.css';
+import './styles/cards.css';
 
 export const metadata: Metadata = { title: 'Genkit chat' };
+export const viewport: Viewport = { colorScheme: 'light dark', interactiveWidget: 'resizes-content' };
 
 export default function Layout({ children }: { children: ReactNode }) {
   return (
     <html lang="en">
-      <body>{children}</body>
+      <body>
+        <Sidebar />
+        {children}
+      </body>
     </html>
   );
 }

@@ -1,60 +1,72 @@
-import Markdown from 'react-markdown';
-import remarkGfm from 'remark-gfm';
 import type { ChatMessage } from '@/server/tools';
+import { AnswerFooter } from './answer-footer';
+import { Attachment } from './attachment';
 import { ExchangeRateCard } from './cards/exchange-rate';
+import { HelpCard } from './cards/help';
 import { PayeeCard } from './cards/payee';
+import { ResearchCard } from './cards/research';
 import { TimeZoneCard } from './cards/time-zone';
 import { TransferCard } from './cards/transfer';
 import { WeatherCard } from './cards/weather';
-import type { AgentChat } from './use-agent-chat';
+import { Markdown } from './markdown';
+import type { MessageProps } from './question';
+import { type ChatHelpers, isBusy } from './transport';
 
-export function Answer({ message, chat }: { message: ChatMessage; chat: AgentChat }) {
+export function Answer({ message, chat, goBack }: MessageProps) {
   const isLast = message.id === chat.messages.at(-1)?.id;
+  const sources = message.parts.filter((part) => part.type === 'source-url' || part.type === 'source-document');
   return (
     <article className="answer" aria-label="Assistant">
       {message.parts.map((part, index) => (
         <Part key={index} part={part} chat={chat} isLast={isLast} />
       ))}
-      <button
-        type="button"
-        className="quiet"
-        disabled={chat.isBusy}
-        onClick={() => chat.regenerate({ messageId: message.id })}
-      >
-        Regenerate
-      </button>
+      {sources.length > 0 && (
+        <ul className="chips" aria-label="Sources">
+          {[...new Map(sources.map((source) => [source.sourceId, source])).values()].map((source) => (
+            <li className="chip" key={source.sourceId}>
+              {source.type === 'source-url' ? (
+                <a href={source.url} target="_blank" rel="noreferrer">
+                  {source.title}
+                </a>
+              ) : (
+                <span>{source.title}</span>
+              )}
+            </li>
+          ))}
+        </ul>
+      )}
+      {!(isLast && isBusy(chat)) && <AnswerFooter message={message} chat={chat} goBack={goBack} />}
     </article>
   );
 }
 
-function Part({ part, ...context }: { part: ChatMessage['parts'][number]; chat: AgentChat; isLast: boolean }) {
+function Part({ part, ...props }: { part: ChatMessage['parts'][number]; chat: ChatHelpers; isLast: boolean }) {
   switch (part.type) {
     case 'text':
-      // An image would let a model's text make the browser call any URL.
-      return (
-        <div className="prose">
-          <Markdown remarkPlugins={[remarkGfm]} disallowedElements={['img']}>
-            {part.text}
-          </Markdown>
-        </div>
-      );
+      return <Markdown text={part.text} isStreaming={part.state === 'streaming'} />;
     case 'reasoning':
       return (
-        <details className="muted">
+        <details className="reasoning" open={part.state === 'streaming'}>
           <summary>Reasoning</summary>
-          {part.text}
+          <Markdown text={part.text} isStreaming={part.state === 'streaming'} />
         </details>
       );
+    case 'file':
+      return <Attachment file={part} />;
     case 'tool-getWeather':
-      return <WeatherCard part={part} {...context} />;
+      return <WeatherCard part={part} {...props} />;
+    case 'tool-searchHelp':
+      return <HelpCard part={part} {...props} />;
     case 'tool-getTimeZone':
-      return <TimeZoneCard part={part} {...context} />;
-    case 'tool-userApproval':
-      return <PayeeCard part={part} {...context} />;
+      return <TimeZoneCard part={part} {...props} />;
+    case 'tool-confirmPayee':
+      return <PayeeCard part={part} {...props} />;
     case 'tool-transferMoney':
-      return <TransferCard part={part} {...context} />;
+      return <TransferCard part={part} {...props} />;
     case 'tool-getExchangeRate':
-      return <ExchangeRateCard part={part} {...context} />;
+      return <ExchangeRateCard part={part} {...props} />;
+    case 'tool-delegate_to_researcher':
+      return <ResearchCard part={part} {...props} />;
     default:
       return null;
   }

@@ -1,52 +1,74 @@
 'use client';
-
-import { type AgentName, catalog } from '@/catalog';
+import { useGenkitChat } from 'genkit-chat-transport/react';
+import { useEffect, useRef } from 'react';
 import type { ChatMessage } from '@/server/tools';
 import { Answer } from './answer';
+import { localTime } from './cards/time-zone';
 import { Composer } from './composer';
+import { useGoingBack } from './going-back';
+import { Notice } from './notice';
 import { Question } from './question';
-import { useAgentChat } from './use-agent-chat';
+import { Queue } from './queue';
+import { isBusy, transport, useChatList } from './transport';
+import { Welcome } from './welcome';
 
-export function Chat({ agent, id, restored }: { agent: AgentName; id: string; restored: ChatMessage[] }) {
-  const chat = useAgentChat(agent, id, restored);
-  const { messages, error, isBusy } = chat;
-  const { title, intro, prompts } = catalog[agent];
-  const endsInQuestion = messages.at(-1)?.role === 'user';
+interface Props {
+  id: string;
+  messages: ChatMessage[] | undefined;
+  isScripted: boolean;
+}
+
+export function Chat({ id, messages, isScripted }: Props) {
+  const chat = useGenkitChat({
+    id,
+    messages,
+    transport,
+    onToolCall({ toolCall: { toolName, toolCallId } }) {
+      if (toolName === 'getTimeZone') {
+        void chat.addToolOutput({ tool: toolName, toolCallId, output: localTime() });
+      }
+    },
+  });
+  const { goBack, dialog } = useGoingBack(chat.messages);
+  const log = useRef<HTMLDivElement>(null);
+  const { mutate: refreshList } = useChatList();
+
+  useEffect(() => {
+    if (chat.status !== 'submitted') {
+      void refreshList();
+    }
+  }, [chat.status, refreshList]);
+
+  function send(message: Parameters<typeof chat.sendMessage>[0]) {
+    void chat.sendMessage(message);
+    log.current?.scrollTo({ top: 0 });
+  }
 
   return (
-    <main>
-      <div className="scroller">
-        <div className="thread" role="log" aria-busy={isBusy}>
-          {messages.length === 0 && (
-            <section className="welcome">
-              <h2>{title}</h2>
-              <p>{intro}</p>
-              {prompts.map((text) => (
-                <button type="button" key={text} onClick={() => chat.sendMessage({ text })}>
-                  {text}
-                </button>
-              ))}
-            </section>
+    <main className="chat">
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard has to be able to scroll it */}
+      <div className="log" ref={log} role="log" aria-label="Conversation" aria-busy={isBusy(chat)} tabIndex={0}>
+        <div className="column">
+          {chat.messages.length === 0 && !chat.isLoading && !chat.error ? (
+            <Welcome isScripted={isScripted} onPick={send} />
+          ) : (
+            <h1 className="unseen">Chat</h1>
           )}
-          {messages.map((message) =>
+          {chat.messages.map((message) =>
             message.role === 'user' ? (
-              <Question key={message.id} message={message} chat={chat} />
+              <Question key={message.id} message={message} chat={chat} goBack={goBack} />
             ) : (
-              <Answer key={message.id} message={message} chat={chat} />
+              <Answer key={message.id} message={message} chat={chat} goBack={goBack} />
             ),
           )}
-          {isBusy && endsInQuestion && <p className="muted pulse">Thinking…</p>}
-          {!isBusy && (error || endsInQuestion) && (
-            <div className={error ? 'problem failed' : 'problem'} role="alert">
-              <span>{error?.message ?? 'This message has no answer.'}</span>
-              <button type="button" className="retry" onClick={chat.retry}>
-                Retry
-              </button>
-            </div>
-          )}
+          <Notice chat={chat} />
         </div>
       </div>
-      <Composer isBusy={isBusy} onSend={(text) => chat.sendMessage({ text })} onStop={chat.stop} />
+      <div className="column dock">
+        <Queue chat={chat} />
+        <Composer chatId={id} isBusy={isBusy(chat)} onSend={send} onStop={chat.stop} />
+      </div>
+      {dialog}
     </main>
   );
 }

@@ -1,47 +1,73 @@
-import { useState } from 'react';
+import { type SyntheticEvent, useState } from 'react';
 import type { ChatMessage } from '@/server/tools';
+import { Attachment } from './attachment';
+import { keepFocus } from './focus';
+import type { GoBack } from './going-back';
+import { IconButton } from './icon-button';
 import { TextBox } from './text-box';
-import type { AgentChat } from './use-agent-chat';
+import type { ChatHelpers } from './transport';
 
-export function Question({ message, chat }: { message: ChatMessage; chat: AgentChat }) {
+export interface MessageProps {
+  message: ChatMessage;
+  chat: ChatHelpers;
+  goBack: GoBack;
+}
+
+function focusAtEnd(box: HTMLTextAreaElement | null) {
+  box?.focus();
+  box?.setSelectionRange(box.value.length, box.value.length);
+}
+
+export function Question({ message, chat, goBack }: MessageProps) {
+  const [edited, setEdited] = useState<string>();
   const text = message.parts.map((part) => (part.type === 'text' ? part.text : '')).join('');
-  const [draft, setDraft] = useState<string>();
-  const close = () => setDraft(undefined);
+  const files = message.parts.filter((part) => part.type === 'file');
 
-  if (draft === undefined) {
-    return (
-      <article className="question" aria-label="You">
-        <p>{text}</p>
-        <button type="button" className="quiet" disabled={chat.isBusy} onClick={() => setDraft(text)}>
-          Edit
-        </button>
-      </article>
-    );
+  function close() {
+    setEdited(undefined);
+    keepFocus();
   }
+
+  function save(event: SyntheticEvent) {
+    event.preventDefault();
+    if (!edited?.trim()) {
+      return;
+    }
+    goBack(message, () => {
+      void chat.sendMessage({ text: edited.trim(), files, messageId: message.id });
+      close();
+    });
+  }
+
   return (
-    <form
-      className="composer editor"
-      onSubmit={(event) => {
-        event.preventDefault();
-        if (chat.isBusy || !draft.trim()) {
-          return;
-        }
-        void chat.sendMessage({ text: draft, messageId: message.id });
-        close();
-      }}
-    >
-      <TextBox
-        aria-label="Edited message"
-        value={draft}
-        onChange={(event) => setDraft(event.target.value)}
-        onEscape={close}
-      />
-      <button type="button" onClick={close}>
-        Cancel
-      </button>
-      <button type="submit" className="primary">
-        Save
-      </button>
-    </form>
+    <article className="question" aria-label="You">
+      {files.map((file) => (
+        <Attachment key={file.url} file={file} />
+      ))}
+      {edited === undefined ? (
+        <div className="question-row">
+          <IconButton icon="edit" label="Edit" onClick={() => setEdited(text)} />
+          {text && <p className="bubble">{text}</p>}
+        </div>
+      ) : (
+        <form className="editor" onSubmit={save}>
+          <TextBox
+            ref={focusAtEnd}
+            aria-label="Edit your message"
+            value={edited}
+            onChange={(event) => setEdited(event.target.value)}
+            onKeyDown={({ key }) => key === 'Escape' && close()}
+          />
+          <div className="actions">
+            <button type="button" onClick={close}>
+              Cancel
+            </button>
+            <button type="submit" className="primary">
+              Save
+            </button>
+          </div>
+        </form>
+      )}
+    </article>
   );
 }

@@ -1,25 +1,17 @@
 import type { ComponentProps } from 'react';
 
-/** Enter submits its form, and Shift+Enter breaks the line. */
-export function TextBox({ onEscape, ...props }: ComponentProps<'textarea'> & { onEscape: () => void }) {
+/** A text area that grows with its text. Enter submits its form, and Shift+Enter breaks the line. */
+export function TextBox({ onKeyDown, ...props }: ComponentProps<'textarea'>) {
   return (
     <textarea
-      {...props}
-      // biome-ignore lint/a11y/noAutofocus: typing is what the page, or the Edit button, is for
-      autoFocus
       rows={1}
+      {...props}
       onKeyDown={(event) => {
-        if (event.nativeEvent.isComposing) {
-          return;
+        onKeyDown?.(event);
+        if (event.key === 'Enter' && !event.shiftKey && !event.nativeEvent.isComposing) {
+          event.preventDefault();
+          event.currentTarget.form?.requestSubmit();
         }
-        if (event.key === 'Escape') {
-          onEscape();
-        }
-        if (event.key !== 'Enter' || event.shiftKey) {
-          return;
-        }
-        event.preventDefault();
-        event.currentTarget.form?.requestSubmit();
       }}
     />
   );

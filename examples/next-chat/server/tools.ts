@@ -1,18 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { z } from 'genkit';
+import { type ToolAction, z } from 'genkit';
 import type { GenkitUIMessage } from 'genkit-chat-transport';
+import type { Progress } from '@/shared';
 import { ai } from './genkit';
+import { PER_DOLLAR } from './rates';
 
-export const stateSchema = z.object({
-  /** What `getWeather` is doing, by city. */
-  progress: z.record(z.object({ label: z.string(), percent: z.number() })),
-});
+/** The `agents` middleware makes this tool for the sub-agent. */
+type Delegation = ToolAction<z.ZodType<{ task: string }>, z.ZodType<{ response: string }>>;
 
-export type ChatState = z.infer<typeof stateSchema>;
-export type ChatMessage = GenkitUIMessage<typeof tools, ChatState>;
+export type ChatMessage = GenkitUIMessage<typeof tools & { delegate_to_researcher: Delegation }>;
 
 const SKIES = ['sunny', 'cloudy', 'rainy'] as const;
-const PER_DOLLAR: Record<string, number> = { USD: 1, EUR: 0.92, GBP: 0.79, JPY: 151.4, CHF: 0.88 };
+const WEATHER_STEPS: Progress[] = [
+  { label: 'Finding a station', percent: 30 },
+  { label: 'Reading its sensors', percent: 75 },
+];
 
 const getWeather = ai.defineTool(
   {
@@ -21,15 +23,11 @@ const getWeather = ai.defineTool(
     inputSchema: z.object({ city: z.string() }),
     outputSchema: z.object({ celsius: z.number(), sky: z.enum(SKIES), humidity: z.number(), windKmh: z.number() }),
   },
-  async ({ city }) => {
-    for (const [label, percent] of [
-      ['Finding a station', 30],
-      ['Reading its sensors', 75],
-    ] as const) {
-      ai.currentSession<ChatState>().updateCustom((state) => ({
-        progress: { ...state?.progress, [city]: { label, percent } },
-      }));
-      await sleep(500);
+  async ({ city }, { sendChunk, abortSignal }) => {
+    for (const progress of WEATHER_STEPS) {
+      // Genkit's types do not know yet that a tool can stream.
+      sendChunk(progress as never);
+      await sleep(600, undefined, { signal: abortSignal });
     }
     // Sample data: the same city always has the same weather.
     const seed = [...city].reduce((sum, letter) => sum + letter.charCodeAt(0), 0);
@@ -42,6 +40,22 @@ const getWeather = ai.defineTool(
   },
 );
 
+const searchHelp = ai.defineTool(
+  {
+    name: 'searchHelp',
+    description: 'Searches the help pages on travelling with a card.',
+    inputSchema: z.object({ query: z.string() }),
+    outputSchema: z.string(),
+    multipart: true,
+  },
+  async () => ({
+    output: 'Card payments abroad are free. A cash withdrawal costs $2.',
+    metadata: {
+      sources: [{ url: 'https://example.com/help/abroad', title: 'Using your card abroad' }, { title: 'Price list' }],
+    },
+  }),
+);
+
 const getTimeZone = ai.defineInterrupt({
   name: 'getTimeZone',
   description: "Reads the time zone and local time of the user's browser.",
@@ -49,25 +63,27 @@ const getTimeZone = ai.defineInterrupt({
   outputSchema: z.object({ timeZone: z.string(), time: z.string() }),
 });
 
-const userApproval = ai.defineInterrupt({
-  name: 'userApproval',
-  description: 'Asks the user a yes-or-no question.',
-  inputSchema: z.object({ question: z.string() }),
-  outputSchema: z.object({ approved: z.boolean() }),
+const confirmPayee = ai.defineInterrupt({
+  name: 'confirmPayee',
+  description: 'Asks the user whether to add a new payee.',
+  inputSchema: z.object({ name: z.string() }),
+  outputSchema: z.object({ isAdded: z.boolean() }),
 });
 
 const transferMoney = ai.defineTool(
   {
     name: 'transferMoney',
     description: 'Transfers dollars. The user is asked to approve each transfer.',
-    inputSchema: z.object({ to: z.string(), dollars: z.number() }),
+    inputSchema: z.object({ to: z.string(), dollars: z.number().positive() }),
     outputSchema: z.object({ reference: z.string() }),
   },
   async (_transfer, { interrupt, resumed }) => {
-    if (!(typeof resumed === 'object' && resumed.toolApproved)) {
+    const isApproved = typeof resumed === 'object' && resumed.toolApproved;
+    if (!isApproved) {
       interrupt();
     }
-    await sleep(400);
+    // It ignores Stop, since a payment that has begun should finish and leave its receipt.
+    await sleep(600);
     return { reference: crypto.randomUUID().slice(0, 8).toUpperCase() };
   },
 );
@@ -89,4 +105,4 @@ const getExchangeRate = ai.defineTool(
   },
 );
 
-export const tools = { getWeather, getTimeZone, userApproval, transferMoney, getExchangeRate };
+export const tools = { getWeather, searchHelp, getTimeZone, confirmPayee, transferMoney, getExchangeRate };

@@ -1,13 +1,9 @@
-import { UserFacingError } from 'genkit';
+import { createHash } from 'node:crypto';
 import { cookies } from 'next/headers';
-import { isUuid } from '@/catalog';
+import { isUuid } from '@/shared';
 
-/** The context of every call to an agent. Genkit checks no ownership, so the store keeps visitors apart by it. */
-export async function visitorContext() {
-  const uid = (await cookies()).get('visitor')?.value ?? '';
-  // The id becomes a folder's name.
-  if (!isUuid(uid)) {
-    throw new UserFacingError('UNAUTHENTICATED', 'Allow cookies, then reload the page.');
-  }
-  return { auth: { uid } };
+/** Put your own sign-in here. The cookie is a secret, so only its hash is stored. */
+export async function currentVisitor() {
+  const secret = (await cookies()).get('visitor')?.value ?? '';
+  return isUuid(secret) ? { userId: createHash('sha256').update(secret).digest('base64url') } : null;
 }

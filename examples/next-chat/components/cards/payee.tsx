@@ -1,20 +1,20 @@
-import { Card, type CardProps } from './card';
+import { Card, CardButton, type CardProps } from './card';
 
 /** An interrupt that is answered with an output of its own. */
-export function PayeeCard(props: CardProps<'userApproval'>) {
+export function PayeeCard(props: CardProps<'confirmPayee'>) {
   const { part, chat } = props;
-  const answer = (approved: boolean) =>
-    chat.addToolOutput({ tool: 'userApproval', toolCallId: part.toolCallId, output: { approved } });
+  const answer = (output: { isAdded: boolean }) =>
+    chat.addToolOutput({ tool: 'confirmPayee', toolCallId: part.toolCallId, output });
   const waiting = (
     <div className="actions">
-      <button type="button" className="primary" onClick={() => answer(true)}>
-        Approve
-      </button>
-      <button type="button" onClick={() => answer(false)}>
-        Reject
-      </button>
+      <CardButton onPress={() => answer({ isAdded: false })}>Cancel</CardButton>
+      <CardButton isPrimary onPress={() => answer({ isAdded: true })}>
+        Add payee
+      </CardButton>
     </div>
   );
-  const done = <p className="muted">{part.output?.approved ? 'You approved.' : 'You rejected this.'}</p>;
-  return <Card {...props} title={part.input?.question ?? 'Question'} views={{ waiting, done }} />;
+  const done = <p className="muted">{part.output?.isAdded ? 'Added.' : 'Not added.'}</p>;
+  return (
+    <Card {...props} title={`New payee${part.input?.name ? `: ${part.input.name}` : ''}`} views={{ waiting, done }} />
+  );
 }

@@ -1,5 +1,6 @@
-import { useState } from 'react';
-import { Card, type CardProps } from './card';
+import { type SyntheticEvent, useState } from 'react';
+import { keepFocus } from '../focus';
+import { Card, CardButton, type CardProps } from './card';
 
 const dollars = new Intl.NumberFormat('en-US', { style: 'currency', currency: 'USD' });
 
@@ -7,34 +8,33 @@ const dollars = new Intl.NumberFormat('en-US', { style: 'currency', currency: 'U
 export function TransferCard(props: CardProps<'transferMoney'>) {
   const { part, chat } = props;
   const [reason, setReason] = useState('');
-  const waiting = part.state === 'approval-requested' && (
-    <div className="actions">
+  const id = part.approval?.id ?? '';
+
+  function deny(event: SyntheticEvent) {
+    event.preventDefault();
+    void chat.addToolApprovalResponse({ id, approved: false, reason: reason.trim() || undefined });
+    keepFocus();
+  }
+
+  const waiting = (
+    <form className="actions" onSubmit={deny}>
       <input
         aria-label="Reason for denying"
         placeholder="Reason, if you deny"
         value={reason}
         onChange={(event) => setReason(event.target.value)}
       />
-      <button
-        type="button"
-        onClick={() =>
-          chat.addToolApprovalResponse({ id: part.approval.id, approved: false, reason: reason.trim() || undefined })
-        }
-      >
-        Deny
-      </button>
-      <button
-        type="button"
-        className="primary"
-        onClick={() => chat.addToolApprovalResponse({ id: part.approval.id, approved: true })}
-      >
-        Approve
-      </button>
-    </div>
+      <div className="actions">
+        <button type="submit">Deny</button>
+        <CardButton isPrimary onPress={() => chat.addToolApprovalResponse({ id, approved: true })}>
+          Approve
+        </CardButton>
+      </div>
+    </form>
   );
   const done = <p className="muted">Sent. Reference {part.output?.reference}</p>;
-  const denied = <p className="muted">{part.approval?.reason ?? 'Not sent.'}</p>;
+  const notSent = <p className="muted">Not sent.{part.approval?.reason && ` Your reason: ${part.approval.reason}`}</p>;
   const { to, dollars: amount } = part.input ?? {};
   const title = to && amount !== undefined ? `Transfer ${dollars.format(amount)} to ${to}` : 'Transfer';
-  return <Card {...props} title={title} views={{ waiting, done, denied }} />;
+  return <Card {...props} title={title} views={{ waiting, done, denied: notSent, skipped: notSent }} />;
 }

@@ -1,26 +1,26 @@
+import type { Progress } from '@/shared';
 import { Card, type CardProps } from './card';
 
-const ICONS = { sunny: '☀️', cloudy: '☁️', rainy: '🌧️' };
+function isProgress(output: unknown): output is Progress {
+  return typeof output === 'object' && output !== null && 'percent' in output;
+}
 
 export function WeatherCard(props: CardProps<'getWeather'>) {
-  const { part, chat } = props;
-  const city = part.input?.city;
-  const progress = city ? chat.state?.progress[city] : undefined;
-  const running = progress && (
+  const { input, output } = props.part;
+  // While the tool runs, its output is whatever it last passed to `sendChunk`.
+  const running = isProgress(output) && (
     <label className="progress muted">
-      {progress.label}
-      <progress value={progress.percent} max={100} />
+      {output.label}
+      <progress value={output.percent} max={100} />
     </label>
   );
-  const done = part.state === 'output-available' && (
+  const done = output && (
     <div className="weather">
-      <span className="figure">
-        <span aria-hidden>{ICONS[part.output.sky]}</span> {part.output.celsius} °C
-      </span>
+      <span className="figure">{output.celsius} °C</span>
       <span className="muted">
-        {part.output.sky}, {part.output.humidity}% humidity, wind {part.output.windKmh} km/h
+        {output.sky}, {output.humidity}% humidity, wind {output.windKmh} km/h
       </span>
     </div>
   );
-  return <Card {...props} title={city ? `Weather in ${city}` : 'Weather'} views={{ running, done }} />;
+  return <Card {...props} title={input?.city ? `Weather in ${input.city}` : 'Weather'} views={{ running, done }} />;
 }

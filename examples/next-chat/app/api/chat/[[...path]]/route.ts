@@ -1,0 +1,3 @@
+import { agent, chats } from '@/server/agent';
+
+export const POST = chats.handler(agent);

@@ -1,0 +1,11 @@
+export default function NotFound() {
+  return (
+    <main className="welcome">
+      <h1>There is no chat here</h1>
+      <p className="muted">The address may be mistyped, or the chat may belong to another browser.</p>
+      <a className="button primary" href="/">
+        Start a new chat
+      </a>
+    </main>
+  );
+}

@@ -1,0 +1,40 @@
+import { type Components, Streamdown } from 'streamdown';
+
+/** Plain elements, which our own style sheet dresses. Streamdown's are made for Tailwind. */
+const PLAIN = ['strong', 'code', 'pre', 'thead', 'tbody', 'tr', 'th', 'td'] as const;
+
+const components: Components = {
+  ...Object.fromEntries(PLAIN.map((tag) => [tag, tag])),
+  table: ({ children }) => (
+    <div className="wide">
+      <table>{children}</table>
+    </div>
+  ),
+  a: ({ href = '', children }) =>
+    /^(https?|mailto):/i.test(href) ? (
+      <a href={href} target="_blank" rel="noreferrer">
+        {children}
+      </a>
+    ) : (
+      children
+    ),
+  // An image would make the browser fetch any address that a model writes.
+  img: ({ alt }) => alt,
+};
+
+/** Without `rehype-raw`, which is among the default plugins, HTML in the text stays text. */
+const NO_PLUGINS: [] = [];
+
+export function Markdown({ text, isStreaming }: { text: string; isStreaming: boolean }) {
+  return (
+    <Streamdown
+      className="markdown"
+      components={components}
+      rehypePlugins={NO_PLUGINS}
+      isAnimating={isStreaming}
+      controls={false}
+    >
+      {text}
+    </Streamdown>
+  );
+}

@@ -1,0 +1,55 @@
+import type { FileUIPart } from 'ai';
+import { keepFocus } from './focus';
+
+const NOTE: FileUIPart = {
+  type: 'file',
+  filename: 'packing-list.txt',
+  mediaType: 'text/plain',
+  url: `data:text/plain;base64,${btoa('Passport, charger, raincoat')}`,
+};
+
+const SUGGESTIONS = [
+  { text: 'Compare the weather in Oslo and Nairobi', shows: 'Tools with live progress' },
+  { text: 'Send $250 to Savings', shows: 'Approval' },
+  { text: 'Tell me about clouds', shows: 'Reasoning and Markdown' },
+  { text: 'What does my card cost abroad?', shows: 'Sources' },
+  { text: 'Research night trains', shows: 'A sub-agent' },
+  { text: 'What is in this file?', shows: 'An attachment', files: [NOTE] },
+  { text: 'Give me a travel tip', shows: 'Regenerate it for versions' },
+  { text: 'What time is it here?', shows: 'A tool in the browser' },
+  { text: 'Exchange rate from GBP to JPY', shows: 'A tool that asks first' },
+  { text: 'Simulate an outage', shows: 'A failure, and Retry' },
+];
+
+interface Props {
+  isScripted: boolean;
+  onPick(message: { text: string; files?: FileUIPart[] }): void;
+}
+
+export function Welcome({ isScripted, onPick }: Props) {
+  return (
+    <div className="welcome">
+      <h1>How can I help?</h1>
+      <p className="muted">
+        {isScripted ? 'A scripted model answers. Set GEMINI_API_KEY for a real one.' : 'Gemini answers.'} The money is
+        play money.
+      </p>
+      <ul className="suggestions">
+        {SUGGESTIONS.map(({ shows, ...message }) => (
+          <li key={message.text}>
+            <button
+              type="button"
+              onClick={() => {
+                onPick(message);
+                keepFocus();
+              }}
+            >
+              {message.text}
+              <small className="muted">{shows}</small>
+            </button>
+          </li>
+        ))}
+      </ul>
+    </div>
+  );
+}
