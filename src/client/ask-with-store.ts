@@ -10,12 +10,13 @@ import { type OpenCall, openCallsOf } from '../history/call-answers';
 import { packQuestions } from '../history/questions';
 import { restore } from '../history/restore';
 import { greetingOf } from '../history/ui-messages';
-import { type Ask, findNextTurn } from '../turn/next-turn';
+import { type Ask, beforeOpenCalls } from '../turn/next-turn';
 import type { Plan } from '../turn/plan';
 import { toSkippingResponses } from '../turn/resume';
 import { isEqualJson } from '../util/json';
 import type { GenkitChatTransportConfig } from './config';
 import type { LiveTurn } from './live-turn';
+import { isTooLarge, unlessResponsesRefused } from './refused-responses';
 
 type AskPlan = Plan & { next: Ask };
 
@@ -27,29 +28,16 @@ export async function askWithStore(plan: AskPlan, turn: LiveTurn, config: Genkit
   if (plan.server === 'chat-server') {
     return asking.onChatServer();
   }
-  const outcome = await asking.onGenkitRoute();
-
-  // Go checks each response against its tool's output schema, which a skip or a denial does not fit.
-  const isSkipRefused =
-    outcome.kind !== 'finished' && outcome.error.status === 'INVALID_ARGUMENT' && !outcome.hasOutput;
-  const withoutCalls = isSkipRefused && plan.next.skipped.length > 0 ? askedAgain(plan.next) : undefined;
-  if (!withoutCalls) {
-    return outcome;
-  }
-  const again = { ...plan, next: withoutCalls, record: { ...plan.record, isRedo: true } };
-  return new Asking(again, turn, config).withoutResponses();
-}
-
-/** Goes back to before the answer whose calls are open, and asks its questions again together with the new ones. */
-function askedAgain({ earlier, questions }: Ask): Ask | undefined {
-  const next = findNextTurn([...earlier.slice(0, -1), ...questions]);
-  if (next?.kind !== 'ask') {
-    return undefined;
-  }
-  return next.skipped.length > 0 ? askedAgain(next) : next;
+  return unlessResponsesRefused(turn, asking.onGenkitRoute(), () => {
+    const next = asking.hasClosedCalls ? undefined : beforeOpenCalls(plan.next);
+    const record = { ...plan.record, isRedo: true };
+    return next && new Asking({ ...plan, next, record }, turn, config).withoutResponses();
+  });
 }
 
 class Asking {
+  /** True once a hidden turn has got the responses through. */
+  hasClosedCalls = false;
   private readonly stamp: TurnStamp;
   private readonly message: Message;
 
@@ -63,10 +51,18 @@ class Asking {
   }
 
   /** The chat server takes responses and a message together, and finds the place to go back to itself. */
-  onChatServer(): Promise<Outcome> {
+  async onChatServer(): Promise<Outcome> {
     const { skipped } = this.plan.next;
     const resume = skipped.length > 0 ? { respond: toSkippingResponses(skipped, {}) } : undefined;
-    return this.post({ message: this.message, resume }, undefined);
+    try {
+      return await this.post({ message: this.message, resume }, undefined);
+    } catch (error) {
+      if (!resume || !isTooLarge(error)) {
+        throw error;
+      }
+      // An answer that is too large would travel with every later message. Without it, the server skips the calls.
+      return this.post({ message: this.message }, undefined);
+    }
   }
 
   async onGenkitRoute(): Promise<Outcome> {
@@ -130,8 +126,9 @@ class Asking {
     if (hidden.kind !== 'finished') {
       return hidden;
     }
+    this.hasClosedCalls = true;
     const outcome = await this.ask(openCallsIn(hidden.result.message), hidden.result.snapshotId, hiddenTurns + 1);
-    return { ...outcome, hasBegun: true, hasOutput: true };
+    return { ...outcome, hasBegun: true };
   }
 
   private post(data: AgentInput, snapshotId: string | undefined, listener?: StreamListener): Promise<Outcome> {

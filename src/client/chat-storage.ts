@@ -55,6 +55,13 @@ export class ChatStorage {
     }
   }
 
+  /** A question that is sent again may have been edited, so it is judged anew. */
+  forgetRefusal(questionId: string | undefined): void {
+    const others = this.readRefusals().filter(({ id }) => id !== questionId);
+    this.removeRefusals();
+    this.addRefusals(others);
+  }
+
   removeRefusals(): void {
     this.remove(this.refusalsKey);
   }

@@ -11,19 +11,16 @@ import { createChunkStream } from '../translate/chunk-stream';
 import type { Emit } from '../translate/emit';
 import type { Plan } from '../turn/plan';
 import { read } from '../util/schema';
-import { deferred, ignore, within } from '../util/waiting';
+import { deferred } from '../util/waiting';
 import { AnswerWriter } from './answer-writer';
 import { ChatStorage } from './chat-storage';
 import { type GenkitChatTransportConfig, sessionIdOf } from './config';
 import { Delivery } from './delivery';
-import { addLiveTurn, liveTurnsOf, removeLiveTurn } from './live-turns';
+import { addLiveTurn, otherReadersOf, removeLiveTurn } from './live-turns';
 import { reportError } from './report-error';
 import { type FailureCause, OBSERVER, type Observed, type TurnEvent } from './turn-observer';
 
 export type TurnCall = CallOptions & Observed & { chatId: string; abortSignal?: AbortSignal };
-
-/** How long a connection stays open, after an abort, to learn whether a server that has not answered can be stopped. */
-const STOP_PATIENCE_MS = 2000;
 
 /** One turn on its way to the screen. It ends exactly once, and keeps the record in `storage` up to date. */
 export class LiveTurn implements StreamListener {
@@ -57,6 +54,7 @@ export class LiveTurn implements StreamListener {
 
     if (plan) {
       this.storage.writeTurn(record);
+      this.storage.forgetRefusal(record.questions.at(-1)?.id);
     } else {
       this.takeOver();
     }
@@ -65,6 +63,11 @@ export class LiveTurn implements StreamListener {
     if (call.abortSignal?.aborted) {
       this.onAbortSignal();
     }
+  }
+
+  /** Whether any of the answer is on the screen. */
+  get isShown(): boolean {
+    return this.writer.translator.isShown;
   }
 
   post(request: AgentRequest, listener: StreamListener = this): Promise<Outcome> {
@@ -144,7 +147,7 @@ export class LiveTurn implements StreamListener {
     if (this.isEnded) {
       return;
     }
-    if (stored && stored.answerId !== this.record.answerId && !this.writer.translator.isShown) {
+    if (stored && stored.answerId !== this.record.answerId && !this.isShown) {
       // The question had been stored before, and its answer keeps the id that it got then.
       this.updateRecord({ answerId: stored.answerId });
       this.writer = this.newWriter();
@@ -177,17 +180,9 @@ export class LiveTurn implements StreamListener {
     if (this.record.isFollowed) {
       this.notify({ type: 'following' });
     }
-    for (const other of this.otherReaders()) {
+    for (const other of otherReadersOf(this)) {
       other.abort({ stopsServer: false });
     }
-  }
-
-  private otherReaders(): LiveTurn[] {
-    const { requestId, isFollowed } = this.record;
-    return liveTurnsOf(this.storage).filter((other) => {
-      const isSamePage = other.storage.storage === this.storage.storage || (!isFollowed && !other.record.isFollowed);
-      return other !== this && other.record.requestId === requestId && isSamePage;
-    });
   }
 
   private conclude(outcome: Outcome): void {
@@ -225,16 +220,12 @@ export class LiveTurn implements StreamListener {
 
   /** The server has not had its last word. */
   private failInTransit(error: GenkitChatError): void {
-    const { stage, isChatServer } = this.delivery;
     const { continued, streamId } = this.record;
-    // A gateway that gives up may have passed the request on.
-    const isLostAtGateway = error.httpStatus === 502 || error.httpStatus === 504;
-    const mayHaveArrived = stage === 'sent' && (error.httpStatus === undefined || isLostAtGateway);
+    const { mayHaveArrived, mayHaveRun } = this.delivery.afterFailure(error);
     if (error.httpStatus === 409 && continued && !this.plan?.startsEmpty) {
       this.writer.withdrawOutputs(continued);
     }
-    // The chat server runs an approved tool at most once, however often it is asked.
-    this.writeFailure(error, { mayHaveRun: stage === 'accepted' || (isLostAtGateway && !isChatServer) });
+    this.writeFailure(error, { mayHaveRun });
     this.end();
     if (streamId === undefined && !mayHaveArrived) {
       this.storage.removeTurn(this.record);
@@ -268,26 +259,15 @@ export class LiveTurn implements StreamListener {
     }
     // StrictMode aborts a resume and starts the next in the same tick, and that one goes on with the turn.
     queueMicrotask(async () => {
-      if (!keepsRecord && this.otherReaders().length === 0) {
+      if (!keepsRecord && otherReadersOf(this).length === 0) {
         this.storage.removeTurn(this.record);
         if (!this.connection.signal.aborted) {
-          await this.stopUnseen();
+          const { options, sessionId, post } = this.route;
+          await this.delivery.stopUnseen(options.url, post, { sessionId, requestId: this.record.requestId });
         }
       }
       this.connection.abort();
     });
-  }
-
-  /** The screen is done with the turn, so there is nobody to tell of a failure. */
-  private async stopUnseen(): Promise<void> {
-    const { options, sessionId, post } = this.route;
-    const stopping = this.delivery
-      .stop(options.url, post, { sessionId, requestId: this.record.requestId })
-      .catch(ignore);
-    await within(STOP_PATIENCE_MS, stopping);
-    if (this.delivery.isChatServer) {
-      await stopping;
-    }
   }
 
   private end(): void {

@@ -17,6 +17,15 @@ export function removeLiveTurn(turn: LiveTurn): void {
   }
 }
 
+/** The turns of this page that show the same stream as `turn`. */
+export function otherReadersOf(turn: LiveTurn): LiveTurn[] {
+  const { requestId, isFollowed } = turn.record;
+  return liveTurnsOf(turn.storage).filter((other) => {
+    const isSamePage = other.storage.storage === turn.storage.storage || (!isFollowed && !other.record.isFollowed);
+    return other !== turn && other.record.requestId === requestId && isSamePage;
+  });
+}
+
 /** Oldest first. */
 export function liveTurnsOf({ key }: ChatStorage): LiveTurn[] {
   return [...(turnsByChat.get(key) ?? [])];

@@ -4,9 +4,11 @@ import { responseTo } from '../history/call-answers';
 import { stateOf } from '../history/client-state';
 import { withCallsOpen } from '../history/model-history';
 import { packQuestions } from '../history/questions';
+import { type Ask, beforeOpenCalls } from '../turn/next-turn';
 import type { Plan } from '../turn/plan';
 import { toResume } from '../turn/resume';
 import type { LiveTurn } from './live-turn';
+import { unlessResponsesRefused } from './refused-responses';
 
 /** Sends a turn, with the whole state, to an agent that keeps nothing. */
 export function sendWithoutStore({ next, record }: Plan, turn: LiveTurn): Promise<Outcome> {
@@ -18,12 +20,19 @@ export function sendWithoutStore({ next, record }: Plan, turn: LiveTurn): Promis
     return turn.post({ data, init: { state: { ...state, messages, sessionId: turn.route.sessionId } } });
   }
 
+  function ask({ questions, skipped }: Ask, state: SessionState): Promise<Outcome> {
+    const history = state.messages ?? [];
+    const skipping: Message = { role: 'tool', content: skipped.map(responseTo) };
+    const message = packQuestions({ questions, answerId: record.answerId });
+    return post({ message }, state, skipped.length > 0 ? [...withCallsOpen(history), skipping] : history);
+  }
+
   if (next.kind !== 'ask') {
     const state = stateOf([...next.earlier, next.answer]);
     return post({ resume: toResume(next.calls) }, state, withCallsOpen(state.messages ?? []));
   }
-  const history = stateBefore.messages ?? [];
-  const skipping: Message = { role: 'tool', content: next.skipped.map(responseTo) };
-  const message = packQuestions({ questions: next.questions, answerId: record.answerId });
-  return post({ message }, stateBefore, next.skipped.length > 0 ? [...withCallsOpen(history), skipping] : history);
+  return unlessResponsesRefused(turn, ask(next, stateBefore), () => {
+    const again = beforeOpenCalls(next);
+    return again && ask(again, stateOf(again.earlier));
+  });
 }

@@ -2,16 +2,17 @@ import type { UIMessage } from 'ai';
 import { createCallIds, noteOn } from '../formats/call-note';
 import { CallQueue, queueOf } from '../genkit/call-queue';
 import { isOpenInterrupt, isRequest, isResponse } from '../genkit/parts';
-import type { Message, RequestPart } from '../genkit/protocol';
+import { type Message, MessageSchema, type RequestPart } from '../genkit/protocol';
 import { contentToUI } from '../history/content';
 import { restoredId } from '../history/ui-messages';
 import type { UIPart } from '../history/ui-parts';
 import { randomId } from '../util/random-id';
+import { read } from '../util/schema';
 
 type OutputOf = (request: RequestPart) => { output: unknown } | undefined;
 
 /**
- * Maps one Genkit message to one UI message.
+ * Maps one Genkit message to one UI message. Damaged parts are left out.
  *
  * @param outputsByRef A tool request whose ref is in it gets that output.
  * @param id The message's id. The default is a random one.
@@ -21,7 +22,8 @@ export function mapGenkitMessageToUI(
   outputsByRef?: ReadonlyMap<string, unknown>,
   id: string = randomId(),
 ): UIMessage {
-  return toUIMessage(message, id, new Set(), ({ toolRequest: { ref } }) =>
+  const content = read(MessageSchema.entries.content, message.content) ?? [];
+  return toUIMessage({ ...message, content }, id, new Set(), ({ toolRequest: { ref } }) =>
     ref !== undefined && outputsByRef?.has(ref) ? { output: outputsByRef.get(ref) } : undefined,
   );
 }

@@ -44,8 +44,6 @@ export interface StreamRoute {
 export type Outcome = (Ending | { kind: 'gone'; error: GenkitChatError }) & {
   /** False if no chunk came, which means that the turn never began. */
   hasBegun: boolean;
-  /** False if nothing came from the model or a tool. */
-  hasOutput: boolean;
 };
 
 const ACCEPT_STREAM = { accept: 'text/event-stream' };
@@ -59,7 +57,7 @@ export class AgentStream {
   private streamId: string | undefined;
   private silenceMs = DEFAULT_SILENCE_MS;
   private failedAttempts = 0;
-  private readonly seen = { chunks: 0, hasOutput: false };
+  private chunksSeen = 0;
 
   constructor(
     private readonly route: StreamRoute,
@@ -86,7 +84,7 @@ export class AgentStream {
       const connection = new Connection(signal);
       try {
         const ending = await this.read(await connection.open(request(connection)), connection);
-        return { ...ending, hasBegun: this.seen.chunks > 0, hasOutput: this.seen.hasOutput };
+        return { ...ending, hasBegun: this.chunksSeen > 0 };
       } catch (error) {
         const { streamId } = this;
         if (!streamId || signal.aborted || !shouldRetry(error, this.failedAttempts, retry)) {
@@ -124,14 +122,14 @@ export class AgentStream {
 
     const openedAt = Date.now();
     const { maxFrameLength = 64 << 20 } = this.route.options;
-    const parser = new FrameParser((chunk) => this.handOn(chunk), maxFrameLength, this.seen.chunks);
+    const parser = new FrameParser((chunk) => this.listener.onChunk(chunk), maxFrameLength, this.chunksSeen);
     try {
       return await readFrames(response, parser, { signal: connection.signal, onRead: () => connection.noteLife() });
     } finally {
-      if (parser.chunkCount > this.seen.chunks || Date.now() - openedAt >= STEADY_MS) {
+      if (parser.chunkCount > this.chunksSeen || Date.now() - openedAt >= STEADY_MS) {
         this.failedAttempts = 0;
       }
-      this.seen.chunks = Math.max(this.seen.chunks, parser.chunkCount);
+      this.chunksSeen = Math.max(this.chunksSeen, parser.chunkCount);
     }
   }
 
@@ -147,11 +145,6 @@ export class AgentStream {
       connection.allowSilence(this.silenceMs);
     }
     this.listener.onOpen({ streamId: this.streamId, isChatServer: heartbeatMs !== undefined });
-  }
-
-  private handOn(chunk: AgentChunk): void {
-    this.seen.hasOutput ||= chunk.modelChunk !== undefined;
-    this.listener.onChunk(chunk);
   }
 }
 

@@ -13,10 +13,7 @@ export async function readFrames(
   parser: FrameParser,
   { signal, onRead }: { signal: AbortSignal; onRead(): void },
 ): Promise<Ending> {
-  const reader = response.body?.getReader();
-  if (!reader) {
-    throw connectionLost();
-  }
+  const reader = readerOf(response);
   const decoder = new TextDecoder();
   // An injected `fetch` may not watch the signal.
   const onAbort = () => hangUp(reader);
@@ -46,8 +43,17 @@ export async function readFrames(
 }
 
 /** The text of an error's body, or its start if it is endless. Never rejects. */
-export async function readErrorText({ body }: Response): Promise<string> {
-  return body ? (await drain(body.getReader())).trim() : '';
+export async function readErrorText(response: Response): Promise<string> {
+  return (await drain(readerOf(response))).trim();
+}
+
+/** React Native's own `fetch` has no `body`. It gives the whole response at once. */
+function readerOf(response: Response): Reader {
+  async function start(controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> {
+    controller.enqueue(new TextEncoder().encode(await response.text()));
+    controller.close();
+  }
+  return (response.body ?? new ReadableStream({ start })).getReader();
 }
 
 async function drain(reader: Reader): Promise<string> {

@@ -2,7 +2,7 @@ import { isDeeperThan, parseJson } from '../util/json';
 import { GenkitChatError } from './genkit-chat-error';
 
 /** Far beyond real data, and far short of what overflows the stack in the SDK. */
-const MAX_DEPTH = 500;
+export const MAX_DEPTH = 500;
 
 const STRING_OR_NON_FINITE = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?Infinity|NaN/g;
 
@@ -23,6 +23,10 @@ function parseWithNonFinite(text: string): unknown {
 
 export function assertShallow(value: unknown): void {
   if (isDeeperThan(value, MAX_DEPTH)) {
-    throw new GenkitChatError('RESOURCE_EXHAUSTED', `The agent's JSON is nested more than ${MAX_DEPTH} levels deep.`);
+    throw nestedTooDeeply();
   }
+}
+
+export function nestedTooDeeply(): GenkitChatError {
+  return new GenkitChatError('RESOURCE_EXHAUSTED', `The agent's JSON is nested more than ${MAX_DEPTH} levels deep.`);
 }

@@ -1,3 +1,4 @@
+import { MAX_DEPTH, nestedTooDeeply } from '../genkit/wire-json';
 import { isString } from '../util/json';
 
 /** Up to this length, every piece of an input is shown as it comes. */
@@ -15,8 +16,13 @@ export class InputText {
   append(piece: string): string {
     this.json += piece;
     this.unsent += piece;
-    const isDue = this.json.length <= SMALL_INPUT_LENGTH || this.unsent.length >= this.json.length * MIN_GROWTH;
-    return isDue ? this.takeUnsent() : '';
+    return this.isDueAt(this.json.length) ? this.takeUnsent() : '';
+  }
+
+  /** Whether an input of this length is worth showing, after what has been shown. */
+  isDueAt(length: number): boolean {
+    const shownLength = this.json.length - this.unsent.length;
+    return length <= SMALL_INPUT_LENGTH || length - shownLength >= length * MIN_GROWTH;
   }
 
   takeUnsent(): string {
@@ -25,7 +31,7 @@ export class InputText {
     return unsent;
   }
 
-  /** Whether this fragment closes the object. It does not read the earlier ones again. */
+  /** Whether this fragment closes the object. It does not read the earlier ones again. Throws on deep nesting. */
   isClosedBy(fragment: string): boolean {
     const { scan } = this;
     for (const char of fragment) {
@@ -35,9 +41,9 @@ export class InputText {
         scan.isInString = !scan.isInString;
       } else if (scan.isInString) {
         scan.isEscaped = char === '\\';
-      } else if (char === '{') {
-        scan.depth++;
-      } else if (char === '}' && --scan.depth === 0) {
+      } else if ('{['.includes(char) && ++scan.depth > MAX_DEPTH) {
+        throw nestedTooDeeply();
+      } else if ('}]'.includes(char) && --scan.depth === 0) {
         return true;
       }
     }

@@ -86,8 +86,10 @@ export class ToolInput {
   }
 
   private addFragment(text: InputText, fragment: string): void {
+    // First, so that a fragment that nests too deeply reaches neither the SDK nor `end`.
+    const isClosed = text.isClosedBy(fragment);
     this.showDelta(text.append(fragment));
-    if (text.isClosedBy(fragment)) {
+    if (isClosed) {
       this.showDelta(text.takeUnsent());
       this.end();
     }
@@ -98,7 +100,7 @@ export class ToolInput {
     const { shown } = this;
     if (shown.kind === 'growing-object' && json.startsWith(shown.text.json)) {
       this.showDelta(shown.text.append(json.slice(shown.text.json.length)));
-    } else {
+    } else if (shown.kind !== 'growing-object' || shown.text.isDueAt(json.length)) {
       this.showDelta(this.start('growing-object').append(json));
     }
   }

@@ -60,6 +60,15 @@ export function nextTurnOf(messages: UIMessage[]): NextTurn {
   return next;
 }
 
+/**
+ * Goes back to before the answer whose calls are open, and asks its questions again together with the new ones.
+ * `undefined` if no call is open.
+ */
+export function beforeOpenCalls({ earlier, questions, skipped }: Ask): Ask | undefined {
+  const next = skipped.length > 0 ? findNextTurn([...earlier.slice(0, -1), ...questions]) : undefined;
+  return next?.kind === 'ask' ? (beforeOpenCalls(next) ?? next) : undefined;
+}
+
 function skippedCallsOf(answer: UIMessage): OpenCall[] {
   const calls = openCallsOf(answer);
   if (answerMetadataOf(answer).open) {
