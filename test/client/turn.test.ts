@@ -241,7 +241,8 @@ describe('an abort', () => {
     const stuck = await chunksOf(
       send(transportTo({ url: '/a' }, { fetch, headers }), { abortSignal: AbortSignal.timeout(5) }),
     );
-    expect([typesOf(early), typesOf(stuck)]).toEqual(Array(2).fill(['start', 'abort', 'finish']));
+    expect(typesOf(early)).toEqual(['start', 'abort', 'finish']);
+    expect(typesOf(stuck)).toEqual(['start', 'abort', 'finish']);
     expect(fetch).not.toHaveBeenCalled();
   });
 });

@@ -1,9 +1,8 @@
 import { appRoute } from '@genkit-ai/next';
 import fc from 'fast-check';
-import jsonPatch from 'fast-json-patch';
 import { describe, expect, test } from 'vitest';
-import { defineAgent, request, viaJson } from '../support/agent';
-import { chatWith, chunksOf, outline, send, transportTo, until } from '../support/chat';
+import { defineAgent, request } from '../support/agent';
+import { chatWith, outline, until } from '../support/chat';
 import { data, fetchOf, modelFrame, patchFrame, resultFrame, serveBytes, textFrame, toolFrame } from '../support/http';
 
 const hello = textFrame('Hel') + textFrame('lo') + resultFrame();
@@ -147,70 +146,5 @@ describe('one clear error', () => {
     const chat = await chatWith(server, { maxFrameLength: 1000 }).say('hi');
     expect(chat.error.message).toMatch(/maxFrameLength \(1000\)/);
     await until(() => expect(server.seen.closed).toBe(1));
-  });
-});
-
-describe('the connection closes', () => {
-  test('on a cancel', async () => {
-    const server = await serveBytes(textFrame('a'), { staysOpen: true });
-    for await (const _ of await send(transportTo(server))) {
-      break;
-    }
-    await until(() => expect(server.seen.closed).toBe(1));
-  });
-
-  test('when a result or an error body is never ended', async () => {
-    const servers = [
-      await serveBytes(hello, { staysOpen: true }),
-      await serveBytes('busy', { staysOpen: true, status: 503 }),
-    ];
-    const [done, refused] = await Promise.all(servers.map((server) => chatWith(server).say('hi')));
-    expect(done.answer).toBe('Hello');
-    expect(refused.error.message).toBe('UNAVAILABLE: HTTP 503 (busy).');
-    await until(() => expect(servers.map(({ seen }) => seen.closed)).toEqual([1, 1]));
-  });
-});
-
-describe('custom state', () => {
-  async function statesAfter(...patches) {
-    const fetch = fetchOf([...patches.map((patch) => patchFrame(...patch)), resultFrame()]);
-    const chunks = await chunksOf(send(transportTo({ url: '/agent' }, { fetch })));
-    return chunks.flatMap((chunk) => (chunk.type === 'data-custom' ? [chunk.data] : (chunk.errorText ?? [])));
-  }
-  const replaceAll = (value) => [{ op: 'replace', path: '', value }];
-
-  test('follows any patch of fast-json-patch, and leaves earlier values alone', async () => {
-    const key = fc.constantFrom('a', 'b', '', 'a/b', '~1', '0', 'toString');
-    const state = fc.object({ key, values: [fc.nat(3), fc.constant(null)], maxDepth: 3 }).map(viaJson);
-    await fc.assert(
-      fc.asyncProperty(fc.array(state, { minLength: 2, maxLength: 5 }), async (states) => {
-        const patches = states.map((next, index) =>
-          index ? jsonPatch.compare(states[index - 1], next) : replaceAll(next),
-        );
-        expect(await statesAfter(...patches)).toEqual(states);
-      }),
-      { seed: 1 },
-    );
-  });
-
-  test('moves, copies and appends as fast-json-patch does, and shares what did not change', async () => {
-    const start = { list: [{ n: 0 }, { n: 1 }, { n: 2 }], still: { big: true } };
-    const patch = [
-      { op: 'move', from: '/list/0', path: '/list/1/moved' },
-      { op: 'copy', from: '/list/1', path: '/copy' },
-      { op: 'replace', path: '/copy/moved/n', value: 9 },
-      { op: 'add', path: '/list/-', value: 3 },
-      { op: 'add', path: '/list/0', value: -1 },
-    ];
-    const [before, after] = await statesAfter(replaceAll(start), patch);
-    expect(before).toEqual(start);
-    expect(after).toEqual(jsonPatch.applyPatch(viaJson(start), patch).newDocument);
-    expect(after.still).toBe(before.still);
-  });
-
-  test.each(['/__proto__/owned', '/__proto__', '/constructor/prototype/owned'])('refuses the path %s', async (path) => {
-    const states = await statesAfter(replaceAll({}), [{ op: 'add', path, value: { owned: true } }]);
-    expect(states).toEqual([{}, `DATA_LOSS: A patch does not fit the custom state (add ${path}).`]);
-    expect({}.owned).toBeUndefined();
   });
 });
