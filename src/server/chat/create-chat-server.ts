@@ -1,7 +1,6 @@
 import type { UIMessage } from 'ai';
 import type { Agent, SessionStore } from 'genkit/beta';
 import type { ChatList, ListChatsOptions } from '../../formats/chat-wire';
-import { GenkitChatError } from '../../genkit/genkit-chat-error';
 import type { LoadedChat } from '../../history/genkit-ui-message';
 import { loadedChatOf } from '../../history/restore';
 import type { NeedsApproval } from '../../translate/needs-approval';
@@ -13,7 +12,7 @@ import { ErrorMask } from './errors';
 import { createHandler } from './http/handler';
 import { validate } from './http/read-body';
 import { IdSchema } from './http/schemas';
-import type { ChatAuth, ChatServerOptions } from './options';
+import { assertAreValid, type ChatAuth, type ChatServerOptions, DEFAULT_HEARTBEAT_MS } from './options';
 import { ChatAgent, storeForAgent } from './run/chat-agent';
 import { innerMiddleware, outerMiddleware } from './run/middleware';
 import type { Services } from './services';
@@ -83,25 +82,12 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
 }
 
 function servicesOf<State, Auth extends ChatAuth>(options: ChatServerOptions<State, Auth>): Services {
-  const {
-    store,
-    streamManager = store?.streamManager,
-    heartbeatMs = 10_000,
-    maxRequestBytes = 1,
-    waitUntil,
-  } = options ?? {};
-  if (typeof store?.saveSnapshot !== 'function') {
-    throw new GenkitChatError('INVALID_ARGUMENT', 'Set the store option to a Genkit session store.');
-  }
-  for (const [name, value] of Object.entries({ heartbeatMs, maxRequestBytes })) {
-    if (!(value > 0)) {
-      throw new GenkitChatError('INVALID_ARGUMENT', `The ${name} option must be a positive number.`);
-    }
-  }
+  assertAreValid(options);
+  const { store, streamManager = store.streamManager, heartbeatMs = DEFAULT_HEARTBEAT_MS, waitUntil } = options;
   const errors = new ErrorMask(options.onError);
   return {
     // The server passes the custom state through without looking at it.
-    snapshots: new Snapshots(store as SessionStore),
+    snapshots: new Snapshots(store as SessionStore, errors.report),
     list: isChatListStore(store) ? store : undefined,
     streams: new Streams(streamManager),
     turns: new LocalTurns(),

@@ -1,24 +1,25 @@
 import { GenkitChatError } from '../../genkit/genkit-chat-error';
 import { fieldsOf, isString } from '../../util/json';
 import { ignore } from '../../util/waiting';
+import { jsonCopyOf } from './json-copy';
 
-const STATUSES: Record<string, [httpStatus: number, sentence: string]> = {
-  CANCELLED: [499, 'The request was cancelled.'],
-  UNKNOWN: [500, 'Something went wrong.'],
-  INVALID_ARGUMENT: [400, 'The request was not accepted.'],
-  DEADLINE_EXCEEDED: [504, 'It took too long.'],
-  NOT_FOUND: [404, 'Something that was needed is missing.'],
-  ALREADY_EXISTS: [409, 'That exists already.'],
-  PERMISSION_DENIED: [403, 'That is not allowed.'],
-  UNAUTHENTICATED: [401, 'The credentials were not accepted.'],
-  RESOURCE_EXHAUSTED: [429, 'A limit has been reached. Try again later.'],
-  FAILED_PRECONDITION: [400, 'That could not be done.'],
-  ABORTED: [409, 'The work was given up.'],
-  OUT_OF_RANGE: [400, 'The request was out of range.'],
-  UNIMPLEMENTED: [501, 'That is not supported.'],
-  INTERNAL: [500, 'Something went wrong.'],
-  UNAVAILABLE: [503, 'The service is not available right now.'],
-  DATA_LOSS: [500, 'Some data was lost.'],
+const STATUSES: Record<string, { httpStatus: number; sentence: string }> = {
+  CANCELLED: { httpStatus: 499, sentence: 'The request was cancelled.' },
+  UNKNOWN: { httpStatus: 500, sentence: 'Something went wrong.' },
+  INVALID_ARGUMENT: { httpStatus: 400, sentence: 'The request was not accepted.' },
+  DEADLINE_EXCEEDED: { httpStatus: 504, sentence: 'It took too long.' },
+  NOT_FOUND: { httpStatus: 404, sentence: 'Something that was needed is missing.' },
+  ALREADY_EXISTS: { httpStatus: 409, sentence: 'That exists already.' },
+  PERMISSION_DENIED: { httpStatus: 403, sentence: 'That is not allowed.' },
+  UNAUTHENTICATED: { httpStatus: 401, sentence: 'The credentials were not accepted.' },
+  RESOURCE_EXHAUSTED: { httpStatus: 429, sentence: 'A limit has been reached. Try again later.' },
+  FAILED_PRECONDITION: { httpStatus: 400, sentence: 'That could not be done.' },
+  ABORTED: { httpStatus: 409, sentence: 'The work was given up.' },
+  OUT_OF_RANGE: { httpStatus: 400, sentence: 'The request was out of range.' },
+  UNIMPLEMENTED: { httpStatus: 501, sentence: 'That is not supported.' },
+  INTERNAL: { httpStatus: 500, sentence: 'Something went wrong.' },
+  UNAVAILABLE: { httpStatus: 503, sentence: 'The service is not available right now.' },
+  DATA_LOSS: { httpStatus: 500, sentence: 'Some data was lost.' },
 };
 
 /** The errors whose text may leave the server. */
@@ -29,7 +30,7 @@ export function publicError(
   text: string,
   options: { httpStatus?: number; details?: unknown; cause?: unknown } = {},
 ): GenkitChatError {
-  const error = new GenkitChatError(status, text, { httpStatus: STATUSES[status]?.[0], ...options });
+  const error = new GenkitChatError(status, text, { httpStatus: STATUSES[status]?.httpStatus, ...options });
   publicErrors.add(error);
   return error;
 }
@@ -71,9 +72,9 @@ export class ErrorMask {
       return publicError(status, chosenText, { cause: error });
     }
     if (name === 'UserFacingError' && isString(originalMessage)) {
-      return publicError(status, originalMessage, { details: detail, cause: error });
+      return publicError(status, originalMessage, { details: jsonCopyOf(detail), cause: error });
     }
-    return publicError(status, STATUSES[status]?.[1] ?? '', { cause: error });
+    return publicError(status, STATUSES[status]?.sentence ?? '', { cause: error });
   }
 
   /** For an error that the user need not hear of. */

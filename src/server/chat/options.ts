@@ -1,4 +1,10 @@
 import type { SessionStore, StreamManager } from 'genkit/beta';
+import { GenkitChatError } from '../../genkit/genkit-chat-error';
+
+export const DEFAULT_HEARTBEAT_MS = 10_000;
+export const DEFAULT_MAX_REQUEST_BYTES = 32 << 20;
+/** A day. A timer that is set beyond 25 days fires at once. */
+const MAX_HEARTBEAT_MS = 86_400_000;
 
 /** Who is signed in. It is the agent's `context.auth`, with any further fields. */
 export interface ChatAuth {
@@ -40,4 +46,17 @@ export interface ChatServerOptions<State = unknown, Auth extends ChatAuth = Chat
    * @default 33,554,432 (32 MiB)
    */
   maxRequestBytes?: number;
+}
+
+export function assertAreValid<State, Auth extends ChatAuth>(options: ChatServerOptions<State, Auth>): void {
+  const { store, heartbeatMs = DEFAULT_HEARTBEAT_MS, maxRequestBytes = DEFAULT_MAX_REQUEST_BYTES } = options ?? {};
+  if (typeof store?.saveSnapshot !== 'function') {
+    throw new GenkitChatError('INVALID_ARGUMENT', 'Set the store option to a Genkit session store.');
+  }
+  if (!(heartbeatMs > 0 && heartbeatMs <= MAX_HEARTBEAT_MS)) {
+    throw new GenkitChatError('INVALID_ARGUMENT', 'The heartbeatMs option must be a positive number, a day at most.');
+  }
+  if (!(maxRequestBytes > 0)) {
+    throw new GenkitChatError('INVALID_ARGUMENT', 'The maxRequestBytes option must be a positive number.');
+  }
 }

@@ -5,7 +5,7 @@ import { fieldsOf } from '../../../util/json';
 import { ignore } from '../../../util/waiting';
 import { callerOf } from '../caller';
 import { publicError, toWireError } from '../errors';
-import type { ChatServerOptions } from '../options';
+import { type ChatServerOptions, DEFAULT_MAX_REQUEST_BYTES } from '../options';
 import { toTurnRequest } from '../plan/turn-request';
 import type { ChatAgent } from '../run/chat-agent';
 import type { Services } from '../services';
@@ -20,7 +20,8 @@ import { streamBody } from './stream-body';
 
 type HandlerOptions = Pick<ChatServerOptions, 'authenticate' | 'maxRequestBytes'>;
 
-const DEFAULT_MAX_REQUEST_BYTES = 32 << 20;
+/** The other fields of a body are the app's. */
+const WIRE_FIELDS = ['data', 'init', 'genkitChat'];
 
 export function createHandler(
   services: Services,
@@ -56,7 +57,7 @@ async function respond(
     });
   }
   const body = await readBody(request, maxRequestBytes);
-  const { data: _, init: __, genkitChat: ___, ...appFields } = fieldsOf(body);
+  const appFields = Object.fromEntries(Object.entries(fieldsOf(body)).filter(([key]) => !WIRE_FIELDS.includes(key)));
   const call = { services, agent, body, caller: { ...signedIn, context: { ...signedIn.context, body: appFields } } };
 
   const path = new URL(request.url).pathname.split('/').findLast(Boolean) ?? '';

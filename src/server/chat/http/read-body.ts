@@ -11,7 +11,11 @@ export async function readBody(request: Request, maxBytes: number): Promise<unkn
   if (!/^application\/json\s*(;|$)/i.test(request.headers.get('content-type') ?? '')) {
     throw publicError('INVALID_ARGUMENT', 'The content type must be application/json.', { httpStatus: 415 });
   }
-  const body = parseJson(await readText(request, maxBytes));
+  const text = await readText(request, maxBytes);
+  if (!text) {
+    throw badRequest('The body is empty. Mount the handler before any body parser, such as express.json().');
+  }
+  const body = parseJson(text);
   if (body === undefined) {
     throw badRequest('The body is not JSON.');
   }
@@ -21,30 +25,34 @@ export async function readBody(request: Request, maxBytes: number): Promise<unkn
   return body;
 }
 
-async function readText({ headers, body }: Request, maxBytes: number): Promise<string> {
-  const tooLarge = () =>
-    publicError('INVALID_ARGUMENT', `The request is larger than maxRequestBytes (${maxBytes}).`, { httpStatus: 413 });
+async function readText({ headers, body, bodyUsed }: Request, maxBytes: number): Promise<string> {
   if (Number(headers.get('content-length')) > maxBytes) {
-    throw tooLarge();
+    throw tooLarge(maxBytes);
   }
-  const reader = body?.getReader();
-  const decoder = new TextDecoder();
-  let text = '';
-  for (let bytes = 0; reader; ) {
+  if (!body || bodyUsed) {
+    return '';
+  }
+  const reader = body.getReader();
+  const pieces: Uint8Array[] = [];
+  let bytes = 0;
+  while (bytes <= maxBytes) {
     const { value } = await reader.read().catch(() => Promise.reject(badRequest('The body was cut short.')));
     if (!value) {
-      break;
+      return new TextDecoder().decode(Buffer.concat(pieces));
     }
+    pieces.push(value);
     bytes += value.length;
-    if (bytes > maxBytes) {
-      // Cancelling would close the connection before the answer is out.
-      reader.closed.catch(ignore);
-      reader.releaseLock();
-      throw tooLarge();
-    }
-    text += decoder.decode(value, { stream: true });
   }
-  return text + decoder.decode();
+  // Cancelling would close the connection before the answer is out.
+  reader.closed.catch(ignore);
+  reader.releaseLock();
+  throw tooLarge(maxBytes);
+}
+
+function tooLarge(maxBytes: number) {
+  return publicError('INVALID_ARGUMENT', `The request is larger than maxRequestBytes (${maxBytes}).`, {
+    httpStatus: 413,
+  });
 }
 
 /** The value as the schema reads it. Otherwise a 400 that names the first field at fault. */

@@ -1,7 +1,7 @@
 // Closing the calls that the stored chat waits on, with a client's answers.
 import { type Card, stampOf, withStamp } from '../../../formats/stamp';
 import { queueOf } from '../../../genkit/call-queue';
-import { isOpenInterrupt, isRequest } from '../../../genkit/parts';
+import { isOpenInterrupt, isRequest, isResponse } from '../../../genkit/parts';
 import type { Message, Part, RequestPart, ResponsePart } from '../../../genkit/protocol';
 import { SKIPPED } from '../../../history/call-answers';
 import { isEqualJson } from '../../../util/json';
@@ -21,8 +21,12 @@ export function waitingMessageOf(history: Message[]): Message | undefined {
   return last?.role === 'model' && last.content.some(isOpenInterrupt) ? last : undefined;
 }
 
-/** Gives `undefined` if an answer is to a call that is not open. */
-export function answerCalls(message: Message, answers: CallAnswers): ClosedCalls | undefined {
+/** Gives `undefined` if an answer is to a call that is not open. `shown` is the message after `clientTransform`. */
+export function answerCalls(
+  message: Message,
+  answers: CallAnswers,
+  shown: Message | undefined,
+): ClosedCalls | undefined {
   const requests = message.content.filter(isRequest);
   const given = [
     ...answers.respond.map(({ toolResponse }) => toolResponse),
@@ -35,6 +39,7 @@ export function answerCalls(message: Message, answers: CallAnswers): ClosedCalls
 
   const responses = queueOf(answers.respond, ({ toolResponse }) => toolResponse);
   const restarts = queueOf(answers.restart, ({ toolRequest }) => toolRequest);
+  const shownRequests = queueOf(shown?.content.filter(isRequest) ?? [], ({ toolRequest }) => toolRequest);
   const closed: ClosedCalls = { message: resolved(message), responses: [], restarts: [] };
   for (const [index, request] of requests.entries()) {
     const response = isOpenInterrupt(request) ? responses.take(request.toolRequest) : undefined;
@@ -46,10 +51,28 @@ export function answerCalls(message: Message, answers: CallAnswers): ClosedCalls
         responseTo(request, response.toolResponse.output, card?.state.startsWith('output-') ? card : undefined),
       );
     } else {
-      closed.restarts.push(restartOf(request, restarts.take(request.toolRequest)));
+      closed.restarts.push(
+        restartOf(request, {
+          given: restarts.take(request.toolRequest),
+          shown: shownRequests.take(request.toolRequest),
+        }),
+      );
     }
   }
   return closed;
+}
+
+/** Whether the answers only repeat results that the messages hold. */
+export function areStoredIn(messages: Message[], { respond, restart }: CallAnswers): boolean {
+  const stored = queueOf(
+    messages.flatMap(({ content }) => content.filter(isResponse)),
+    ({ toolResponse }) => toolResponse,
+  );
+  const isStored = ({ toolResponse }: ResponsePart) => {
+    const response = stored.take(toolResponse);
+    return response !== undefined && isEqualJson(response.toolResponse.output, toolResponse.output);
+  };
+  return restart.length === 0 && respond.every(isStored);
 }
 
 /** The two messages that close every call for a user who has typed past them. A call without an answer is skipped. */
@@ -82,11 +105,16 @@ export function withCardList(message: Message, responses: ResponsePart[]): Respo
   return first && cards.some(Boolean) ? [withStamp(first, { cards }), ...rest] : responses;
 }
 
-function restartOf({ toolRequest }: RequestPart, given: RequestPart | undefined): RequestPart {
+/** The tool always gets the stored input. A client can only repeat that as it was shown. */
+function restartOf(
+  { toolRequest }: RequestPart,
+  { given, shown }: { given?: RequestPart; shown?: RequestPart },
+): RequestPart {
   if (!given) {
     throw badRequest(`The call to ${toolRequest.name} has no answer.`);
   }
-  if (!isEqualJson(given.toolRequest.input ?? {}, toolRequest.input ?? {})) {
+  const inputs = [toolRequest.input, (shown?.toolRequest ?? toolRequest).input];
+  if (!inputs.some((input) => isEqualJson(given.toolRequest.input ?? {}, input ?? {}))) {
     throw badRequest(`A restart of ${toolRequest.name} must have the input that the model gave.`);
   }
   return { toolRequest, metadata: { resumed: given.metadata?.resumed ?? true } };

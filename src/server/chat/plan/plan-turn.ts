@@ -4,12 +4,13 @@ import type { StoredTurn } from '../../../history/stored-turns';
 import { isRestoredId } from '../../../history/ui-messages';
 import { isEqualJson } from '../../../util/json';
 import { badRequest } from '../errors';
+import type { ChatAgent } from '../run/chat-agent';
 import { Draft } from '../run/draft';
 import type { ChatSnapshot } from '../store/snapshots';
 import type { StoredChat } from '../store/stored-chat';
 import { isRunning, lastSummaryOf, turnOf, withSummary } from '../store/stored-turn';
-import { findTurnAsking, turnsOf } from './chat-turns';
-import { answerCalls, skipCalls, waitingMessageOf } from './open-calls';
+import { findTurnAsking, turnsOf, withoutSystem } from './chat-turns';
+import { answerCalls, areStoredIn, skipCalls, waitingMessageOf } from './open-calls';
 import { rewind } from './rewind';
 import { type AskRequest, type TurnRequest, toStoredQuestion } from './turn-request';
 
@@ -42,6 +43,7 @@ interface Base {
  */
 export async function planTurn(
   chat: StoredChat,
+  agent: ChatAgent,
   latest: ChatSnapshot | undefined,
   request: TurnRequest,
 ): Promise<TurnPlan | 'behind' | 'answered'> {
@@ -60,7 +62,11 @@ export async function planTurn(
   if (!seesLastAnswer(base, request)) {
     return 'behind';
   }
-  return request.kind === 'answer-calls' ? planAnswers(base, request) : planGoOn(base);
+  if (request.kind === 'go-on' || isRetryByAnswers(base, request)) {
+    return planGoOn(base);
+  }
+  const shown = await agent.transformState({ ...state, messages: withoutSystem(history) }, chat.options);
+  return planAnswers(base, request, shown.messages?.at(-1));
 }
 
 function seesLastAnswer({ turns }: Base, { intent }: TurnRequest): boolean {
@@ -68,9 +74,14 @@ function seesLastAnswer({ turns }: Base, { intent }: TurnRequest): boolean {
   return seenId === undefined || isRestoredId(seenId) || seenId === turns.at(-1)?.answerId;
 }
 
-function planAnswers(base: Base, { answers }: TurnRequest): TurnPlan | 'behind' {
+/** After a failure, the transport's first release retries by sending the results on its screen again. */
+function isRetryByAnswers({ history, turns, latest }: Base, { intent, answers }: TurnRequest): boolean {
+  return !intent && latest?.finishReason === 'failed' && areStoredIn(history.slice(turns.at(-1)?.start), answers);
+}
+
+function planAnswers(base: Base, { answers }: TurnRequest, shown: Message | undefined): TurnPlan | 'behind' {
   const waiting = waitingMessageOf(base.history);
-  const closed = waiting && answerCalls(waiting, answers);
+  const closed = waiting && answerCalls(waiting, answers, shown);
   if (!closed) {
     return 'behind';
   }
@@ -109,13 +120,8 @@ async function planAsk(chat: StoredChat, base: Base, request: AskRequest): Promi
   }
 
   const rewound = await rewind(chat, base, asked, request.answerId);
-  const sentWithIt = asked.questions.slice(
-    0,
-    Math.max(
-      asked.questions.findIndex(({ id }) => id === last.id),
-      0,
-    ),
-  );
+  const position = asked.questions.findIndex(({ id }) => id === last.id);
+  const sentWithIt = position > 0 ? asked.questions.slice(0, position) : [];
   const again = { ...request, questions: [...sentWithIt, last], greeting: asked.stamp?.greeting ?? request.greeting };
   return withQuestions({ ...base, ...rewound, history: rewound.state.messages ?? [] }, again);
 }

@@ -2,6 +2,7 @@ import { withStamp } from '../../../formats/stamp';
 import type { ModelChunk, RequestPart, ResponsePart } from '../../../genkit/protocol';
 import { copyAsJson, fieldsOf, isString } from '../../../util/json';
 import type { CallModel, HookContext, ModelRequest, ModelResponse } from '../../calls/model-hook';
+import { jsonCopyOf } from '../json-copy';
 import type { Generation } from './generation';
 import { scope } from './scope';
 import { errorResponse, type Step } from './step';
@@ -81,7 +82,7 @@ export class ToolCall {
     const toolContext = {
       ...context,
       abortSignal: this.signal,
-      onChunk: (output: unknown) => this.preview(this.previewOf(output)),
+      onChunk: (output: unknown) => this.preview(this.previewOf(jsonCopyOf(output))),
       onTraceStart: () => {
         this.hasBegun = true;
       },
@@ -135,7 +136,7 @@ export class ToolCall {
     const { draft } = this.generation.run;
     // A tool that keeps its `sendChunk` may call it after its step has ended.
     if (draft.step === this.step) {
-      this.generation.emit({ role: 'tool', index: draft.index + 1, content: [copyAsJson(part)] });
+      this.generation.emit({ role: 'tool', index: draft.index + 1, content: [part] });
     }
   }
 }

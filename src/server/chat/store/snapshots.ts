@@ -14,7 +14,10 @@ export class Snapshots {
   private readonly lastSaves = new Map<string, Promise<unknown>>();
   private readonly listeners = new Map<string, Set<Listener>>();
 
-  constructor(private readonly store: SessionStore) {}
+  constructor(
+    private readonly store: SessionStore,
+    private readonly report: (error: unknown) => void,
+  ) {}
 
   get(
     lookup: { sessionId: string } | { snapshotId: string },
@@ -45,9 +48,7 @@ export class Snapshots {
   watch(snapshotId: string, listener: Listener, options: SessionStoreOptions, signal: AbortSignal): void {
     const listeners = this.listeners.get(snapshotId) ?? new Set();
     this.listeners.set(snapshotId, listeners.add(listener));
-    const stopWatchingStore = this.store.onSnapshotStateChange
-      ? this.store.onSnapshotStateChange(snapshotId, listener, options)
-      : this.poll(snapshotId, listener, options);
+    const stopWatchingStore = this.subscribe(snapshotId, listener, options);
     signal.addEventListener('abort', () => {
       listeners.delete(listener);
       if (listeners.size === 0) {
@@ -83,6 +84,17 @@ export class Snapshots {
       listener(seen.after);
     }
     return seen.after;
+  }
+
+  private subscribe(snapshotId: string, listener: Listener, options: SessionStoreOptions) {
+    try {
+      if (this.store.onSnapshotStateChange) {
+        return this.store.onSnapshotStateChange(snapshotId, listener, options);
+      }
+    } catch (error) {
+      this.report(error);
+    }
+    return this.poll(snapshotId, listener, options);
   }
 
   private poll(snapshotId: string, listener: Listener, options: SessionStoreOptions): () => void {

@@ -1,6 +1,7 @@
 import type { SessionStoreOptions } from 'genkit/beta';
-import { type ChatState, chatRecordOf, type TurnInStore } from '../../../formats/chat-record';
+import type { ChatState, TurnInStore } from '../../../formats/chat-record';
 import { GenkitChatError } from '../../../genkit/genkit-chat-error';
+import { fieldsOf } from '../../../util/json';
 import { deferred, within } from '../../../util/waiting';
 import { dateAfter } from '../../rewind/turn-order';
 import { publicError } from '../errors';
@@ -117,14 +118,18 @@ export class StoredChat {
     }
   }
 
-  /** The snapshot of a recent turn with this request id. */
-  async findTurn(requestId: string, latest: ChatSnapshot | undefined): Promise<ChatSnapshot | undefined> {
+  /** The snapshot of a recent turn with this request id. A turn cannot be older than a snapshot that its sender had seen. */
+  async findTurn(
+    requestId: string,
+    latest: ChatSnapshot | undefined,
+    seenSnapshotId?: string,
+  ): Promise<ChatSnapshot | undefined> {
     let snapshot = latest;
     for (let count = 0; snapshot && count < LOOK_BACK; count++) {
       if (turnOf(snapshot)?.requestId === requestId) {
         return snapshot;
       }
-      snapshot = await this.read(snapshot.parentId);
+      snapshot = snapshot.snapshotId === seenSnapshotId ? undefined : await this.read(snapshot.parentId);
     }
     return undefined;
   }
@@ -147,7 +152,8 @@ export class StoredChat {
   }
 
   private async checked(snapshot: ChatSnapshot | undefined): Promise<ChatSnapshot | undefined> {
-    const { owner, agent } = chatRecordOf(snapshot?.state) ?? {};
+    // Not read by its schema, so that a damaged record, or one of a later version, still shuts others out.
+    const { owner, agent } = fieldsOf(snapshot?.state?.genkitChat);
     const { caller } = this;
     if (owner !== undefined && owner !== caller.owner) {
       throw publicError('PERMISSION_DENIED', 'This chat belongs to another user.');

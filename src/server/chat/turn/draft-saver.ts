@@ -60,7 +60,8 @@ export class DraftSaver {
   private async beat(): Promise<void> {
     const { heartbeatMs, errors } = this.chat.services;
     const { signal } = this.closing;
-    for (await sleep(heartbeatMs, signal); !signal.aborted; ) {
+    await sleep(heartbeatMs, signal);
+    while (!signal.aborted) {
       await Promise.all([sleep(heartbeatMs, signal), this.save().catch(errors.report)]);
     }
   }

@@ -21,7 +21,10 @@ export class LocalTurns {
     this.byRequest.set(key, turn);
     this.tokens.add(turn.token);
     return () => {
-      this.byRequest.delete(key);
+      // A retry may have taken the key since.
+      if (this.byRequest.get(key) === turn) {
+        this.byRequest.delete(key);
+      }
       this.tokens.delete(turn.token);
     };
   }

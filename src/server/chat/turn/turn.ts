@@ -72,7 +72,9 @@ export class Turn {
     const { requestId } = request;
     let latest = await chat.latest();
     for (;;) {
-      if (latest && turnOf(latest)?.requestId === requestId) {
+      // The transport's first release retries a failed turn with the very same body.
+      const isRetry = !request.intent && latest?.finishReason === 'failed';
+      if (latest && turnOf(latest)?.requestId === requestId && !isRetry) {
         return { kind: 'repeated', snapshot: latest };
       }
       // No call is open while a turn runs, so an answer has nothing to wait for.
@@ -81,7 +83,14 @@ export class Turn {
         continue;
       }
 
-      const plan = await planTurn(chat, latest, request);
+      // After a regenerate or an edit, the messages alone no longer show that a request has had its turn.
+      const seenSnapshotId = request.intent?.lastAnswer?.snapshotId;
+      const repeated = request.intent && (await chat.findTurn(requestId, latest, seenSnapshotId));
+      if (repeated) {
+        return { kind: 'repeated', snapshot: repeated };
+      }
+
+      const plan = await planTurn(chat, this.agent, latest, request);
       if (plan === 'answered' && latest) {
         return { kind: 'repeated', snapshot: latest };
       }
@@ -96,7 +105,7 @@ export class Turn {
       const { state, answerId, questionId, startsAt } = plan;
       const stored = await chat.begin(latest, state, { requestId, answerId, questionId, token, startsAt });
       if (stored && turnOf(stored)?.token === token) {
-        const isSenderBehind = request.intent?.lastAnswer?.snapshotId !== latest?.snapshotId;
+        const isSenderBehind = seenSnapshotId !== latest?.snapshotId;
         return { kind: 'own', snapshot: stored, plan, isSenderBehind };
       }
       if (!stored) {

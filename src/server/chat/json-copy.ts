@@ -1,0 +1,8 @@
+/** A copy of an app's value as JSON, or `undefined` if it has none. For extras that are not worth a failure. */
+export function jsonCopyOf(value: unknown): unknown {
+  try {
+    return JSON.parse(JSON.stringify(value));
+  } catch {
+    return undefined;
+  }
+}
