@@ -1,26 +1,18 @@
-import {
-  type AbstractChat,
-  type ChatInit,
-  type ChatRequestOptions,
-  lastAssistantMessageIsCompleteWithApprovalResponses,
-  lastAssistantMessageIsCompleteWithToolCalls,
-  type UIMessage,
-} from 'ai';
+import type { AbstractChat, ChatInit, ChatRequestOptions, UIMessage } from 'ai';
 import type { TurnEvent } from '../client/turn-observer';
 import { toChatError } from '../genkit/genkit-chat-error';
-import type { Artifact } from '../genkit/protocol';
-import type { CustomStateOf } from '../history/genkit-ui-message';
 import { isKeptAnswer } from '../history/ui-messages';
-import { nextTask, within } from '../util/waiting';
+import { nextTask } from '../util/waiting';
+import { changeByPart } from './agent-state';
 import { CatchUp } from './catch-up';
+import { LiveState } from './live-state';
 import { MessageQueue, type NewMessage } from './message-queue';
 import { type ChatRequest, ObservedTransport } from './observed-transport';
 import { type PageEvents, watchPage } from './page-events';
-import { canSendAgain, hasOpenCalls, mayMisaim, withArtifact } from './screen';
-import type { GenkitChatOptions, GenkitChatState } from './types';
-
-/** Longer than a tool has to finish after Stop. */
-const STOP_PATIENCE_MS = 8000;
+import { canSendAgain, hasAllAnswers, hasOpenCalls } from './screen';
+import { sendAgain } from './send-again';
+import { TurnControl } from './turn-control';
+import { type GenkitChatOptions, type GenkitChatState, initialStateOf } from './types';
 
 /** All of `useGenkitChat` that is not React: it drives one of the SDK's chats, of any framework. */
 export class GenkitChat<
@@ -28,120 +20,115 @@ export class GenkitChat<
   Chat extends AbstractChat<UI_MESSAGE> = AbstractChat<UI_MESSAGE>,
 > {
   readonly chat: Chat;
-  private state: GenkitChatState<UI_MESSAGE>;
-  private readonly listeners = new Set<() => void>();
+  private readonly state: LiveState<GenkitChatState<UI_MESSAGE>>;
   private readonly requests: ObservedTransport<UI_MESSAGE>;
+  private readonly turns: TurnControl<UI_MESSAGE>;
   private readonly catchUp: CatchUp<UI_MESSAGE>;
-  private readonly queue = new MessageQueue<UI_MESSAGE>((queue) => this.update({ queue }));
+  private readonly queue = new MessageQueue<UI_MESSAGE>((queue) => this.state.update({ queue }));
   /** Set while the chat is on the page. */
   private page: PageEvents | undefined;
-  /** Calls to the SDK that have not returned. Its status alone misses the moments before a request. */
-  private callsUnderWay = 0;
 
   /** Whoever wraps it keeps `options` up to date. */
   constructor(
     public options: GenkitChatOptions<UI_MESSAGE>,
     createChat: (init: ChatInit<UI_MESSAGE>) => Chat,
   ) {
-    const { messages, custom, artifacts = [] } = options;
-    this.state = { isLoading: !messages, isReconnecting: false, custom, artifacts, queue: [], problem: undefined };
+    const transport = () => this.options.transport;
+    const isAttached = () => this.page !== undefined;
+    this.state = new LiveState(initialStateOf(options));
     this.requests = new ObservedTransport({
-      transport: () => this.options.transport,
-      isAttached: () => this.page !== undefined,
+      transport,
+      isAttached,
       onStart: (request) => this.onRequestStart(request),
       onEvent: (event, request) => this.onTurnEvent(event, request),
+      onJoining: (fields) => this.state.update(fields),
     });
     this.chat = createChat({ ...options, transport: this.requests, ...this.callbacks() });
-    this.catchUp = new CatchUp(this.chat, {
-      transport: () => this.options.transport,
-      getState: this.getState,
-      update: (fields) => this.update(fields),
-      isFree: () => this.page !== undefined && !this.isBusy,
-      join: () => this.track(this.chat.resumeStream()),
+    this.turns = new TurnControl(this.chat, this.requests, {
+      isAttached,
+      hasUnseenTurn: () => this.getState().isJoining || this.getState().problem?.kind === 'connection',
+      stopOnServer: () => transport().stop(this.chat.id),
+      onStoppedUnseen: () => {
+        this.catchUp.isDue = true;
+        this.clearError();
+      },
+      onCallEnded: () => this.advanceSoon(),
+    });
+    this.catchUp = new CatchUp(this.chat, this.state, {
+      transport,
+      isFree: () => isAttached() && !this.turns.isBusy,
+      join: () => this.turns.run(() => this.chat.resumeStream()),
+      onError: (error) => this.options.onError?.(error),
     });
   }
 
-  readonly getState = () => this.state;
+  readonly getState = () => this.state.get();
 
-  readonly subscribe = (listener: () => void): (() => void) => {
-    this.listeners.add(listener);
-    return () => this.listeners.delete(listener);
-  };
+  readonly subscribe = (listener: () => void): (() => void) => this.state.subscribe(listener);
 
   /** Loads the chat and keeps it up to date. The function that it gives only lets go of the connection: a turn goes on. */
   attach(): () => void {
     const page = watchPage(this.chat.id, () => void this.resumeStream());
     this.page = page;
-    void this.resumeStream();
+    // StrictMode attaches twice, and the first load serves both.
+    this.catchUp.isDue ||= !this.catchUp.running || this.turns.isBusy;
+    void this.advance();
     return () => {
       page.stop();
       this.page = undefined;
-      if (this.isBusy) {
-        void this.chat.stop();
-      }
+      void this.turns.letGo();
     };
   }
 
   readonly sendMessage = async (message?: NewMessage<UI_MESSAGE>, options?: ChatRequestOptions): Promise<void> => {
+    const { chat, turns, queue } = this;
     if (!message) {
-      return this.isBusy ? undefined : this.sendAgain(options);
+      return turns.isBusy ? undefined : this.sendAgain(options);
     }
     if (message.messageId !== undefined) {
-      await this.stop();
-      this.requests.purpose = 'edit';
-    } else if (this.isBusy || this.state.isLoading || !this.page) {
-      return this.queue.add(message, options);
+      return turns.runInstead(() => this.requests.sendAs('edit', () => chat.sendMessage(message, options)));
     }
-    return this.track(this.chat.sendMessage(message, options));
+    const isQueueAboutToGo = this.getState().queue.length > 0 && !this.waitsForUser;
+    if (this.isOccupied || isQueueAboutToGo) {
+      return queue.add(message, options);
+    }
+    return turns.run(() => chat.sendMessage(message, options));
   };
 
-  readonly regenerate: Chat['regenerate'] = async (options) => {
-    await this.stop();
-    return this.track(this.chat.regenerate(options));
-  };
+  readonly regenerate: Chat['regenerate'] = (options) => this.turns.runInstead(() => this.chat.regenerate(options));
 
   /** Catches up with the server, and joins a turn that is running there. */
-  readonly resumeStream = (): Promise<void> => {
+  readonly resumeStream = (options?: ChatRequestOptions): Promise<void> => {
+    this.requests.addTurnOptions(options);
     this.catchUp.isDue = true;
     return this.advance();
   };
 
-  readonly stop = async (): Promise<void> => {
-    if (!this.isBusy) {
-      return;
-    }
-    const stopping = this.options.transport.stop(this.chat.id).then(
-      () => true,
-      () => false,
-    );
-    if (!(await within(STOP_PATIENCE_MS, stopping))) {
-      // The server cannot be reached, but the screen still has to stop.
-      this.catchUp.isDue = true;
-      await this.chat.stop();
-    }
-    // The stream has ended, and the SDK is still working through its last chunks.
-    while (this.isStreaming && this.requests.last?.events.has('ended')) {
-      await nextTask();
-    }
-  };
+  readonly stop = (): Promise<void> => this.turns.stop();
 
   readonly clearError = (): void => {
     this.chat.clearError();
-    this.update({ problem: undefined });
+    this.state.update({ problem: undefined });
     void this.advance();
   };
 
   /** After any error, does the one right thing: loads again, rejoins the turn, goes on from the failed answer, or sends the question. */
   readonly retry = async (): Promise<void> => {
+    const { turns, requests } = this;
+    const failed = requests.last;
+    // Called from `onError`, it finds the SDK still in the turn that failed.
+    if (turns.isBusy) {
+      await nextTask();
+    }
     await this.catchUp.running;
-    if (this.isBusy) {
+    if (turns.isBusy || requests.last !== failed) {
       return;
     }
-    const kind = this.state.problem?.kind;
+    const kind = this.getState().problem?.kind;
     if (kind === 'load' || kind === 'connection') {
       await this.resumeStream();
-      const hasRejoined = this.requests.last?.kind === 'join' && this.requests.last.events.has('connected');
-      if (kind === 'load' || hasRejoined || this.getState().problem?.kind === 'load' || this.isBusy) {
+      const hasFoundTurn = requests.last !== failed && !requests.last?.events.has('gone');
+      if (kind === 'load' || hasFoundTurn || turns.isBusy || !this.getState().problem) {
         return;
       }
     }
@@ -152,84 +139,65 @@ export class GenkitChat<
   readonly unqueue = (id: string): void => this.queue.remove(id);
 
   /** Shows another version of an answer, by the `index` in its `metadata.genkit.version`. The chat goes on from there. */
-  readonly switchVersion = async (messageId: string, index: number): Promise<void> => {
-    await this.stop();
-    const switching = this.options.transport.switchVersion(this.chat.id, messageId, index).then(
-      (loaded) => {
-        this.catchUp.replaceScreen(loaded);
+  readonly switchVersion = (messageId: string, index: number): Promise<void> =>
+    this.turns.runInstead(async () => {
+      try {
+        this.catchUp.replaceScreen(await this.options.transport.switchVersion(this.chat.id, messageId, index));
         this.page?.tellOtherTabs();
-      },
-      (error: unknown) => this.update({ problem: { kind: 'load', error: toChatError(error) } }),
-    );
-    await this.track(switching);
-  };
+      } catch (error) {
+        this.catchUp.report({ kind: 'load', error: toChatError(error) });
+      }
+    });
 
-  private get isStreaming(): boolean {
-    return this.chat.status === 'submitted' || this.chat.status === 'streaming';
+  private get isOccupied(): boolean {
+    const { isLoading, problem } = this.getState();
+    return !this.page || this.turns.isBusy || isLoading || problem?.kind === 'behind';
   }
 
-  private get isBusy(): boolean {
-    return this.callsUnderWay > 0 || this.isStreaming;
+  private get waitsForUser(): boolean {
+    return this.getState().problem !== undefined || hasOpenCalls(this.chat.messages);
   }
 
   /** Does whatever has waited for the chat to be free: first catching up, then the queue. */
   private async advance(): Promise<void> {
     await this.catchUp.run();
-    const { isLoading, problem } = this.state;
-    if (!this.page || this.isBusy || isLoading || problem || hasOpenCalls(this.chat.messages)) {
-      return;
-    }
-    this.queue.sendFirst((message, options) => this.track(this.chat.sendMessage(message, options)));
-  }
-
-  private async track(call: Promise<void>): Promise<void> {
-    this.callsUnderWay++;
-    try {
-      await call;
-    } finally {
-      this.callsUnderWay--;
-      void nextTask().then(() => this.advance());
+    if (!this.isOccupied && !this.waitsForUser) {
+      this.queue.sendFirst((message, options) => this.turns.run(() => this.chat.sendMessage(message, options)));
     }
   }
 
-  private sendAgain(options: ChatRequestOptions | undefined): Promise<void> {
-    const { chat, requests } = this;
-    const last = chat.lastMessage;
-    const isRedoLost = last?.role === 'user' && this.catchUp.undeliveredRedo === last.id;
-    const isDropped = last?.role === 'assistant' && !isKeptAnswer(last);
-    requests.purpose = 'retry';
-    if (isRedoLost || isDropped) {
-      return this.track(chat.regenerate(options));
-    }
-    if (!mayMisaim(chat.messages)) {
-      return this.track(chat.sendMessage(undefined, options));
-    }
+  /** A task later, the SDK has begun any request that it sends by itself. */
+  private advanceSoon(): void {
+    void nextTask().then(() => this.advance());
+  }
 
-    // An empty message resumes too. It leaves the screen as soon as the transport has it.
-    const empty = { id: chat.generateId(), role: 'user', parts: [] };
-    // It fits every message type, which TypeScript cannot see through the type parameter.
-    const sending = chat.sendMessage(empty as unknown as NewMessage<UI_MESSAGE>, options);
-    chat.messages = chat.messages.filter(({ id }) => id !== empty.id);
-    this.catchUp.isDue = true;
-    return this.track(sending);
+  private sendAgain(request: ChatRequestOptions | undefined): Promise<void> {
+    const { chat, catchUp } = this;
+    const onRewrite = () => {
+      catchUp.isDue = true;
+    };
+    const send = () => sendAgain(chat, { request, undeliveredRedo: catchUp.undeliveredRedo, onRewrite });
+    return this.turns.run(() => this.requests.sendAs('retry', send));
   }
 
   private onRequestStart(request: ChatRequest): void {
-    if (request.kind === 'join') {
-      return;
+    this.turns.noteRequestStarted();
+    if (request.kind !== 'join') {
+      this.catchUp.noteSent(request);
+      this.state.update({ problem: undefined });
     }
-    this.catchUp.noteSent(request);
-    this.update({ problem: undefined });
   }
 
   private onTurnEvent(event: TurnEvent, request: ChatRequest): void {
     this.catchUp.noteEvent(event, request);
     if (event.type === 'connected') {
-      this.update({ isReconnecting: false, problem: undefined });
-    } else if (event.type === 'reconnecting' || event.type === 'ended') {
-      this.update({ isReconnecting: event.type === 'reconnecting' });
+      this.state.update({ isReconnecting: false, problem: undefined });
+    } else if (event.type === 'reconnecting') {
+      this.state.update({ isReconnecting: true });
+    } else if (event.type === 'ended') {
+      this.state.update({ isReconnecting: false, isJoining: false });
     } else if (event.type === 'failed') {
-      this.update({ problem: { kind: event.cause, error: event.error } });
+      this.state.update({ problem: { kind: event.cause, error: event.error } });
     }
     const isNews = request.kind !== 'join' && (event.type === 'stored' || event.type === 'ended');
     if (isNews) {
@@ -241,42 +209,20 @@ export class GenkitChat<
     return {
       onToolCall: (call) => (this.requests.last?.events.has('following') ? undefined : this.options.onToolCall?.(call)),
       onData: (part) => {
-        // The transport gives these two parts that data.
-        if (part.type === 'data-custom') {
-          this.update({ custom: part.data as CustomStateOf<UI_MESSAGE> });
-        }
-        if (part.type === 'data-artifact') {
-          this.update({ artifacts: withArtifact(this.state.artifacts, part.data as Artifact) });
-        }
+        this.state.update(changeByPart(this.getState(), part));
         this.options.onData?.(part);
       },
-      onError: (error) => {
-        const problem = this.state.problem ?? { kind: 'turn', error };
-        this.update({ problem });
-        if (problem.kind !== 'behind') {
-          this.options.onError?.(problem.error);
-        }
-      },
+      onError: (error) => this.catchUp.report(this.getState().problem ?? { kind: 'turn', error }),
       onFinish: (event) => {
-        // By then the SDK has begun any request that it sends by itself.
-        void nextTask().then(() => this.advance());
+        this.turns.noteRequestFinished();
+        this.catchUp.noteFinished({ isKept: isKeptAnswer(event.message) });
+        this.advanceSoon();
         this.options.onFinish?.(event);
       },
       sendAutomaticallyWhen: (chat) => {
         const { sendAutomaticallyWhen = hasAllAnswers } = this.options;
-        return this.page !== undefined && sendAutomaticallyWhen(chat);
+        return this.page !== undefined && !this.turns.isStopping && sendAutomaticallyWhen(chat);
       },
     };
   }
-
-  private update(fields: Partial<GenkitChatState<UI_MESSAGE>>): void {
-    this.state = { ...this.state, ...fields };
-    for (const listener of this.listeners) {
-      listener();
-    }
-  }
-}
-
-function hasAllAnswers(chat: { messages: UIMessage[] }): boolean {
-  return lastAssistantMessageIsCompleteWithToolCalls(chat) || lastAssistantMessageIsCompleteWithApprovalResponses(chat);
 }

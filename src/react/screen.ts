@@ -1,9 +1,7 @@
 // What the hook reads off the messages on the screen.
 import type { UIMessage } from 'ai';
 import { answerMetadataOf } from '../formats/answer-metadata';
-import type { Artifact } from '../genkit/protocol';
 import { greetingOf, isKeptAnswer } from '../history/ui-messages';
-import { isToolPart } from '../history/ui-parts';
 import { findNextTurn } from '../turn/next-turn';
 import { isEqualJson } from '../util/json';
 
@@ -53,19 +51,7 @@ export function canSendAgain(messages: UIMessage[]): boolean {
   return next?.kind === 'ask' || (next?.calls.every(({ answer }) => answer.kind !== 'unanswered') ?? false);
 }
 
-/** The SDK aims `sendMessage()` at an earlier message whose approval it does not know to have been sent. */
-export function mayMisaim(messages: UIMessage[]): boolean {
-  const approvalsIn = ({ parts }: UIMessage) =>
-    parts.filter(isToolPart).filter(({ approval }) => approval?.approved !== undefined);
-  const last = messages.at(-1);
-  const aimsAtLast = last && approvalsIn(last).some(({ state }) => state === 'approval-responded');
-  return !aimsAtLast && messages.slice(0, -1).some((message) => approvalsIn(message).length > 0);
-}
-
-/** An artifact replaces the one of its name. A replay brings the nameless ones again. */
-export function withArtifact(artifacts: Artifact[], added: Artifact): Artifact[] {
-  const isSame = (artifact: Artifact) => (added.name ? artifact.name === added.name : isEqualJson(artifact, added));
-  return artifacts.some(isSame)
-    ? artifacts.map((artifact) => (isSame(artifact) ? added : artifact))
-    : [...artifacts, added];
+/** The SDK's own predicates also hold for results that the agent already has, as in an answer stopped just after them. */
+export function hasAllAnswers({ messages }: { messages: UIMessage[] }): boolean {
+  return hasOpenCalls(messages) && canSendAgain(messages);
 }

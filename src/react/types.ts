@@ -49,7 +49,25 @@ export interface GenkitChatState<UI_MESSAGE extends UIMessage> {
   artifacts: Artifact[];
   /** Messages that were sent while the chat was loading or answering. They go in order, once no call is open. */
   queue: QueuedMessage<UI_MESSAGE>[];
+  /** True while a running turn is being joined. The SDK's status says nothing until its stream is open. */
+  isJoining: boolean;
   problem: Problem | undefined;
+}
+
+export function initialStateOf<UI_MESSAGE extends UIMessage>({
+  messages,
+  custom,
+  artifacts = [],
+}: GenkitChatOptions<UI_MESSAGE>): GenkitChatState<UI_MESSAGE> {
+  return {
+    isLoading: !messages,
+    isReconnecting: false,
+    isJoining: false,
+    custom,
+    artifacts,
+    queue: [],
+    problem: undefined,
+  };
 }
 
 /** The SDK forgets an error whenever it resumes, and knows of no failed load, so the problem decides. */

@@ -12,7 +12,7 @@ export type UseGenkitChatOptions<UI_MESSAGE extends UIMessage = UIMessage> = Gen
 
 /** All that `useChat` gives, and what the hook adds. */
 export type UseGenkitChatHelpers<UI_MESSAGE extends UIMessage = UIMessage> = UseChatHelpers<UI_MESSAGE> &
-  Omit<GenkitChatState<UI_MESSAGE>, 'problem'> &
+  Omit<GenkitChatState<UI_MESSAGE>, 'problem' | 'isJoining'> &
   Pick<GenkitChat<UI_MESSAGE>, 'retry' | 'unqueue' | 'switchVersion'>;
 
 /**
@@ -35,12 +35,19 @@ export function useGenkitChat<UI_MESSAGE extends UIMessage = UIMessage>(
   useEffect(() => genkitChat.attach(), [genkitChat]);
 
   const helpers = useChat<UI_MESSAGE>({ ...options, chat: genkitChat.chat, resume: false });
-  const { problem, ...state } = useSyncExternalStore(genkitChat.subscribe, genkitChat.getState, genkitChat.getState);
+  const { problem, isJoining, ...state } = useSyncExternalStore(
+    genkitChat.subscribe,
+    genkitChat.getState,
+    genkitChat.getState,
+  );
   const { sendMessage, regenerate, resumeStream, stop, clearError, retry, unqueue, switchVersion } = genkitChat;
+  const isStreaming = helpers.status === 'submitted' || helpers.status === 'streaming';
   return {
     ...helpers,
+    // Throttled, the SDK's copy would still be empty when `isLoading` turns false.
+    messages: isStreaming ? helpers.messages : genkitChat.chat.messages,
     ...state,
-    ...statusOf(helpers.status, problem),
+    ...statusOf(isJoining && !isStreaming ? 'submitted' : helpers.status, problem),
     ...{ sendMessage, regenerate, resumeStream, stop, clearError, retry, unqueue, switchVersion },
   };
 }
