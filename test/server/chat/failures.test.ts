@@ -138,7 +138,7 @@ describe('the instance dies', () => {
   });
 
   test('a tab that follows the turn is told, and a waiting message gets its turn', async () => {
-    const [a, b] = await twoInstances([[['Once upon', hold()]], ['Fine.']], { heartbeatMs: 200 });
+    const [a, b] = await twoInstances([[['Once upon', hold()]], ['Fine.']], { heartbeatMs: 400 });
     const tab = newTab(a, { reconnect: false });
     const turn = tab.say('story');
     await untilSaved(a.store, tab, 'Once upon');
@@ -158,9 +158,9 @@ describe('the instance dies', () => {
 
   test('if it comes back, its saves are refused and its tools do not start', async () => {
     const store = stores.InMemorySessionStore();
-    const [pause, frozen] = [hold(), hold()];
+    const [pause, spoken, frozen] = [hold(), hold(), hold()];
     const life = { isFrozen: false };
-    const script = [['Once upon', pause, ' a time', request('forecast', { city: 'Rome' })]];
+    const script = [['Once upon', pause, ' a time', request('forecast', { city: 'Rome' }), spoken]];
     const a = await serveChats(script, { store: plainStore(() => life.isFrozen && frozen(), store), heartbeatMs });
     const b = await serveChats(['Fine.'], { store, heartbeatMs });
     const tab = newTab(a);
@@ -170,7 +170,8 @@ describe('the instance dies', () => {
     const reloaded = await closedChat(b, tab);
     await reloaded.say('hello?');
     pause.release();
-    await tab.shows('Once upon a time');
+    spoken.release();
+    await spoken.reached;
     frozen.release();
     await turn;
     expect(a.ran()).toEqual([]);

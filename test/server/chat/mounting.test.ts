@@ -96,7 +96,7 @@ test('headers come before the first token, and heartbeats while there is none', 
   let text = '';
   for await (const piece of response.body.pipeThrough(new TextDecoderStream())) {
     text += piece;
-    if (text.endsWith('data:    ')) {
+    if (/data: {4,}$/.test(text)) {
       pause.release();
     }
   }

@@ -1,3 +1,4 @@
+import { setImmediate as nextTick } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { genkitBeta, hold, linesOf, request, require, responsesIn } from '../../support/agent';
 import { outline, until } from '../../support/chat';
@@ -12,8 +13,8 @@ const withTool = (config, run) => ({
 });
 
 /** An agent that can delegate to `helper`. Both play the same script. */
-async function serveWithHelper(script, { hasMiddleware = true } = {}) {
-  const server = await serveChats(script, { use: [agents({ agents: ['helper'] })] });
+async function serveWithHelper(script, { hasMiddleware = true, ...agent } = {}) {
+  const server = await serveChats(script, { use: [agents({ agents: ['helper'] })], agent });
   const { ai, model, tools, chats } = server;
   ai.defineAgent({ name: 'helper', model, tools, use: hasMiddleware ? chats.middleware() : [] });
   return server;
@@ -58,6 +59,15 @@ describe('a sub-agent', () => {
     expect(tab.answer).toBe('Sunny.');
     expect(genkitOf(tab).usage).toEqual({ inputTokens: 9, outputTokens: 15 });
     await expectReloadToMatch(server, tab);
+  });
+
+  test('gets its results in the order of its calls', async () => {
+    const second = hold();
+    const beforeTool = (_name, { value }) => (value === 1 ? second.reached.then(() => nextTick()) : void second());
+    const calls = [1, 2].map((value) => request('identity', { value }));
+    const server = await serveWithHelper([delegate, calls, 'Found.', 'Done.'], { beforeTool });
+    await newTab(server).say('go');
+    expect(responsesIn(server.prompts[2]).map(({ output }) => output)).toEqual([1, 2]);
   });
 
   test('is aborted by Stop', async () => {

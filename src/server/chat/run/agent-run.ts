@@ -65,6 +65,7 @@ export class AgentRun {
       whenAborted(this.signal).then(() => within(TOOL_GRACE_MS + AGENT_GRACE_MS, running)),
     ]);
 
+    const sessionState = this.sessionState();
     const { earlyEnd, draft } = this;
     // Chunks that are left now never passed `clientTransform`, so they are stored and not sent.
     draft.endStep();
@@ -75,7 +76,7 @@ export class AgentRun {
     if (!earlyEnd && lastReplyIndex(draft.settled) < 0) {
       draft.settle([{ role: 'model', content: [] }]);
     }
-    this.finalState = this.state();
+    this.finalState = { messages: this.messages(), ...sessionState };
     if (earlyEnd?.kind === 'failed') {
       return { kind: 'failed', error: await this.outlets.errors.mask(earlyEnd.cause) };
     }
@@ -101,14 +102,23 @@ export class AgentRun {
 
   /** The session as it would be stored if the turn ended now. */
   state(): ChatState {
-    if (this.finalState) {
-      return this.finalState;
+    return this.finalState ?? { messages: this.messages(), ...this.sessionState() };
+  }
+
+  private messages(): Message[] {
+    const { plan, usage, traceId } = this;
+    return plan.input ? withSummary(this.draft.messages(), { usage, traceId }) : plan.history;
+  }
+
+  /** State that cannot be stored fails the turn, and the store keeps the last that could. */
+  private sessionState(): Pick<SessionState, 'custom' | 'artifacts'> {
+    const { session } = this;
+    try {
+      return session ? copyAsJson({ custom: session.getCustom(), artifacts: session.getArtifacts() }) : {};
+    } catch (error) {
+      this.fail(error);
+      return {};
     }
-    const { plan, session, usage, traceId } = this;
-    const messages = plan.input ? withSummary(this.draft.messages(), { usage, traceId }) : plan.history;
-    return session
-      ? { messages, ...copyAsJson({ custom: session.getCustom(), artifacts: session.getArtifacts() }) }
-      : { messages };
   }
 
   private endEarly(end: NonNullable<AgentRun['earlyEnd']>): void {

@@ -32,7 +32,9 @@ export const outerMiddleware = {
         return current.generation.callModel(request, context, next);
       }
       if (current?.kind === 'tool') {
-        return current.call.callModelInside(request, context, next);
+        return current.call.callModelInside(request, context, (prompt, inner) =>
+          callModelCompleting(prompt, inner, next),
+        );
       }
       return callModelCompleting(request, context, next);
     },

@@ -1,5 +1,5 @@
 import type { SessionSnapshot, SessionStore, SessionStoreOptions } from 'genkit/beta';
-import type { ChatState } from '../../../formats/chat-record';
+import { type ChatState, chatRecordOf } from '../../../formats/chat-record';
 import { copyAsJson } from '../../../util/json';
 import { ignore } from '../../../util/waiting';
 
@@ -12,7 +12,8 @@ const POLL_MS = 250;
 /** The app's session store, with the guarantees that not every store gives by itself. */
 export class Snapshots {
   private readonly lastSaves = new Map<string, Promise<unknown>>();
-  private readonly listeners = new Map<string, Set<Listener>>();
+  /** By the turn's token, since a store that keeps users apart may hold one snapshot id for each of them. */
+  private readonly listeners = new Map<string | undefined, Set<Listener>>();
 
   constructor(
     private readonly store: SessionStore,
@@ -44,15 +45,16 @@ export class Snapshots {
     return saving;
   }
 
-  /** Calls `listener` when the snapshot may have changed, here or on another instance, until `signal` aborts. */
-  watch(snapshotId: string, listener: Listener, options: SessionStoreOptions, signal: AbortSignal): void {
-    const listeners = this.listeners.get(snapshotId) ?? new Set();
-    this.listeners.set(snapshotId, listeners.add(listener));
-    const stopWatchingStore = this.subscribe(snapshotId, listener, options);
+  /** Calls `listener` when a running turn may have changed, here or on another instance, until `signal` aborts. */
+  watch(running: ChatSnapshot, listener: Listener, options: SessionStoreOptions, signal: AbortSignal): void {
+    const token = tokenOf(running);
+    const listeners = this.listeners.get(token) ?? new Set();
+    this.listeners.set(token, listeners.add(listener));
+    const stopWatchingStore = this.subscribe(running.snapshotId, listener, options);
     signal.addEventListener('abort', () => {
       listeners.delete(listener);
       if (listeners.size === 0) {
-        this.listeners.delete(snapshotId);
+        this.listeners.delete(token);
       }
       // A store may be going through its listeners right now.
       queueMicrotask(() => stopWatchingStore?.());
@@ -80,7 +82,7 @@ export class Snapshots {
     if (savedId === null || !seen.after) {
       return seen.before;
     }
-    for (const listener of this.listeners.get(snapshotId) ?? []) {
+    for (const listener of this.listeners.get(tokenOf(seen.after)) ?? []) {
       listener(seen.after);
     }
     return seen.after;
@@ -106,4 +108,8 @@ export class Snapshots {
     }, POLL_MS);
     return () => clearInterval(timer);
   }
+}
+
+function tokenOf({ state }: ChatSnapshot): string | undefined {
+  return chatRecordOf(state)?.turn?.token;
 }

@@ -88,12 +88,7 @@ export class StoredChat {
     const token = turnOf(running)?.token;
     const watching = new AbortController();
     let ended = deferred();
-    snapshots.watch(
-      running.snapshotId,
-      (changed) => isRunning(changed, token) || ended.resolve(),
-      this.options,
-      watching.signal,
-    );
+    snapshots.watch(running, (changed) => isRunning(changed, token) || ended.resolve(), this.options, watching.signal);
     try {
       // This machine's clock alone tells how long the heartbeat has stood still, in case the other's is ahead.
       let heartbeat = { at: running.heartbeatAt, seenAt: Date.now() };

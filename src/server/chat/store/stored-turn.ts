@@ -105,5 +105,7 @@ export function lastReplyIndex(messages: Message[]): number {
     (message) => message.role === 'model' || message.role === 'tool' || turnStampOf(message),
   );
   const message = messages[index];
-  return message && !turnStampOf(message) ? index : -1;
+  // Another client's question has no stamp. Middleware adds its user messages only after a tool's.
+  const isAskedAgain = message?.role === 'model' && messages.slice(index).some(({ role }) => role === 'user');
+  return message && !turnStampOf(message) && !isAskedAgain ? index : -1;
 }

@@ -21,7 +21,7 @@ export class DraftSaver {
 
   start(): void {
     this.chat.services.snapshots.watch(
-      this.snapshot.snapshotId,
+      this.snapshot,
       (changed) => this.check(changed),
       this.chat.options,
       this.closing.signal,
