@@ -32,9 +32,15 @@ export class Changes {
     this.idlePolls = 0;
     if (!this.isClosed) {
       this.timer ??= setInterval(() => this.tick(), POLL_MS);
+      this.timer.ref();
       this.listen();
     }
-    return () => void this.watches.delete(watch);
+    return () => {
+      this.watches.delete(watch);
+      if (this.watches.size === 0) {
+        this.timer?.unref();
+      }
+    };
   }
 
   /** In a transaction, the others hear of it at the commit. */
@@ -42,8 +48,10 @@ export class Changes {
     await query('select pg_notify($1, $2)', [CHANNEL, `${this.instanceId} ${topicOf(id)}`]);
   }
 
-  hurry(id: string): void {
+  /** Tells this instance and the others of a change that is committed. If that fails, their polls find it. */
+  async publish(id: string): Promise<void> {
     this.runPolls(topicOf(id));
+    await this.notify(this.database.query, id).catch(ignore);
   }
 
   async close(): Promise<void> {
@@ -106,6 +114,15 @@ export class Changes {
       await poll().catch(ignore);
     }
     this.running.delete(poll);
+  }
+}
+
+/** A listener that throws must not fail a save that is stored, or keep the other listeners waiting. */
+export function callListener(call: () => void): void {
+  try {
+    call();
+  } catch (error) {
+    console.error('A listener of postgresStore threw.', error);
   }
 }
 

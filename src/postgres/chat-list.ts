@@ -1,16 +1,40 @@
+import type { SessionSnapshot } from 'genkit/beta';
 import type { ChatListStore } from '../formats/chat-list-store';
+import { chatRecordOf } from '../formats/chat-record';
+import { titleOf } from '../formats/chat-title';
 import { GenkitChatError } from '../genkit/genkit-chat-error';
-import { type Database, fromColumn, toColumn } from './database';
+import type { Changes } from './changes';
+import { type Database, fromColumn, type Query, toColumn } from './database';
 
 /** A cursor is the last chat's time in microseconds, and its key. */
 const CURSOR = /^(\d{1,16})-(\d{1,18})$/;
 const FIRST_PAGE = '9000000000000000-0';
 
-export function chatListOn({ query }: Database): ChatListStore {
+/**
+ * Lists a chat in the transaction that stores a turn of it, so that no crash leaves a chat out of its owner's list.
+ * A turn that has ended already was copied from another store, and keeps its time.
+ */
+export async function listWithTurn(query: Query, chat: string, { state, status, createdAt }: SessionSnapshot) {
+  const { owner, agent } = chatRecordOf(state) ?? {};
+  if (owner === undefined || agent === undefined) {
+    return;
+  }
+  const copiedTime = status === 'pending' ? null : Date.parse(createdAt) || null;
+  await query(
+    `update genkit_chat_chats set owner = $2, agent = $3, title = $4,
+      updated_at = least(to_timestamp($5::float8 / 1000), clock_timestamp())
+    where key = $1`,
+    [chat, ...[owner, agent, titleOf(state?.messages ?? [])].map(toColumn), copiedTime],
+  );
+}
+
+export function chatListOn({ query }: Database, changes: Changes): ChatListStore {
   return {
     async recordChat({ id, owner, agent, title }) {
+      // By now the chat may have been deleted, and its id taken by another user.
       await query(
-        'update genkit_chat_chats set owner = $2, agent = $3, title = $4, updated_at = clock_timestamp() where id = $1',
+        `update genkit_chat_chats set owner = $2, agent = $3, title = $4, updated_at = clock_timestamp()
+        where id = $1 and coalesce(owner, $2) = $2`,
         [id, owner, agent, title].map(toColumn),
       );
     },
@@ -42,7 +66,15 @@ export function chatListOn({ query }: Database): ChatListStore {
     },
 
     async deleteChat(id) {
-      await query('delete from genkit_chat_chats where id = $1', [toColumn(id)]);
+      const [latest] = await query<{ id: string | null }>(
+        `delete from genkit_chat_chats as deleted where id = $1
+        returning (select id from genkit_chat_snapshots where chat = deleted.key order by key desc limit 1) as id`,
+        [toColumn(id)],
+      );
+      // A turn that was waiting may have begun since the server stopped the one before it.
+      if (latest?.id) {
+        await changes.publish(fromColumn(latest.id));
+      }
     },
   };
 }

@@ -20,7 +20,9 @@ export interface PoolLike extends Queryable {
   readonly options?: { max?: number };
   connect(): Promise<PoolClient>;
   on(event: 'error', listener: () => void): unknown;
+  on(event: 'acquire', listener: (client: PoolClient) => void): unknown;
   off(event: 'error', listener: () => void): unknown;
+  off(event: 'acquire', listener: (client: PoolClient) => void): unknown;
 }
 
 /** As much of a `PGlite` as the store uses. */
@@ -43,18 +45,21 @@ export interface Database {
 }
 
 export function databaseOf(db: PoolLike | PGliteLike): Database {
-  if (db && 'totalCount' in db) {
+  const isObject = Object(db) === db;
+  if (isObject && 'totalCount' in db) {
     return poolDatabase(db);
   }
-  if (db && 'transaction' in db && 'listen' in db) {
+  if (isObject && 'transaction' in db && 'listen' in db) {
     return pgliteDatabase(db);
   }
   throw new GenkitChatError('INVALID_ARGUMENT', 'postgresStore takes a pg.Pool or a PGlite.');
 }
 
-/** Text as a column holds it: PostgreSQL refuses NUL, and half a surrogate pair would be replaced. */
+/** Text as a column holds it: PostgreSQL refuses NUL, and half a surrogate pair would be replaced. PGlite drops a leading BOM. */
 export function toColumn(text: string): string {
-  return JSON.stringify(text).slice(1, -1);
+  return JSON.stringify(text)
+    .slice(1, -1)
+    .replace(/^\ufeff/, '\\ufeff');
 }
 
 export function fromColumn(column: string): string {
@@ -70,16 +75,22 @@ function pgliteDatabase(db: PGliteLike): Database {
   };
 }
 
+/** How many connections of a pool listen, for all the stores on it. */
+const listeningCounts = new WeakMap<PoolLike, number>();
+
 function poolDatabase(pool: PoolLike): Database {
   // A connection that dies with no `error` listener crashes the process. Its queries fail by themselves.
   const onError = () => {};
   pool.on('error', onError);
+  // Not after `await pool.connect()`: a connection's first word and its last can come in one packet.
+  const onAcquire = (client: PoolClient) => {
+    client.off('error', ignore);
+    client.on('error', ignore);
+  };
+  pool.on('acquire', onAcquire);
 
-  async function connect(): Promise<PoolClient> {
-    const client = await pool.connect().catch(throwMapped);
-    client.on('error', onError);
-    return client;
-  }
+  const connect = () => pool.connect().catch(throwMapped);
+  const countListening = (change: number) => listeningCounts.set(pool, (listeningCounts.get(pool) ?? 0) + change);
 
   return {
     query: queryOn(pool),
@@ -101,21 +112,26 @@ function poolDatabase(pool: PoolLike): Database {
         throw error;
       } finally {
         client.release(isBroken);
-        if (!isBroken) {
-          client.off('error', onError);
-        }
       }
     },
 
     async listen(channel, { onMessage, onLost }) {
-      if ((pool.options?.max ?? Infinity) < 2) {
+      // One connection is always left for statements.
+      if ((pool.options?.max ?? Infinity) - (listeningCounts.get(pool) ?? 0) < 2) {
         return undefined;
       }
-      const client = await connect();
+      countListening(1);
+      const client = await connect().catch((error: unknown) => {
+        countListening(-1);
+        throw error;
+      });
       client.on('notification', ({ payload = '' }) => onMessage(payload));
       client.on('error', onLost);
       // It is destroyed, so that no other user of the pool gets a connection that listens.
-      const hangUp = () => client.release(true);
+      const hangUp = () => {
+        countListening(-1);
+        client.release(true);
+      };
       await client.query(`listen ${channel}`).catch((error: unknown) => {
         hangUp();
         throw error;
@@ -123,7 +139,10 @@ function poolDatabase(pool: PoolLike): Database {
       return hangUp;
     },
 
-    close: () => void pool.off('error', onError),
+    close() {
+      pool.off('error', onError);
+      pool.off('acquire', onAcquire);
+    },
   };
 }
 

@@ -33,7 +33,7 @@ export function postgresStore<State = unknown>(db: PoolLike | PGliteLike): Postg
     saveSnapshot: (snapshotId, mutator) => snapshots.save(snapshotId, mutator),
     onSnapshotStateChange: (snapshotId, listener) => snapshots.watch(snapshotId, listener),
     streamManager: streams,
-    ...chatListOn(database),
+    ...chatListOn(database, changes),
     async close() {
       await streams.settle();
       await changes.close();

@@ -26,8 +26,7 @@ type Field = { name: string } & ({ value: unknown } | { list: string | null } | 
 export function takeApart(snapshot: { state?: unknown }): Pieces & { json: string; heads: string[] } {
   const pieces: Pieces = { links: new Map(), items: new Map() };
   const { state } = snapshot;
-  const entries = Object.entries(fieldsOf(state)).filter(([, value]) => value !== undefined);
-  const fields = entries.map(([name, value]): Field => {
+  const fields = Object.entries(fieldsOf(state)).flatMap(([name, value]): Field | [] => {
     if (LIST_FIELDS.includes(name) && Array.isArray(value)) {
       return {
         name,
@@ -38,6 +37,10 @@ export function takeApart(snapshot: { state?: unknown }): Pieces & { json: strin
       };
     }
     const json = JSON.stringify(value);
+    // JSON has no form for `undefined` or a function, and leaves the field out.
+    if (json === undefined) {
+      return [];
+    }
     return json.length > MAX_INLINE_LENGTH ? { name, single: addList([json], pieces) } : { name, value };
   });
   const heads = fields.flatMap((field) => headOf(field) ?? []);

@@ -3,7 +3,8 @@ import type { SessionSnapshot, SnapshotMutator } from 'genkit/beta';
 import { chatRecordOf } from '../formats/chat-record';
 import { GenkitChatError } from '../genkit/genkit-chat-error';
 import { copyAsJson } from '../util/json';
-import type { Changes } from './changes';
+import { type Changes, callListener } from './changes';
+import { listWithTurn } from './chat-list';
 import { type Database, type Query, toColumn } from './database';
 import { type Pieces, putTogether, takeApart } from './snapshot-parts';
 import {
@@ -22,12 +23,16 @@ interface Watch<State> {
   revision?: string;
 }
 
+const MAX_PENDING_REVISIONS = 10_000;
+
 /** Rolls a save back. */
 class ParentDeleted extends Error {}
 
 /** Genkit's `SessionStore` on the tables. */
 export class Snapshots<State> {
   private readonly watches = new Map<string, Watch<State>>();
+  /** Of the pending snapshots that were saved here, oldest first. A watch that begins from one notices an early delete. */
+  private readonly pendingRevisions = new Map<string, string>();
 
   constructor(
     private readonly database: Database,
@@ -65,6 +70,7 @@ export class Snapshots<State> {
       return null;
     }
     const { snapshot, revision } = saved;
+    this.rememberRevision(snapshot, revision);
     if (this.watches.has(snapshot.snapshotId)) {
       this.announce(copyAsJson(snapshot), revision);
     }
@@ -72,7 +78,10 @@ export class Snapshots<State> {
   }
 
   watch(snapshotId: string, listener: Listener<State>): () => void {
-    const watch = this.watches.get(snapshotId) ?? { listeners: new Set() };
+    const watch = this.watches.get(snapshotId) ?? {
+      listeners: new Set(),
+      revision: this.pendingRevisions.get(snapshotId),
+    };
     this.watches.set(snapshotId, watch);
     watch.listeners.add(listener);
     const stopPolling = this.changes.watch(snapshotId, this.poll);
@@ -96,8 +105,11 @@ export class Snapshots<State> {
     const snapshot = { ...changed, snapshotId };
     const chat = await lockChat(query, changed.sessionId ?? changed.state?.sessionId ?? '');
     const { parentId } = changed;
-    const nearest =
-      current ?? (parentId ? await readSnapshotRow(query, { snapshotId: parentId }, 'hashes-only') : undefined);
+    const hashesOf = (id: string | undefined) =>
+      id ? readSnapshotRow(query, { snapshotId: id }, 'hashes-only') : undefined;
+    // A mutator that was given no id may still name a snapshot that exists.
+    const replaced = givenId ? current : await hashesOf(changed.snapshotId);
+    const nearest = replaced ?? (await hashesOf(parentId));
     // The chat server read the chat just before it was deleted, and this turn would bring it all back.
     if (parentId && !nearest && changed.status === 'pending' && chatRecordOf(changed.state)) {
       throw new ParentDeleted();
@@ -105,7 +117,7 @@ export class Snapshots<State> {
 
     const stored = nearest?.chat === chat ? nearest : undefined;
     const { json, heads, ...pieces } = takeApart(snapshot);
-    const dropped = without(current && stored, pieces);
+    const dropped = without(replaced && stored, pieces);
     const revision = await writeSnapshotRow(query, {
       snapshotId,
       chat,
@@ -115,10 +127,21 @@ export class Snapshots<State> {
       dropped,
     });
     // Nobody waits on a snapshot that did not exist.
-    if (current) {
-      await this.changes.notify(query, snapshotId);
-    }
+    await (replaced ? this.changes.notify(query, snapshotId) : listWithTurn(query, chat, snapshot));
     return { snapshot, revision };
+  }
+
+  private rememberRevision({ snapshotId, status }: SessionSnapshot<State>, revision: string): void {
+    const { pendingRevisions } = this;
+    pendingRevisions.delete(snapshotId);
+    if (status === 'pending') {
+      pendingRevisions.set(snapshotId, revision);
+    }
+    // Those that were deleted, or closed elsewhere, would stay for good.
+    if (pendingRevisions.size > MAX_PENDING_REVISIONS) {
+      const [oldest = ''] = pendingRevisions.keys();
+      pendingRevisions.delete(oldest);
+    }
   }
 
   /** One statement tells which of all the watched snapshots have changed. */
@@ -153,7 +176,7 @@ export class Snapshots<State> {
     }
     watch.revision = revision;
     for (const listener of watch.listeners) {
-      listener(snapshot);
+      callListener(() => listener(snapshot));
     }
   }
 

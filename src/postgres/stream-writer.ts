@@ -22,15 +22,19 @@ export class StreamWriter<Chunk, Output> implements ActionStreamInput<Chunk, Out
   /** Once a batch is lost, no later one is written. */
   private writing: Promise<void> = Promise.resolve();
   private isEnded = false;
+  private isLost = false;
 
   constructor(
     private readonly insert: (position: number, json: string, stream: { isEnded: boolean }) => Promise<void>,
+    /** The writer is in this set for as long as it has buffered chunks. */
+    private readonly unwritten: Set<{ drain(): Promise<void> }>,
   ) {}
 
   async write(chunk: Chunk): Promise<void> {
-    if (this.isEnded) {
+    if (this.isEnded || this.isLost) {
       return;
     }
+    this.unwritten.add(this);
     this.buffer.push(JSON.stringify(chunk) ?? 'null');
     this.timer ??= setTimeout(() => this.flush(undefined).catch(ignore), BATCH_MS);
   }
@@ -41,6 +45,12 @@ export class StreamWriter<Chunk, Output> implements ActionStreamInput<Chunk, Out
 
   error(error: unknown): Promise<void> {
     return this.end({ error: { status: fieldsOf(error).status, message: messageOf(error) } });
+  }
+
+  /** Writes what is buffered now, without waiting for a batch to fill. */
+  async drain(): Promise<void> {
+    clearTimeout(this.timer);
+    await (this.buffer.length > 0 && !this.isEnded ? this.flush(undefined) : this.writing);
   }
 
   private async end(ending: Batch['ending']): Promise<void> {
@@ -57,10 +67,18 @@ export class StreamWriter<Chunk, Output> implements ActionStreamInput<Chunk, Out
     this.writing = this.writing.then(() => {
       const json = `{"chunks":[${this.buffer.join()}]${ending ? `,"ending":${JSON.stringify(ending)}` : ''}}`;
       this.buffer = [];
+      this.unwritten.delete(this);
       this.timer = undefined;
       return this.insertWithRetries(this.position++, json, { isEnded: ending !== undefined });
     });
+    this.writing.catch(() => this.giveUp());
     return this.writing;
+  }
+
+  private giveUp(): void {
+    this.isLost = true;
+    this.buffer = [];
+    this.unwritten.delete(this);
   }
 
   private async insertWithRetries(...batch: Parameters<StreamWriter<Chunk, Output>['insert']>): Promise<void> {

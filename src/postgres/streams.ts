@@ -3,7 +3,7 @@ import { parseStreamId } from '../formats/stream-id';
 import { GenkitChatError } from '../genkit/genkit-chat-error';
 import { isString } from '../util/json';
 import { ignore } from '../util/waiting';
-import type { Changes } from './changes';
+import { type Changes, callListener } from './changes';
 import { type Database, toColumn } from './database';
 import { type Batch, StreamWriter } from './stream-writer';
 
@@ -11,6 +11,11 @@ import { type Batch, StreamWriter } from './stream-writer';
 const KEEP_ENDED = '10 minutes';
 const KEEP_OPEN = '1 day';
 const SWEEP_EVERY_MS = 60_000;
+
+const GONE: Batch = {
+  chunks: [],
+  ending: { error: { status: 'NOT_FOUND', message: 'The stream has expired, or its chat was deleted.' } },
+};
 
 interface Subscription {
   key: string;
@@ -24,6 +29,7 @@ interface Subscription {
 export class Streams implements StreamManager {
   private readonly subscriptions = new Set<Subscription>();
   private readonly inserts = new Set<Promise<unknown>>();
+  private readonly unwritten = new Set<{ drain(): Promise<void> }>();
   private sweptAt = 0;
 
   constructor(
@@ -50,7 +56,7 @@ export class Streams implements StreamManager {
           this.insertBatch({ streamId, key: stream.key, position, json, keep: isEnded ? KEEP_ENDED : null }),
         );
       }
-    });
+    }, this.unwritten);
   }
 
   async subscribe<Chunk, Output>(
@@ -80,6 +86,7 @@ export class Streams implements StreamManager {
 
   /** Waits for the writes that are under way, and for those that they lead to. */
   async settle(): Promise<void> {
+    await Promise.allSettled([...this.unwritten].map((writer) => writer.drain()));
     do {
       await Promise.allSettled(this.inserts);
       await new Promise(setImmediate);
@@ -105,24 +112,29 @@ export class Streams implements StreamManager {
       on conflict do nothing`,
       [key, position, json, keep],
     );
-    this.changes.hurry(streamId);
-    await this.changes.notify(this.database.query, streamId);
+    await this.changes.publish(streamId);
   }
 
   private readonly poll = () => this.deliver([...this.subscriptions]);
 
-  /** One statement brings the new batches of all these streams. */
+  /** One statement brings the new batches of all these streams, and a row without one for each stream that is gone. */
   private async deliver(subscriptions: Subscription[]): Promise<void> {
-    const rows = await this.database.query<{ index: number; position: number; json: string }>(
+    const rows = await this.database.query<{ index: number; position: number; json: string | null }>(
       `select wanted.index::integer - 1 as index, batch.position, batch.json
       from unnest($1::bigint[], $2::integer[]) with ordinality as wanted (stream, position, index)
-      join genkit_chat_stream_batches as batch on batch.stream = wanted.stream and batch.position >= wanted.position
+      left join genkit_chat_stream_batches as batch on batch.stream = wanted.stream and batch.position >= wanted.position
+      where batch.stream is not null or not exists (select from genkit_chat_streams where key = wanted.stream)
       order by batch.position`,
       [subscriptions.map(({ key }) => key), subscriptions.map(({ position }) => position)],
     );
     for (const { index, position, json } of rows) {
       const subscription = subscriptions[index];
-      if (subscription?.position === position && this.subscriptions.has(subscription)) {
+      if (!subscription || !this.subscriptions.has(subscription)) {
+        continue;
+      }
+      if (json === null) {
+        handOn(GONE, subscription);
+      } else if (subscription.position === position) {
         handOn(JSON.parse(json), subscription);
       }
     }
@@ -150,7 +162,7 @@ function handOn({ chunks, ending }: Batch, subscription: Subscription): void {
   const { subscriber } = subscription;
   subscription.position++;
   for (const chunk of chunks) {
-    subscriber.onChunk(chunk);
+    callListener(() => subscriber.onChunk(chunk));
   }
   if (!ending) {
     return;
@@ -158,9 +170,10 @@ function handOn({ chunks, ending }: Batch, subscription: Subscription): void {
   subscription.unsubscribe();
   const { output, error } = ending;
   if (error) {
-    subscriber.onError(new GenkitChatError(isString(error.status) ? error.status : 'INTERNAL', error.message));
+    const status = isString(error.status) ? error.status : 'INTERNAL';
+    callListener(() => subscriber.onError(new GenkitChatError(status, error.message)));
   } else {
-    subscriber.onDone(output);
+    callListener(() => subscriber.onDone(output));
   }
 }
 

@@ -46,3 +46,45 @@ export async function emptyDatabase() {
   onTestFinished(drop);
   return { db, schema, connect, openStore, drop };
 }
+
+export const TABLES = ['chats', 'snapshots', 'links', 'items', 'streams', 'stream_batches'];
+
+export async function rowCounts(db) {
+  const counts = TABLES.map((table) => `(select count(*)::integer from genkit_chat_${table}) as ${table}`);
+  return (await db.query(`select ${counts}`)).rows[0];
+}
+
+/** The same pool or PGlite, which notes each statement in `sent`. `before(sql)` may hold one back, or fail it. */
+export function observed(db, before?) {
+  const sent = [];
+  const wrap = (target) =>
+    new Proxy(target, {
+      get(_, key) {
+        const own = {
+          async query(sql, values) {
+            await before?.(sql);
+            sent.push({ sql, values });
+            return target.query(sql, values);
+          },
+          connect: async () => wrap(await target.connect()),
+          transaction: (work) => target.transaction((transaction) => work(wrap(transaction))),
+        };
+        const value = target[key];
+        if (typeof value !== 'function') {
+          return value;
+        }
+        return Object.hasOwn(own, key) ? own[key] : value.bind(target);
+      },
+    });
+  return { db: wrap(db), sent };
+}
+
+/** Seeded random choices. */
+export function randomFrom(seed) {
+  let state = seed;
+  function below(limit) {
+    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
+    return Math.floor((state / 2 ** 32) * limit);
+  }
+  return { below, pick: (items) => items[below(items.length)] };
+}

@@ -1,8 +1,7 @@
 import type { ChatListStore } from '../../formats/chat-list-store';
 import { chatRecordOf } from '../../formats/chat-record';
+import { asOneLine, titleOf } from '../../formats/chat-title';
 import type { ChatList, ListChatsOptions } from '../../formats/chat-wire';
-import type { Message } from '../../genkit/protocol';
-import { storedTurnsOf } from '../../history/stored-turns';
 import { fieldsOf } from '../../util/json';
 import { badRequest, publicError } from './errors';
 import type { Caller, Services } from './services';
@@ -12,7 +11,6 @@ import { stopTurn } from './turn/stop-turn';
 
 const DEFAULT_PAGE_SIZE = 50;
 const MAX_PAGE_SIZE = 200;
-const MAX_DERIVED_TITLE_LENGTH = 80;
 const MAX_TITLE_LENGTH = 200;
 
 export function isChatListStore(store: object): store is ChatListStore {
@@ -90,22 +88,4 @@ export async function deleteChat(chat: StoredChat): Promise<void> {
   }
   await stopTurn(chat, undefined);
   await list.deleteChat(chat.sessionId);
-}
-
-function titleOf(messages: Message[]): string {
-  const first = messages.filter(({ role }) => role === 'user').slice(0, 1);
-  const parts = storedTurnsOf(first)[0]?.questions[0]?.parts ?? [];
-  const text = parts.map((part) => (part.type === 'text' ? part.text : '')).join(' ');
-  const fileName = parts.find((part) => part.type === 'file')?.filename;
-  // Far more than a title is enough to get one, whatever white space it holds.
-  const start =
-    asOneLine(text.trimStart().slice(0, 100 * MAX_DERIVED_TITLE_LENGTH)) ||
-    asOneLine(String(fileName ?? '')) ||
-    'Untitled';
-  return [...start].slice(0, MAX_DERIVED_TITLE_LENGTH).join('').trimEnd();
-}
-
-/** Without line breaks, control characters and halves of surrogate pairs. */
-function asOneLine(text: string): string {
-  return text.replace(/[\s\p{Cc}\p{Cs}]+/gu, ' ').trim();
 }

@@ -7,13 +7,43 @@ import type { ChatSnapshot } from './store/snapshots';
 import type { StoredChat } from './store/stored-chat';
 import { completed, isRunning, turnOf } from './store/stored-turn';
 
+interface Wanted {
+  messageId: string;
+  index: number;
+}
+
+/** Quick clicks on a picker overlap, and each follows the one before. */
+const MAX_ATTEMPTS = 20;
+
 /** A switch is stored as a turn with no output, so that it takes the chat's lock and is what the next load finds. */
-export async function switchVersion(
-  chat: StoredChat,
-  { messageId, index }: { messageId: string; index: number },
-): Promise<ChatSnapshot> {
+export async function switchVersion(chat: StoredChat, wanted: Wanted): Promise<ChatSnapshot> {
   listStoreOf(chat.services);
-  const latest = await chat.latest();
+  for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    const latest = await chat.latest();
+    if (latest && isSwitching(latest)) {
+      await chat.untilClosed(latest);
+      continue;
+    }
+    const switched = await switchFrom(chat, latest, wanted);
+    if (switched) {
+      return switched;
+    }
+  }
+  throw tabIsBehind();
+}
+
+/** Only a switch is its own request. */
+function isSwitching(snapshot: ChatSnapshot): boolean {
+  const turn = turnOf(snapshot);
+  return isRunning(snapshot) && turn?.requestId === turn?.token;
+}
+
+/** Gives `undefined` if something else took the chat's lock first. */
+async function switchFrom(
+  chat: StoredChat,
+  latest: ChatSnapshot | undefined,
+  { messageId, index }: Wanted,
+): Promise<ChatSnapshot | undefined> {
   const fork = latest && findFork(latest.state ?? {}, messageId);
   if (!latest || !fork) {
     throw publicError('NOT_FOUND', 'The chat has no such message with versions. Load it again.');
@@ -50,10 +80,9 @@ export async function switchVersion(
     { requestId: token, answerId: version.answerId, token },
   );
   const switched = begun && turnOf(begun)?.token === token ? await chat.update(begun, completed) : undefined;
-  if (!switched) {
-    throw tabIsBehind();
+  if (switched) {
+    await recordInList(chat, switched).catch(chat.services.errors.report);
   }
-  await recordInList(chat, switched).catch(chat.services.errors.report);
   return switched;
 }
 

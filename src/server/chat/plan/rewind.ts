@@ -1,4 +1,4 @@
-import { type ChatState, type Fork, forksOf } from '../../../formats/chat-record';
+import { type ChatState, chatRecordOf, type Fork, forksOf } from '../../../formats/chat-record';
 import type { StoredTurn } from '../../../history/stored-turns';
 import type { ChatSnapshot } from '../store/snapshots';
 import type { StoredChat } from '../store/stored-chat';
@@ -17,8 +17,9 @@ export async function rewind(
   answerId: string,
 ): Promise<{ state: ChatState; snapshotId: string | undefined }> {
   const before = await snapshotBefore(chat, current.latest, turn);
+  const isFirstAnswer = !current.turns.some(({ start, replies }) => start < turn.start && replies.length > 0);
   // If that snapshot was pruned, the state stays as it is.
-  const { custom, artifacts } = before?.state ?? (turn.start === 0 ? {} : current.state);
+  const { custom, artifacts } = before?.state ?? (isFirstAnswer ? {} : current.state);
   const messages = current.state.messages?.slice(0, turn.start);
   const genkitChatForks = chat.services.list && forksAfterRedo(current, turn.start, answerId);
   return { state: { ...current.state, messages, custom, artifacts, genkitChatForks }, snapshotId: before?.snapshotId };
@@ -42,7 +43,9 @@ async function snapshotBefore(
     snapshot && !visited.has(snapshot.snapshotId);
     snapshot = await chat.read(snapshot.parentId)
   ) {
-    if (snapshot.status === 'completed' && (snapshot.state?.messages?.length ?? 0) <= start) {
+    const { status = 'completed', state } = snapshot;
+    // A snapshot of the chat server may be from another version.
+    if (status === 'completed' && !chatRecordOf(state) && (state?.messages?.length ?? 0) <= start) {
       return snapshot;
     }
     visited.add(snapshot.snapshotId);
