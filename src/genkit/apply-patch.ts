@@ -43,10 +43,10 @@ function applyOne(document: unknown, { op, path, from, value = null }: PatchOper
 
 function applyToCopy(document: unknown, operation: Operation): unknown {
   const keys = operation.path.split('/').slice(1);
-  return applyOperation(copyPath(document, keys, operation), operation, VALIDATES).newDocument;
+  return applyOperation(copyPath(document, keys), operation, VALIDATES).newDocument;
 }
 
-function copyPath(value: unknown, [escapedKey, ...laterKeys]: string[], operation: Operation): unknown {
+function copyPath(value: unknown, [escapedKey, ...laterKeys]: string[]): unknown {
   if (escapedKey === undefined) {
     return value;
   }
@@ -59,10 +59,7 @@ function copyPath(value: unknown, [escapedKey, ...laterKeys]: string[], operatio
   }
   const copy = Array.isArray(value) ? value.slice() : { ...value };
   if (Object.hasOwn(copy, key)) {
-    Reflect.set(copy, key, copyPath(Reflect.get(copy, key), laterKeys, operation));
-  } else if (operation.op !== 'add' || laterKeys.length > 0) {
-    // The library would find an inherited key, such as `toString`.
-    throw new TypeError(`There is no ${key}.`);
+    Reflect.set(copy, key, copyPath(Reflect.get(copy, key), laterKeys));
   }
   return copy;
 }

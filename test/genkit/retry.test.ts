@@ -45,6 +45,17 @@ test('five replays that bring nothing new end in an error, and keep the text', a
   expect(chat.answer).toBe('One');
 });
 
+test('a replay that brings a new frame starts the count anew', async () => {
+  const frames = [textFrame('One')];
+  const longerEachTime = () => {
+    frames.push(frames.length < 5 ? textFrame('.') : resultFrame());
+    return replayOf(...frames);
+  };
+  const { chat } = dropped(longerEachTime, { reconnect: { maxAttempts: 1 } });
+  await pass(10_000);
+  await chat.shows('One....');
+});
+
 test('a replay that is cut earlier than the one before repeats nothing', async () => {
   const replies = [replayOf(), replayOf(textFrame('One'), textFrame(' two'), resultFrame())];
   const { chat } = dropped(() => replies.shift());
