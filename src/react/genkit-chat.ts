@@ -115,22 +115,22 @@ export class GenkitChat<
   /** After any error, does the one right thing: loads again, rejoins the turn, goes on from the failed answer, or sends the question. */
   readonly retry = async (): Promise<void> => {
     const { turns, requests } = this;
-    const failed = requests.last;
+    const failed = { request: requests.last, kind: this.getState().problem?.kind };
     // Called from `onError`, it finds the SDK still in the turn that failed.
     if (turns.isBusy) {
       await nextTask();
     }
+    // The click may also have focused the page, which begins a catch-up.
     await this.catchUp.running;
-    if (turns.isBusy || requests.last !== failed) {
-      return;
-    }
     const kind = this.getState().problem?.kind;
-    if (kind === 'load' || kind === 'connection') {
+    if (!turns.isBusy && (kind === 'load' || kind === 'connection')) {
       await this.resumeStream();
-      const hasFoundTurn = requests.last !== failed && !requests.last?.events.has('gone');
-      if (kind === 'load' || hasFoundTurn || turns.isBusy || !this.getState().problem) {
-        return;
-      }
+    }
+
+    const hasFoundTurn = requests.last !== failed.request && !requests.last?.events.has('gone');
+    const isMended = failed.kind !== undefined && !this.getState().problem;
+    if (turns.isBusy || hasFoundTurn || isMended || kind === 'load') {
+      return;
     }
     return canSendAgain(this.chat.messages) ? this.sendAgain(undefined) : this.clearError();
   };

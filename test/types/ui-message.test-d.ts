@@ -101,7 +101,8 @@ export function App() {
 }
 
 expectTypeOf(transport).toExtend<ChatTransport<Message>>();
-expectTypeOf(await transport.loadChat('')).toMatchObjectType<{ messages: Message[]; custom: State | undefined }>();
+expectTypeOf((await transport.loadChat('')).messages).toEqualTypeOf<Message[]>();
+expectTypeOf((await transport.loadChat('')).custom).toEqualTypeOf<State | undefined>();
 declare const thrown: unknown;
 if (thrown instanceof GenkitChatError) {
   expectTypeOf(thrown.status).toEqualTypeOf<string>();
