@@ -44,6 +44,17 @@ test('a call with no arguments has the input {} whenever it is not streaming', a
   await expectRestoreToEqualScreen(server, chat);
 });
 
+test('fragments end with their object, whatever quotes, brackets and backslashes its strings hold', async () => {
+  const input = { quoted: '"}]', path: 'C:\\', list: [{}, '{'] };
+  const fragments = [...JSON.stringify(input)].map((char) => modelFrame(request('save', char, 'r')));
+  const types = typesOf(await chunksOver(...fragments, modelFrame({ text: 'after' })));
+  expect(types.slice(types.lastIndexOf('tool-input-delta') + 1, types.indexOf('text-start'))).toEqual([
+    'tool-input-available',
+  ]);
+  expect(types.filter((type) => type === 'tool-input-delta')).toHaveLength(fragments.length);
+  expect(types.filter((type) => type === 'tool-input-available')).toHaveLength(1);
+});
+
 test('a small input shows each piece', async () => {
   const chunks = await chunksOver(
     ...[{ a: 'x' }, { a: 'xy' }, { a: 'xy', b: [1] }].map((input) => modelFrame(partial(input))),
