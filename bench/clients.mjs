@@ -13,7 +13,8 @@ export const intoChat = (transport, reads, tokens) => async () => {
   answerWith(reads);
   const chat = new Chat({ id: crypto.randomUUID(), transport });
   await chat.sendMessage({ text: 'go' });
-  assert.equal(chat.lastMessage.parts.at(-1).text.length, tokens * TOKEN.length);
+  assert.equal(chat.status, 'ready');
+  assert.equal(chat.lastMessage.parts.at(-1).text?.length ?? 0, tokens * TOKEN.length);
   return chat;
 };
 

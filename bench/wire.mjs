@@ -18,7 +18,19 @@ export const sdkTokens = (count) => [
   event({ type: 'finish' }),
 ];
 
-export const oneReadEach = (frames) => frames.map((frame) => Buffer.from(frame));
+/** One token's frame as each server writes it. */
+export const SPELLINGS = {
+  JavaScript: agentPart({ text: TOKEN }),
+  Python: `data: {"message": {"modelChunk": {"role": "model", "index": 0, "content": [{"text": "${TOKEN}"}]}}}\n\n`,
+  Go: agentChunk({ modelChunk: { content: [{ text: TOKEN }], index: 0, role: 'model' } }),
+};
+
+/** As a model that is typing delivers them: each in a read, and a task, of its own. */
+export const live = (frames) =>
+  Object.assign(
+    frames.map((frame) => Buffer.from(frame)),
+    { isLive: true },
+  );
 
 /** As a replay or a buffering proxy delivers them: in reads of 16 KiB. */
 export function buffered(frames) {
@@ -30,7 +42,10 @@ export function buffered(frames) {
 export function answerWith(reads) {
   globalThis.fetch = async () => {
     const left = reads.values();
-    const pull = (controller) => {
+    const pull = async (controller) => {
+      if (reads.isLive) {
+        await new Promise(setImmediate);
+      }
       const { done, value } = left.next();
       if (done) {
         controller.close();

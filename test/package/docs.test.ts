@@ -28,7 +28,7 @@ function writeSnippets() {
 test.each(Object.entries(SDKS))('every snippet compiles on %s', (_, paths) => {
   const files = writeSnippets();
   expect(files.length).toBeGreaterThan(10);
-  const app = { '@/components/ai-elements/tool': ['./test/types/ai-elements'], '@/*': ['./test/.snippets/*'] };
+  const app = { '@/components/ai-elements/*': ['./test/types/ai-elements'], '@/*': ['./test/.snippets/*'] };
   expect(typecheck(files, { ...paths, ...app })).toBe('');
 });
 

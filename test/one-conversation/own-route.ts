@@ -3,8 +3,8 @@ import * as sdk from 'ai';
 import fc from 'fast-check';
 import { getInterrupt, rewindable } from 'genkit-chat-transport';
 import { expect } from 'vitest';
-import { genkitBeta, hold, request, serveAgent, viaJson } from './agent';
-import { chatWith, MemoryStorage, reload, transportTo, until } from './chat';
+import { genkitBeta, hold, request, serveAgent, viaJson } from '../support/agent';
+import { chatWith, MemoryStorage, reload, transportTo, until } from '../support/chat';
 
 const call = fc.record({
   name: fc.constantFrom('forecast', 'identity', 'note', 'question', 'pay', 'pay'),

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { actions, Conversation } from './support/conversation';
+import { actions, Conversation } from './own-route';
 
 const runs = Number(process.env.SEQUENCES ?? 30);
 

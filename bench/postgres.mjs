@@ -1,0 +1,156 @@
+// On the server at DATABASE_URL, in a schema of its own, or else on PGlite.
+import assert from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
+import { mkdtempSync, readdirSync, rmSync, statSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { PGlite } from '@electric-sql/pglite';
+import { FileSessionStore } from 'genkit/beta';
+import { postgresStore } from 'genkit-chat-transport/postgres';
+import pg from 'pg';
+import { AUTH, chatServer, direct, overHttp, streaming, turn, wholeAtOnce } from './agents.mjs';
+import { compare, heading, report } from './measure.mjs';
+import { repeat, TOKEN } from './wire.mjs';
+
+const { DATABASE_URL } = process.env;
+const schema = `bench_${randomBytes(4).toString('hex')}`;
+const db = DATABASE_URL
+  ? new pg.Pool({ connectionString: DATABASE_URL, options: `-c search_path=${schema}`, max: 10 })
+  : new PGlite();
+await db.query(`create schema ${schema}`);
+await db.query(`set search_path to ${schema}`);
+
+/** Counts the statements that reach the database, and their bytes. */
+const sent = { statements: 0, bytes: 0 };
+function counted(target) {
+  const query = target.query.bind(target);
+  target.query = (sql, values, ...rest) => {
+    sent.statements++;
+    sent.bytes += Buffer.byteLength(sql + JSON.stringify(values ?? []));
+    return query(sql, values, ...rest);
+  };
+  return target;
+}
+if (DATABASE_URL) {
+  const seen = new WeakSet();
+  db.on('acquire', (client) => seen.has(client) || seen.add(counted(client)));
+} else {
+  const transaction = db.transaction.bind(counted(db));
+  db.transaction = (work) => transaction((inner) => work(counted(inner)));
+}
+async function sentBy(work) {
+  await sleep(300);
+  Object.assign(sent, { statements: 0, bytes: 0 });
+  await work();
+  await sleep(100);
+  return { ...sent };
+}
+
+// Random text, which the database cannot compress.
+const noise = (length) => randomBytes(length).toString('base64').slice(0, length);
+const store = postgresStore(db);
+const { chats, agent, handler } = chatServer(() => noise(1000), { store });
+const transport = direct(handler);
+
+async function chatOf(turns, afterTurn) {
+  const chatId = crypto.randomUUID();
+  const bytes = {};
+  for (let count = 1; count <= turns; count++) {
+    const ask = () => turn(transport, { chatId, text: noise(100) });
+    bytes[count] = count === 10 || count === turns ? (await sentBy(ask)).bytes : void (await ask());
+    await afterTurn?.(chatId);
+  }
+  return { chatId, bytes };
+}
+
+/** With indexes, and without the dead rows that autovacuum frees. */
+async function bytesStored() {
+  await db.query('delete from genkit_chat_streams');
+  const { rows } = await db.query('select tablename from pg_tables where schemaname = current_schema()');
+  let bytes = 0;
+  for (const { tablename } of rows) {
+    await db.query(`vacuum full ${tablename}`);
+    bytes += Number(
+      (await db.query('select pg_total_relation_size($1::regclass)::text as size', [tablename])).rows[0].size,
+    );
+  }
+  return bytes;
+}
+
+async function listOf(count) {
+  const owner = `owner of ${count}`;
+  await db.query(
+    `insert into genkit_chat_chats (id, owner, agent, title, updated_at)
+    select gen_random_uuid(), $1, 'agent', 'A chat', now() - n * interval '1 second' from generate_series(1, $2::integer) as n`,
+    [owner, count],
+  );
+  await db.query('analyze genkit_chat_chats');
+  const { nextCursor: cursor } = await chats.listChats({}, { auth: { userId: owner } });
+  return async () => {
+    for (let page = 0; page < 20; page++) {
+      assert.equal((await chats.listChats({ cursor }, { auth: { userId: owner } })).chats.length, 50);
+    }
+  };
+}
+
+const folder = mkdtempSync(join(tmpdir(), 'chat-bench-'));
+const megabytes = (bytes) => `${(bytes / 1e6).toFixed(2)} MB`;
+try {
+  heading(`The Postgres store, on ${(await db.query('select version()')).rows[0].version.split(' on ')[0]}`);
+  const files = new FileSessionStore(folder);
+  const long = await chatOf(1000, async (sessionId) => {
+    const snapshot = await store.getSnapshot({ sessionId });
+    await files.saveSnapshot(snapshot.snapshotId, () => snapshot);
+  });
+  const fileBytes = readdirSync(folder, { recursive: true }).reduce(
+    (sum, file) => sum + statSync(join(folder, file)).size,
+    0,
+  );
+  const ownBytes = JSON.stringify((await store.getSnapshot({ sessionId: long.chatId })).state).length;
+  const stored = await bytesStored();
+  report(
+    "A 1,000-turn chat: FileSessionStore's bytes over ours",
+    `${(fileBytes / stored).toFixed(0)}x (${megabytes(fileBytes)}, ${megabytes(stored)})`,
+  );
+  report("Our bytes over the chat's own JSON", `${(stored / ownBytes).toFixed(2)}x (${megabytes(ownBytes)})`);
+  report(
+    'Bytes sent for turn 1,000 over those for turn 10',
+    `${(long.bytes[1000] / long.bytes[10]).toFixed(2)}x (${long.bytes[1000]}, ${long.bytes[10]})`,
+  );
+
+  const loads = [long, await chatOf(100)].map(
+    ({ chatId }) =>
+      () =>
+        chats.loadChat(chatId, { agent, auth: AUTH }),
+  );
+  await compare('Loading 1,000 turns over 100', ...loads, { rounds: 15 });
+  report('Statements for each', `${(await sentBy(loads[0])).statements} and ${(await sentBy(loads[1])).statements}`);
+
+  // The table holds only the small list while that is timed.
+  const timeOf = async (work) => {
+    const times = [];
+    for (let round = 0; round < 9; round++) {
+      const start = performance.now();
+      await work();
+      times.push((performance.now() - start) / 20);
+    }
+    return times.toSorted((a, b) => a - b)[4];
+  };
+  const [few, many] = [await timeOf(await listOf(1000)), await timeOf(await listOf(100_000))];
+  report(
+    'A page of the list among 100,000 chats over 1,000',
+    `${(many / few).toFixed(2)}x (${many.toFixed(2)} ms, ${few.toFixed(2)} ms)`,
+  );
+
+  const tokens = repeat(200, () => TOKEN);
+  report(
+    `200 turns at once${DATABASE_URL ? ' on a pool of 10' : ''}`,
+    await wholeAtOnce(await overHttp(chatServer(streaming(tokens), { store }).handler), 200, tokens),
+  );
+} finally {
+  rmSync(folder, { recursive: true });
+  await store.close();
+  await db.query(`drop schema ${schema} cascade`);
+  await (DATABASE_URL ? db.end() : db.close());
+}

@@ -1,0 +1,3 @@
+import { testOneConversation } from './play';
+
+testOneConversation('memory', { sequences: 40 });

@@ -1,0 +1,382 @@
+import * as sdk from 'ai';
+import fc from 'fast-check';
+import { getInterrupt } from 'genkit-chat-transport';
+import { expect } from 'vitest';
+import { hold, viaJson } from '../support/agent';
+import { textOf, until } from '../support/chat';
+
+const call = fc.record({
+  name: fc.constantFrom('forecast', 'identity', 'note', 'crash', 'question', 'pay', 'pay', 'pay'),
+  ref: fc.constantFrom('fresh', 'reused', 'none'),
+});
+
+/** Which tab does what through which instance, the tool steps that the model then takes, and what befalls the turn. */
+export const moves = fc.record({
+  tab: fc.constantFrom(0, 0, 0, 1, 2),
+  instance: fc.nat(1),
+  kind: fc.constantFrom(
+    'send',
+    'send',
+    'attach',
+    'answer',
+    'answer',
+    'answer',
+    'regenerate',
+    'edit',
+    'retry',
+    'reload',
+    'switch',
+    'delete',
+  ),
+  pick: fc.nat(11),
+  steps: fc.array(fc.array(call, { minLength: 1, maxLength: 3 }), { maxLength: 2 }),
+  trouble: fc.constantFrom(
+    'none',
+    'none',
+    'fail',
+    'fail-at-once',
+    'stop',
+    'stop-at-once',
+    'sdk-stop',
+    'drop',
+    'reload-midway',
+    'kill',
+    'rival',
+  ),
+});
+
+const FILE = { type: 'file', filename: 'a.png', mediaType: 'image/png', url: 'data:image/png;base64,AAAA' };
+const MIDWAY = ['stop', 'sdk-stop', 'drop', 'reload-midway', 'kill', 'rival'];
+/** After these, plain `useChat` may lag until the chat is loaded again. */
+const MAY_LAG = ['sdk-stop', 'kill', 'rival'];
+
+const tokensIn = (value) => JSON.stringify(value).match(/<\d+>/g) ?? [];
+const questionsIn = (messages) => messages.filter(({ role }) => role === 'user').map(textOf);
+
+/** What a person sees. */
+const viewOf = (messages) =>
+  viaJson(
+    messages.map(({ id, role, parts, metadata }) => ({
+      id,
+      role,
+      marks: [metadata?.genkit?.stopped && 'stopped', metadata?.genkit?.error, metadata?.genkit?.version].filter(
+        Boolean,
+      ),
+      parts: parts.map(({ type, text, url, filename, state, input, output, errorText, toolCallId }) => ({
+        ...{ type, text, url, filename, input, output, errorText, toolCallId },
+        state: toolCallId && state,
+      })),
+    })),
+  );
+
+/** Three tabs on one chat. It plays moves, and checks after each that the chat is still one conversation. */
+export class Conversation {
+  chatId = crypto.randomUUID();
+  stored = [];
+  approved = new Set();
+  /** For each answer, the questions of the latest branch that had it. */
+  branches = new Map();
+
+  static async start(cluster, Tab) {
+    const self = Object.assign(new Conversation(), { cluster, allowsLag: Tab.name === 'PlainTab' });
+    self.tabs = [0, 1, 2].map((index) => new Tab(cluster, self.chatId, `tab-${index}`));
+    await Promise.all(self.tabs.map((tab) => tab.load()));
+    return self;
+  }
+
+  /** Gives the names of what was played. */
+  async play(move) {
+    const { cluster } = this;
+    const tab = this.tabs[move.tab];
+    const wasCurrent = this.isCurrent(tab);
+    tab.home = move.instance;
+    cluster.lastCall = undefined;
+    const action = this.actionFor(tab, move);
+    if (!action) {
+      return [];
+    }
+
+    const trouble = action.isTurn ? move.trouble : 'none';
+    const failure = { fail: 'midway', 'fail-at-once': 'at-once' }[trouble];
+    const inModel = cluster.script(move.steps, { isTroubled: MIDWAY.includes(trouble), failure });
+    cluster.inTool = action.approves && move.pick % 2 && MIDWAY.includes(trouble) ? hold() : undefined;
+    const pause = cluster.inTool ?? inModel;
+
+    const acting = action.run();
+    if (trouble === 'stop-at-once') {
+      await tab.stop();
+    }
+    const isPaused = pause && (await Promise.race([pause.reached.then(() => true), acting.then(() => false)]));
+    const rivalQuestions = isPaused ? await this.cause(trouble, { tab, move, pause, inModel }) : [];
+    pause?.release();
+    inModel?.release();
+    await acting;
+    await this.settled();
+
+    const befell = isPaused || !MIDWAY.includes(trouble) ? trouble : 'none';
+    await this.check({
+      tab,
+      action,
+      rivalQuestions,
+      mustEqual: (wasCurrent || move.kind === 'reload') && !MAY_LAG.includes(befell),
+    });
+    return [
+      ...action.names,
+      befell,
+      ...(isPaused && cluster.inTool ? [`${befell} in a tool`] : []),
+      ...(wasCurrent ? [] : ['from a tab that is behind']),
+    ];
+  }
+
+  /** `keeps` lists the questions that must stay, and `asks` the one that must follow. */
+  actionFor(tab, { kind, pick }) {
+    const { messages } = tab.chat;
+    const before = questionsIn(this.stored);
+    const turn = { names: [kind], isTurn: true, keeps: before };
+    const question = messages.filter(({ role }) => role === 'user').at(pick % questionsIn(messages).length);
+    const text = this.cluster.token();
+    const storedAt = this.stored.findIndex(({ id }) => id === question?.id);
+    const rewound = { ...turn, keeps: storedAt < 0 ? before : questionsIn(this.stored.slice(0, storedAt)) };
+
+    switch (kind) {
+      case 'send':
+      case 'attach':
+        return { ...turn, asks: text, run: () => tab.sendMessage({ text, files: kind === 'attach' ? [FILE] : [] }) };
+      case 'edit':
+        return question && { ...rewound, asks: text, run: () => tab.sendMessage({ text, messageId: question.id }) };
+      case 'regenerate':
+        // In a chat that has been deleted, it is refused.
+        return (
+          question &&
+          before.length > 0 && {
+            ...rewound,
+            asks: textOf(question),
+            run: () => tab.regenerate({ messageId: question.id }),
+          }
+        );
+      case 'retry': {
+        const { stopped, error } = messages.at(-1)?.metadata?.genkit ?? {};
+        const isUnanswered = messages.at(-1)?.role === 'user' && this.isCurrent(tab);
+        return (stopped || error || isUnanswered) && { ...turn, run: () => tab.retry() };
+      }
+      case 'answer':
+        return this.answerFor(tab, pick, turn);
+      case 'reload':
+        return { names: [kind], keeps: before, run: () => tab.load() };
+      default:
+        return this.cluster.database && this.listActionFor(tab, kind, pick);
+    }
+  }
+
+  answerFor(tab, pick, turn) {
+    const { chat } = tab;
+    const open = (chat.lastMessage?.parts ?? []).filter(
+      (part) => getInterrupt(part) && part.state !== 'approval-responded',
+    );
+    if (open.length === 0 || !chat.lastMessage.metadata.genkit.open?.length) {
+      return undefined;
+    }
+    const choices = open.map(
+      ({ state }, index) =>
+        (state === 'approval-requested' ? ['deny', 'approve', 'approve'] : ['answer', 'answer', 'error'])[
+          (pick + index) % 3
+        ],
+    );
+    const run = async () => {
+      for (const [index, card] of open.entries()) {
+        const { toolCallId, input } = card;
+        if (choices[index] === 'approve') {
+          this.approved.add(input.id);
+        }
+        const result =
+          choices[index] === 'error' ? { state: 'output-error', errorText: 'broke' } : { output: index % 2 === 0 };
+        await (card.approval
+          ? chat.addToolApprovalResponse({ id: card.approval.id, approved: choices[index] === 'approve' })
+          : chat.addToolOutput({ tool: sdk.getToolName(card), toolCallId, ...result }));
+      }
+      await chat.settled();
+    };
+    return { ...turn, names: choices, approves: choices.includes('approve'), run };
+  }
+
+  listActionFor(tab, kind, pick) {
+    if (kind === 'delete') {
+      const run = async () => {
+        await tab.transport.deleteChat(this.chatId);
+        // As the focus would.
+        await Promise.all(this.tabs.map(({ hook }) => hook?.resumeStream()));
+      };
+      return pick < 4 && { names: [kind], keeps: [], isExact: true, leavesLag: true, run };
+    }
+    const forked = this.stored.filter(({ metadata }) => metadata?.genkit?.version);
+    const answer = forked[pick % forked.length];
+    const run = () => tab.switchVersion(answer.id, pick % answer.metadata.genkit.version.count);
+    return (
+      answer && {
+        names: [kind],
+        switchesAt: this.stored.filter(({ role }) => role === 'assistant').indexOf(answer),
+        run,
+      }
+    );
+  }
+
+  /** Gives the questions that another tab has sent. */
+  async cause(trouble, { tab, move, pause, inModel }) {
+    const { cluster } = this;
+    if (pause === inModel) {
+      await until(() => expect(tab.chat.messages.map(textOf).join()).toContain(pause.shown));
+    }
+    const rival = this.tabs[(move.tab + 1) % 3];
+    switch (trouble) {
+      case 'stop': {
+        // From another device through the other instance, or from the tab itself.
+        rival.home = 1 - move.instance;
+        const stopping = move.pick % 3 ? tab.stop() : rival.transport.stop(this.chatId);
+        await (pause === inModel
+          ? stopping
+          : Promise.race([stopping, new Promise((resolve) => setTimeout(resolve, 20))]));
+        return [];
+      }
+      case 'sdk-stop':
+        await (tab.hook
+          ? Promise.race([tab.stop(), new Promise((resolve) => setTimeout(resolve, 20))])
+          : tab.chat.stop());
+        return [];
+      case 'drop':
+        cluster.instances[tab.home].drop();
+        tab.home = move.pick % 2;
+        return [];
+      case 'reload-midway':
+        tab.home = move.pick % 2;
+        await tab.load();
+        return [];
+      case 'kill':
+        await cluster.kill(tab.home, this.chatId);
+        // The dead instance's turn must stay where it is.
+        pause.release = () => {};
+        return [];
+      default: {
+        const text = cluster.token();
+        rival.home = move.pick % 2;
+        this.rivalTurn = rival.sendMessage({ text });
+        return [text];
+      }
+    }
+  }
+
+  async settled() {
+    await Promise.all(this.tabs.map(({ joining }) => joining));
+    const isQueued = this.tabs.some(({ hook }) => hook?.getState().queue.length > 0);
+    if (!isQueued) {
+      await this.rivalTurn;
+    }
+    await until(async () => {
+      await this.load();
+      expect((await this.cluster.latest(this.chatId))?.status).not.toBe('pending');
+      expect(this.tabs.filter(({ isBusy }) => isBusy)).toHaveLength(0);
+    });
+  }
+
+  async load() {
+    const [{ chats, agent }] = this.cluster.instances;
+    const { messages, custom } = await chats.loadChat(this.chatId, {
+      agent,
+      auth: { userId: 'ann' },
+      needsApproval: ['pay'],
+    });
+    Object.assign(this, { stored: messages, custom });
+  }
+
+  isCurrent(tab) {
+    return JSON.stringify(viewOf(tab.chat.messages)) === JSON.stringify(viewOf(this.stored));
+  }
+
+  async check({ tab, action, rivalQuestions, mustEqual }) {
+    // A message waits in the hook's queue while a call is open or an error shows. The user takes it back.
+    const takenBack = [];
+    await until(async () => {
+      for (const { hook, chat } of this.tabs.filter(({ hook }) => hook?.getState().queue.length > 0)) {
+        const isHeld = hook.getState().problem || chat.lastMessage.metadata?.genkit?.open?.length;
+        expect(isHeld, 'the queue moves on').toBeTruthy();
+        for (const { id, message } of hook.getState().queue) {
+          takenBack.push(message.text) && hook.unqueue(id);
+        }
+      }
+      await this.load();
+      for (const each of this.allowsLag ? [] : this.tabs) {
+        expect(viewOf(each.chat.messages), `${each.name} equals the store`).toEqual(viewOf(this.stored));
+        expect(each.isBusy).toBe(false);
+      }
+    });
+    if (mustEqual && !action.leavesLag) {
+      expect(viewOf(tab.chat.messages), 'a restore equals the screen').toEqual(viewOf(this.stored));
+    }
+    if (this.stored.length > 0) {
+      await sdk.validateUIMessages({ messages: viaJson(this.stored) });
+    }
+    this.checkQuestions(
+      action,
+      rivalQuestions.filter((text) => !takenBack.includes(text)),
+    );
+    this.checkPrompt();
+    this.checkTools();
+  }
+
+  checkQuestions({ keeps, asks, isExact, switchesAt }, rivalQuestions) {
+    const questions = questionsIn(this.stored);
+    if (switchesAt !== undefined) {
+      const answer = this.stored.filter(({ role }) => role === 'assistant')[switchesAt];
+      expect(questions, 'a version comes back as it was left').toEqual(this.branches.get(answer.id));
+    } else {
+      const asked = [asks ?? [], rivalQuestions].flat();
+      expect(questions.slice(0, keeps.length), 'no question is lost').toEqual(keeps);
+      expect(
+        questions.filter((text) => asked.includes(text)),
+        'each accepted question is stored once',
+      ).toEqual(asked);
+      if (isExact) {
+        expect(questions).toEqual(keeps);
+      }
+    }
+    for (const { id } of this.stored) {
+      this.branches.set(id, questions);
+    }
+  }
+
+  checkPrompt() {
+    const { lastCall, invalidPrompts } = this.cluster;
+    expect(invalidPrompts).toEqual([]);
+    if (!lastCall) {
+      return;
+    }
+    const told = tokensIn(
+      lastCall.prompt.map(({ content }) => content.map(({ text, toolRequest }) => text ?? toolRequest?.input.id)),
+    );
+    const stored = tokensIn(this.stored.map(({ parts }) => parts.map(({ text, input }) => text ?? input?.id)));
+    const replied = tokensIn(lastCall.reply);
+    expect(told, "the model's prompt matches the store").toEqual(stored.filter((token) => !replied.includes(token)));
+  }
+
+  checkTools() {
+    const { paid } = this.cluster;
+    expect(paid, 'only approved tools ran, each once').toEqual(
+      [...new Set(paid)].filter((id) => this.approved.has(id)),
+    );
+    const cards = this.stored.flatMap(({ parts }) => parts).filter(sdk.isToolUIPart);
+    for (const { input, state, errorText } of cards.filter(({ type }) => type === 'tool-pay')) {
+      const saysItRan = state === 'output-available' || /unknown/.test(errorText);
+      expect(saysItRan, `the card of ${input.id} tells whether it ran`).toBe(paid.includes(input.id));
+    }
+    const notes = cards
+      .filter(({ type, state }) => type === 'tool-note' && state === 'output-available')
+      .map(({ input }) => input.text);
+    expect((this.custom?.notes ?? []).toSorted(), 'the custom state goes with the messages').toEqual(notes.toSorted());
+  }
+
+  end() {
+    for (const tab of this.tabs) {
+      tab.close();
+    }
+    this.cluster.paid = [];
+  }
+}

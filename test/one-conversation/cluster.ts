@@ -1,0 +1,112 @@
+import { genkitBeta, hold, request } from '../support/agent';
+import { byHeader, serveChats } from '../support/chat-server';
+import { emptyDatabase } from '../support/database';
+
+/** Two instances of the chat server on one store, and the model that both play. Every text holds a token such as `<7>`. */
+export class Cluster {
+  count = 0;
+  replies = [];
+  /** The last prompt, and the tokens that the model has written since. */
+  lastCall = undefined;
+  invalidPrompts = [];
+  paid = [];
+  /** A place in an approved tool, if the next one should wait. */
+  inTool = undefined;
+
+  static async start(storeKind) {
+    const self = new Cluster();
+    if (storeKind === 'postgres') {
+      self.database = await emptyDatabase();
+      self.store = self.database.openStore();
+    } else {
+      self.store = new genkitBeta.InMemorySessionStore();
+      self.streamManager = new genkitBeta.InMemoryStreamManager();
+    }
+    self.stores = [0, 1].map(() => self.database?.openStore() ?? self.store);
+    self.instances = [await self.startInstance(0), await self.startInstance(1)];
+    return self;
+  }
+
+  startInstance(index) {
+    const beforeTool = async (name, { id }) => {
+      if (name !== 'pay') {
+        return;
+      }
+      this.paid.push(id);
+      await this.inTool?.();
+    };
+    const { streamManager } = this;
+    return serveChats((prompt) => this.reply(prompt), {
+      store: this.stores[index],
+      streamManager,
+      authenticate: byHeader,
+      agent: { beforeTool },
+    });
+  }
+
+  /** Kills an instance, lets its heartbeat grow old, and starts another in its place. */
+  async kill(index, chatId) {
+    const dead = this.instances[index];
+    const successor = await this.startInstance(index);
+    dead.kill();
+    dead.close();
+
+    const { snapshotId } = await this.latest(chatId);
+    await this.store.saveSnapshot(snapshotId, (current) => ({ ...current, heartbeatAt: new Date(0).toISOString() }));
+    this.instances[index] = successor;
+  }
+
+  latest(sessionId) {
+    return this.store.getSnapshot({ sessionId });
+  }
+
+  token() {
+    return `<${this.count++}>`;
+  }
+
+  /** Scripts the steps of the next turn. Gives the place where its last step waits, unless it ends in open calls. */
+  script(steps, { isTroubled, failure }) {
+    this.replies = [];
+    for (const step of steps) {
+      const calls = step.map(({ name, ref }) => {
+        const id = this.token();
+        return request(
+          name,
+          { id, city: id, text: id, sum: id, value: this.count % 2 ? 0 : id },
+          { fresh: `r${this.count}`, reused: name }[ref],
+        );
+      });
+      this.replies.push([this.token(), ...calls]);
+      if (step.some(({ name }) => name === 'pay' || name === 'question')) {
+        return undefined;
+      }
+    }
+    const pause = isTroubled ? Object.assign(hold(), { shown: this.token() }) : undefined;
+    const error = new genkitBeta.GenkitError({ status: 'UNAVAILABLE', message: 'overloaded' });
+    const failing = { 'at-once': [error], midway: [this.token(), error] }[failure];
+    this.replies.push(failing ?? (pause ? [pause.shown, pause, this.token()] : [this.token()]));
+    return pause;
+  }
+
+  reply(prompt) {
+    const reply = this.replies.shift() ?? [this.token()];
+    this.lastCall = { prompt, reply };
+    const callsIn = (message, kind) => (message?.content ?? []).flatMap((part) => part[kind]?.name ?? []).join();
+    const isValid = prompt.every(
+      (message, index) =>
+        message.content.length > 0 && callsIn(message, 'toolRequest') === callsIn(prompt[index + 1], 'toolResponse'),
+    );
+    if (!isValid || prompt[0].role !== 'user' || prompt.at(-1).role === 'model') {
+      this.invalidPrompts.push(prompt);
+    }
+    return reply;
+  }
+
+  async stop() {
+    for (const instance of this.instances) {
+      instance.kill();
+      instance.close();
+    }
+    await this.database?.drop();
+  }
+}

@@ -1,0 +1,3 @@
+import { testOneConversation } from './play';
+
+testOneConversation('postgres', { sequences: 40, alsoPlays: ['switch', 'delete'] });
