@@ -1,0 +1,59 @@
+// The recipes of the manual, run as well as compiled.
+
+import { restartInterrupt } from 'genkit-chat-transport';
+import { Hono } from 'hono';
+import { cors } from 'hono/cors';
+import { expect, test } from 'vitest';
+import { request, require, responsesIn } from './support/agent';
+import { as, byHeader, newTab, serveChats } from './support/chat-server';
+
+const { generateMiddleware, z } = require('genkit');
+
+test('a model picker holds for each round of tools', async () => {
+  const pickModel = generateMiddleware({ name: 'pickModel' }, () => ({
+    generate(envelope, context, next) {
+      const model = server.ai.currentContext()?.body?.model ?? envelope.request.model;
+      return next({ ...envelope, request: { ...envelope.request, model } }, context);
+    },
+  }));
+  const replies = [request('identity', { value: 1 }), { text: 'From the smart one.' }];
+  const moreTools = (ai) => {
+    ai.defineModel({ name: 'smart' }, async () => ({ message: { role: 'model', content: [replies.shift()] } }));
+    return [];
+  };
+  const server = await serveChats(['From the usual one.'], { use: [pickModel()], agent: { moreTools } });
+  const chat = newTab(server);
+  await chat.sendMessage({ text: 'q1' }, { body: { model: 'smart' } });
+  expect(chat.answer).toBe('From the smart one.');
+  await chat.say('q2');
+  expect(chat.answer).toBe('From the usual one.');
+});
+
+test('an edit that comes with a restart is what the tool does, and what the model is told', async () => {
+  const moreTools = (ai) => [
+    ai.defineTool({ name: 'sendEmail', description: '', inputSchema: z.any() }, async (_, { interrupt, resumed }) =>
+      resumed ? { sent: resumed } : interrupt(),
+    ),
+  ];
+  const server = await serveChats([request('sendEmail', { to: 'ann' }), 'Sent.'], { agent: { moreTools } });
+  const chat = await newTab(server).say('mail');
+  await chat.respond(chat.cards[0], { output: restartInterrupt({ to: 'bob' }) });
+  expect(responsesIn(server.prompts[1])).toMatchObject([{ output: { sent: { to: 'bob' } } }]);
+});
+
+test('one Hono route with CORS serves turns and the paths below', async () => {
+  const server = await serveChats(['Hello.'], { authenticate: byHeader });
+  const origin = 'https://app.example.com';
+  const app = new Hono()
+    .use('/api/chat/*', cors({ origin, exposeHeaders: ['x-genkit-stream-id', 'x-genkit-chat-heartbeat'] }))
+    .post('/api/chat/*', (context) => server.handler(context.req.raw));
+  const allowed = [];
+  const fetch = async (url, init) => {
+    const response = await app.request(url, { ...init, headers: { ...init.headers, origin } });
+    allowed.push(response.headers.get('access-control-allow-origin'));
+    return response;
+  };
+  const chat = await newTab({ url: '/api/chat' }, { ...as('ann'), fetch }).say('hi');
+  expect((await chat.via.loadChat(chat.id)).messages).toHaveLength(2);
+  expect(allowed).toEqual([origin, origin]);
+});
