@@ -55,6 +55,12 @@ test('fragments end with their object, whatever quotes, brackets and backslashes
   expect(types.filter((type) => type === 'tool-input-available')).toHaveLength(1);
 });
 
+test('a string that does not open an object is the whole input, not a fragment', async () => {
+  const chunks = inputChunks(await chunksOver(modelFrame(request('save', 'say{it}'))));
+  expect(typesOf(chunks)).toEqual(['tool-input-start', 'tool-input-available']);
+  expect(chunks[1].input).toBe('say{it}');
+});
+
 test('a small input shows each piece', async () => {
   const chunks = await chunksOver(
     ...[{ a: 'x' }, { a: 'xy' }, { a: 'xy', b: [1] }].map((input) => modelFrame(partial(input))),
