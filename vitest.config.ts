@@ -3,8 +3,11 @@ import { defineConfig } from 'vitest/config';
 
 const path = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));
 
-/** The same tests, with `ai` and `@ai-sdk/react` standing for the named installs. */
-function onSdk(name: string, ai: string, react: string) {
+const ON_POSTGRES = ['test/postgres/**/*.test.ts', 'test/one-conversation/postgres.test.ts'];
+const ON_EACH_SDK = { include: ['test/**/*.test.ts'], exclude: ['test/{package,e2e}/**', ...ON_POSTGRES] };
+
+/** Tests on the source, with `ai` and `@ai-sdk/react` standing for the named installs. */
+function onSource(name: string, [ai, react]: string[], files: object) {
   return {
     resolve: {
       alias: [
@@ -14,23 +17,17 @@ function onSdk(name: string, ai: string, react: string) {
         { find: /^genkit-chat-transport\/(\w+)$/, replacement: path('src/$1.ts') },
       ],
     },
-    test: {
-      name,
-      include: ['test/**/*.test.ts'],
-      exclude: ['test/{package,e2e}/**'],
-      env: { SDK: name },
-      testTimeout: 20_000,
-      isolate: false,
-    },
+    test: { name, env: { SDK: name }, testTimeout: 30_000, isolate: false, ...files },
   };
 }
 
 export default defineConfig({
   test: {
     projects: [
-      onSdk('ai6-oldest', 'ai6-oldest', '@ai-sdk/react'),
-      onSdk('ai6', 'ai', '@ai-sdk/react'),
-      onSdk('ai7', 'ai7', 'ai7-react'),
+      onSource('ai6-oldest', ['ai6-oldest', '@ai-sdk/react'], ON_EACH_SDK),
+      onSource('ai6', ['ai', '@ai-sdk/react'], ON_EACH_SDK),
+      onSource('ai7', ['ai7', 'ai7-react'], ON_EACH_SDK),
+      onSource('postgres', ['ai', '@ai-sdk/react'], { include: ON_POSTGRES }),
       { test: { name: 'package', include: ['test/package/*.test.ts'], testTimeout: 180_000 } },
       { test: { name: 'e2e', include: ['test/e2e/*.test.ts'], testTimeout: 60_000, hookTimeout: 120_000 } },
     ],

@@ -16,6 +16,7 @@ import { toSkippingResponses } from '../turn/resume';
 import { isEqualJson } from '../util/json';
 import type { GenkitChatTransportConfig } from './config';
 import type { LiveTurn } from './live-turn';
+import { storedOpeningIds } from './opening-questions';
 import { isTooLarge, unlessResponsesRefused } from './refused-responses';
 
 type AskPlan = Plan & { next: Ask };
@@ -95,7 +96,7 @@ class Asking {
   private async fromNamedSnapshot(open: OpenCall[]): Promise<Outcome | undefined> {
     const snapshotId = this.namedSnapshot();
     const outcome = snapshotId ? await this.ask(open, snapshotId) : undefined;
-    if (!outcome || outcome.kind === 'finished' || outcome.hasBegun) {
+    if (!outcome || outcome.kind === 'finished' || outcome.hasBegun || this.turn.isOnChatServer) {
       return outcome;
     }
     const { status } = outcome.error;
@@ -134,7 +135,9 @@ class Asking {
   private post(data: AgentInput, snapshotId: string | undefined, listener?: StreamListener): Promise<Outcome> {
     const named = this.config.branching !== false && snapshotId ? { snapshotId } : {};
     const init = { sessionId: this.turn.route.sessionId, ...named };
-    return this.turn.post({ data, init, genkitChat: this.plan.intent }, listener);
+    const { intent } = this.plan;
+    const openingIds = intent.lastAnswer ? undefined : storedOpeningIds(init.sessionId);
+    return this.turn.post({ data, init, genkitChat: { ...intent, openingIds } }, listener);
   }
 
   /** A turn by session alone continues the latest snapshot, whose open calls the screen may no longer show. */

@@ -17,6 +17,7 @@ import { ChatStorage } from './chat-storage';
 import { type GenkitChatTransportConfig, sessionIdOf } from './config';
 import { Delivery } from './delivery';
 import { addLiveTurn, otherReadersOf, removeLiveTurn } from './live-turns';
+import { noteOpeningQuestions } from './opening-questions';
 import { reportError } from './report-error';
 import { type FailureCause, OBSERVER, type Observed, type TurnEvent } from './turn-observer';
 
@@ -63,6 +64,11 @@ export class LiveTurn implements StreamListener {
     if (call.abortSignal?.aborted) {
       this.onAbortSignal();
     }
+  }
+
+  /** Whether the latest response came from the chat server. */
+  get isOnChatServer(): boolean {
+    return Boolean(this.delivery.isChatServer);
   }
 
   /** Whether any of the answer is on the screen. */
@@ -143,6 +149,9 @@ export class LiveTurn implements StreamListener {
     const { stored, discardsAttempt } = (chunk.genkitChat ? read(ChatEventSchema, chunk.genkitChat) : undefined) ?? {};
     if (stored) {
       this.delivery.settle();
+    }
+    if (stored && this.plan && !this.plan.intent.lastAnswer) {
+      noteOpeningQuestions(this.route.sessionId, this.record.questions);
     }
     if (this.isEnded) {
       return;

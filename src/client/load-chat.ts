@@ -10,6 +10,7 @@ import { restore } from '../history/restore';
 import { addTurnInFlight, awaitsClient, recordOfFollowedTurn } from '../turn/turn-in-flight';
 import { ChatStorage } from './chat-storage';
 import { type GenkitChatTransportConfig, sessionIdOf } from './config';
+import { noteOpeningQuestions } from './opening-questions';
 
 export async function loadChat(config: GenkitChatTransportConfig, chatId: string): Promise<LoadedChat> {
   const sessionId = sessionIdOf(config, chatId);
@@ -18,6 +19,9 @@ export async function loadChat(config: GenkitChatTransportConfig, chatId: string
   const { state } = isChatServer ? snapshot : await lastCompleted(config, snapshot);
   // Go's pending snapshots have no state.
   const restored = restore({ ...snapshot, state: snapshot.state ?? state }, config.needsApproval);
+  if (isChatServer) {
+    noteOpeningQuestions(sessionId, restored);
+  }
   const messages = isChatServer
     ? joinRunningTurn(restored, snapshot, { storage, sessionId })
     : withTurnInFlight(storage, restored);

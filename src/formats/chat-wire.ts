@@ -40,6 +40,8 @@ export const TurnIntentSchema = /* @__PURE__ */ v.object({
   action: v.picklist(['regenerate', 'edit-or-retry', 'send']),
   /** The last answer on the sender's screen, if the server gave it. */
   lastAnswer: v.optional(v.object({ id: v.string(), snapshotId: v.string() })),
+  /** Where there is no such answer: the chat's first questions, as far as the sender has seen them stored. */
+  openingIds: v.optional(v.array(v.string())),
 });
 export type TurnIntent = v.InferOutput<typeof TurnIntentSchema>;
 

@@ -199,7 +199,9 @@ export class GenkitChat<
     } else if (event.type === 'failed') {
       this.state.update({ problem: { kind: event.cause, error: event.error } });
     }
-    const isNews = request.kind !== 'join' && (event.type === 'stored' || event.type === 'ended');
+    // A tab that joins its own turn after a reload may not have lived to announce it.
+    const isOwnNews = request.kind !== 'join' && event.type === 'ended';
+    const isNews = isOwnNews || (event.type === 'stored' && !request.events.has('following'));
     if (isNews) {
       this.page?.tellOtherTabs();
     }

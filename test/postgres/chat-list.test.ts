@@ -188,6 +188,30 @@ describe('deleteChat', () => {
     expect(await rowCounts(db)).toEqual(NO_ROWS);
   });
 
+  test("does not let an open tab regenerate the first question back, even into the id's next chat", async () => {
+    const { ann } = await serveOnPostgres();
+    const sender = await ann.newTab().say('secret');
+    const [loader, successor] = [await ann.openTab(sender), await ann.openTab(sender)];
+    await ann.via.deleteChat(sender.id);
+    await sender.regenerate();
+    expect(await titlesOf(ann)).toEqual([]);
+    await successor.say('hello');
+    await loader.regenerate();
+    expect(textsOf(await ann.openTab(sender))).toEqual(['hello', 'answer 2']);
+  });
+
+  test('does not let an unanswered first question travel back with the next message', async () => {
+    const point = untilStopped();
+    const { ann, prompts } = await serveOnPostgres([[point, 'never'], 'fresh']);
+    const tab = ann.newTab();
+    const turn = tab.say('secret');
+    await until(() => expect(point.isReached).toBe(true));
+    await ann.via.deleteChat(tab.id);
+    await turn;
+    await tab.say('hello');
+    expect(linesOf(prompts.at(-1))).toEqual(['user: hello']);
+  });
+
   test('leaves an open tab nothing to regenerate or approve, and its next message begins a new chat', async () => {
     const { ann, prompts, runs } = await serveOnPostgres(['one', request('pay', { sum: 1 }), 'fresh']);
     const chat = await ann.newTab().say('secret', 'pay');

@@ -206,3 +206,18 @@ test('a switch needs no authenticate', async () => {
   await tab.regenerate();
   expect(textsOf(await switchAt(tab, 1, 0))).toEqual(['hi', 'answer 1']);
 });
+
+test('a switch whose instance dies half way is completed, not marked as failed', async () => {
+  const { ann, openStore, another } = await serveOnPostgres(undefined, { heartbeatMs: 50 });
+  const tab = await ann.newTab().say('hi');
+  await tab.regenerate();
+  const store = openStore();
+  let saves = 0;
+  const saveSnapshot = (...args) => (++saves > 1 ? Promise.reject(new Error('died')) : store.saveSnapshot(...args));
+  const dying = await another({ store: { ...store, saveSnapshot }, heartbeatMs: 50, onError: () => undefined });
+  await expect(dying.ann.via.switchVersion(tab.id, tab.messages[1].id, 0)).rejects.toThrow();
+  await new Promise((resolve) => setTimeout(resolve, 200));
+  const { messages } = await ann.via.loadChat(tab.id);
+  expect(textsOf({ messages })).toEqual(['hi', 'answer 1']);
+  expect(messages[1].metadata.genkit.error).toBeUndefined();
+});

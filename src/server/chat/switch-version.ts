@@ -5,7 +5,7 @@ import { badRequest, publicError, tabIsBehind } from './errors';
 import { findTurnAsking, turnsOf } from './plan/chat-turns';
 import type { ChatSnapshot } from './store/snapshots';
 import type { StoredChat } from './store/stored-chat';
-import { completed, isRunning, turnOf } from './store/stored-turn';
+import { completed, isRunning, isSwitching, turnOf } from './store/stored-turn';
 
 interface Wanted {
   messageId: string;
@@ -30,12 +30,6 @@ export async function switchVersion(chat: StoredChat, wanted: Wanted): Promise<C
     }
   }
   throw tabIsBehind();
-}
-
-/** Only a switch is its own request. */
-function isSwitching(snapshot: ChatSnapshot): boolean {
-  const turn = turnOf(snapshot);
-  return isRunning(snapshot) && turn?.requestId === turn?.token;
 }
 
 /** Gives `undefined` if something else took the chat's lock first. */

@@ -144,8 +144,12 @@ function planNewQuestions(base: Base, request: AskRequest): TurnPlan | 'behind' 
   if (isDeleted && intent?.action === 'regenerate') {
     return 'behind';
   }
-  const storedIds = new Set(base.turns.flatMap(({ questions }) => questions.map(({ id }) => id)));
-  const questions = isDeleted ? request.questions.slice(-1) : request.questions.filter(({ id }) => !storedIds.has(id));
+  // One that had arrived and is not here has been deleted, and comes back only if the user sends it anew.
+  const sentNow = intent?.action === 'regenerate' ? undefined : request.questions.at(-1)?.id;
+  const openingIds = intent?.openingIds?.filter((id) => id !== sentNow) ?? [];
+  const storedIds = base.turns.flatMap(({ questions }) => questions.map(({ id }) => id));
+  const arrivedIds = new Set([...storedIds, ...openingIds]);
+  const questions = request.questions.slice(isDeleted ? -1 : 0).filter(({ id }) => !arrivedIds.has(id));
   if (questions.length === 0 && !waitingMessageOf(base.history)) {
     return 'behind';
   }

@@ -7,7 +7,7 @@ import { dateAfter } from '../../rewind/turn-order';
 import { publicError } from '../errors';
 import type { Caller, Services } from '../services';
 import type { ChatSnapshot } from './snapshots';
-import { closed, idOfTurnAfter, isRunning, turnOf, withTurn } from './stored-turn';
+import { closed, completed, idOfTurnAfter, isRunning, isSwitching, turnOf, withTurn } from './stored-turn';
 
 const MISSED_HEARTBEATS = 3;
 const MAX_POLL_MS = 1000;
@@ -172,6 +172,9 @@ export class StoredChat {
     const after = await this.update(snapshot, (current) => {
       if (current.heartbeatAt !== snapshot.heartbeatAt) {
         return null;
+      }
+      if (isSwitching(current)) {
+        return completed(current);
       }
       return closed(
         withTurn(current, { isAbandoned: true }),

@@ -38,18 +38,21 @@ export class Streams {
       void local.copyTo(target, signal);
       return true;
     }
+    if (!this.manager) {
+      return false;
+    }
     try {
-      const subscription = await this.manager?.subscribe<object, AgentResult>(streamId, {
+      const subscription = await this.manager.subscribe<object, AgentResult>(streamId, {
         onChunk: (chunk) => target.add(chunk),
         onDone: (result) => target.end(result),
         // The stored turn tells how it ended.
         onError: ignore,
       });
       if (signal.aborted) {
-        subscription?.unsubscribe();
+        subscription.unsubscribe();
       }
-      signal.addEventListener('abort', () => queueMicrotask(() => subscription?.unsubscribe()));
-      return subscription !== undefined;
+      signal.addEventListener('abort', () => queueMicrotask(() => subscription.unsubscribe()));
+      return true;
     } catch (error) {
       if (fieldsOf(error).status === 'NOT_FOUND') {
         return false;
