@@ -150,7 +150,8 @@ export class Conversation {
           question &&
           before.length > 0 && {
             ...rewound,
-            asks: textOf(question),
+            // A question that another tab has taken away is asked anew or refused, and either loses nothing.
+            asks: storedAt < 0 ? undefined : textOf(question),
             run: () => tab.regenerate({ messageId: question.id }),
           }
         );
@@ -243,6 +244,8 @@ export class Conversation {
           : tab.chat.stop());
         return [];
       case 'drop':
+        // A connection that is lost before its headers ends in an error, and waits for the user to retry.
+        await tab.responded;
         cluster.instances[tab.home].drop();
         tab.home = move.pick % 2;
         return [];

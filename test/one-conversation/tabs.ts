@@ -7,6 +7,8 @@ import { MemoryStorage, TestChat } from '../support/chat';
 class Tab {
   storage = new MemoryStorage();
   home = 0;
+  /** Settles when every request so far has its response's headers. */
+  responded = undefined;
 
   constructor(cluster, chatId, name) {
     Object.assign(this, { cluster, chatId, name });
@@ -23,7 +25,9 @@ class Tab {
       if (page.isLeft) {
         return Promise.reject(new TypeError('the page is gone'));
       }
-      return globalThis.fetch(this.cluster.instances[this.home].origin + url.replace(`/${this.name}`, ''), init);
+      const response = globalThis.fetch(this.cluster.instances[this.home].origin + url.replace(`/${this.name}`, ''), init);
+      this.responded = Promise.allSettled([this.responded, response]).then(() => undefined);
+      return response;
     };
     this.page = page;
     this.transport = new GenkitChatTransport({

@@ -1,4 +1,6 @@
 import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { EdgeVM } from '@edge-runtime/vm';
 import { build } from 'esbuild';
 import { expect, test } from 'vitest';
@@ -10,6 +12,9 @@ const [ROOT, CLIENT] = ['genkit-chat-transport', 'genkit-chat-transport/client']
 const BOTH = ['GenkitChatError', 'getInterrupt', 'mapGenkitMessageToUI', 'messagesFromSnapshot', 'restartInterrupt'];
 const EXPORTS = {
   [CLIENT]: [...BOTH, 'GenkitChatTransport'],
+  [`${ROOT}/server`]: ['createChatServer'],
+  [`${ROOT}/postgres`]: ['postgresStore'],
+  [`${ROOT}/react`]: ['useGenkitChat'],
   [ROOT]: [
     ...BOTH,
     ...['mapUIMessageToGenkit', 'mapUIPartToGenkit', 'extractResolvedToolResults', 'currentTurnResolvedTools'],
@@ -23,6 +28,10 @@ const inNode = (script) => JSON.parse(execFileSync(process.execPath, ['-e', scri
 test.each(Object.entries(EXPORTS))('%s has exactly its names, in both module formats', (entry, names) => {
   const script = `import('${entry}').then((esm) => console.log(JSON.stringify([esm, require('${entry}')].map((all) => Object.keys(all).sort()))))`;
   expect(inNode(script)).toEqual([names.toSorted(), names.toSorted()]);
+});
+
+test.each(['react.js', 'react.cjs'])('%s is marked as a client module', (file) => {
+  expect(readFileSync(join(root, 'dist', file), 'utf8')).toMatch(/^(["']use strict["'];\s*)?["']use client["']/);
 });
 
 test('an error is recognised across entries and formats', () => {
