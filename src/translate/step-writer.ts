@@ -8,11 +8,10 @@ import type { Source } from './sources';
  * `awaited`: no step has opened since the request began. The SDK's auto-resend looks at the last step, so even an empty
  * reply needs one, or the answers in the step before it would be sent for ever.
  */
-type StepState = 'awaited' | 'open' | 'closed';
+export type StepState = 'awaited' | 'open' | 'closed';
 
 /** Writes steps, and the text and reasoning blocks in them. A step opens with its first visible part. */
 export class StepWriter {
-  private state: StepState;
   /** One block is open at a time, so they keep their order. */
   private block: { kind: BlockKind; id: string } | undefined;
   private blockCount = 0;
@@ -22,10 +21,8 @@ export class StepWriter {
 
   constructor(
     private readonly emit: Emit,
-    { isStepOpen }: { isStepOpen: boolean },
-  ) {
-    this.state = isStepOpen ? 'open' : 'awaited';
-  }
+    private state: StepState,
+  ) {}
 
   addText(kind: BlockKind, part: Part): void {
     const { [kind]: delta, metadata } = part;

@@ -7,7 +7,7 @@ import type { ModelChunk, Part, RequestPart, ResponsePart } from '../genkit/prot
 import type { Emit } from './emit';
 import type { NeedsApproval } from './needs-approval';
 import { citedSourcesOf } from './sources';
-import { StepWriter } from './step-writer';
+import { type StepState, StepWriter } from './step-writer';
 import { StreamedContent } from './streamed-content';
 import { ToolCard } from './tool-card';
 import { WaitingCards } from './waiting-cards';
@@ -18,8 +18,8 @@ export interface StepsOptions {
   takenIds: Set<string>;
   needsApproval?: NeedsApproval;
   resumed?: ResumedCall[];
-  /** True if the answer that goes on ends in an empty step, which is then used. */
-  isStepOpen?: boolean;
+  /** `open` if the answer that goes on ends in an empty step, which is then used. */
+  stepState?: StepState;
 }
 
 /** The model message that is being written. */
@@ -43,10 +43,10 @@ export class Steps {
 
   constructor(
     private readonly emit: Emit,
-    { answerId, takenIds, needsApproval = [], resumed = [], isStepOpen = false }: StepsOptions,
+    { answerId, takenIds, needsApproval = [], resumed = [], stepState = 'awaited' }: StepsOptions,
   ) {
-    this.writer = new StepWriter(emit, { isStepOpen });
-    this.hasSpareStep = isStepOpen;
+    this.writer = new StepWriter(emit, stepState);
+    this.hasSpareStep = stepState === 'open';
     this.newCallId = createCallIds(answerId, takenIds);
     this.needsApproval = needsApproval;
     const resumedCards = resumed.map((call) => new ToolCard(emit, { ...call }));

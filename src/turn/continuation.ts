@@ -56,7 +56,10 @@ export function translatorOptionsOf(
     start,
     ...steps.flatMap((step): UIMessageChunk[] => [...step.flatMap(chunksOf), { type: 'finish-step' }]),
   ];
-  return { ...options, firstChunks, isStepOpen: continued.parts.at(-1)?.type === 'step-start' };
+  // Only the answers to calls need a step after them. Going on from an answer that was cut short may add nothing.
+  const withoutEmptyStep = resumed?.length ? 'awaited' : 'closed';
+  const stepState = continued.parts.at(-1)?.type === 'step-start' ? 'open' : withoutEmptyStep;
+  return { ...options, firstChunks, stepState };
 }
 
 function chunksOf(part: UIPart, index: number): UIMessageChunk[] {

@@ -45,6 +45,7 @@ export function testOneConversation(storeKind, { sequences, alsoPlays = [] }) {
     const property = fc.asyncProperty(fc.array(moves, { minLength: 6, maxLength: 14 }), playAll);
     await fc.assert(property, {
       seed: Number(process.env.SEED ?? 1),
+      path: process.env.SEQUENCE,
       numRuns: runs,
       endOnFailure: !process.env.SHRINK,
     });

@@ -25,7 +25,10 @@ class Tab {
       if (page.isLeft) {
         return Promise.reject(new TypeError('the page is gone'));
       }
-      const response = globalThis.fetch(this.cluster.instances[this.home].origin + url.replace(`/${this.name}`, ''), init);
+      const response = globalThis.fetch(
+        this.cluster.instances[this.home].origin + url.replace(`/${this.name}`, ''),
+        init,
+      );
       this.responded = Promise.allSettled([this.responded, response]).then(() => undefined);
       return response;
     };

@@ -30,8 +30,8 @@ test.each(Object.entries(EXPORTS))('%s has exactly its names, in both module for
   expect(inNode(script)).toEqual([names.toSorted(), names.toSorted()]);
 });
 
-test.each(['react.js', 'react.cjs'])('%s is marked as a client module', (file) => {
-  expect(readFileSync(join(root, 'dist', file), 'utf8')).toMatch(/^(["']use strict["'];\s*)?["']use client["']/);
+test("the hook's module is marked for the client", () => {
+  expect(readFileSync(join(root, 'dist/react/use-genkit-chat.js'), 'utf8')).toMatch(/^"use client"/);
 });
 
 test('an error is recognised across entries and formats', () => {
@@ -46,13 +46,14 @@ test('the transport, with its dependencies, is at most 31 kB gzipped', async () 
 });
 
 test.each([
-  ['mapUIMessageToGenkit', ROOT],
-  ['mapGenkitMessageToUI', CLIENT],
-  ['restartInterrupt', CLIENT],
-])('importing only %s brings in neither the transport nor its parser', async (name, entry) => {
+  ['mapUIMessageToGenkit', ROOT, 1.5],
+  // It checks a message's parts by their schema.
+  ['mapGenkitMessageToUI', CLIENT, 3.5],
+  ['restartInterrupt', CLIENT, 1.5],
+])('importing only %s brings in neither the transport nor its parser', async (name, entry, ceiling) => {
   const { code, kilobytes } = await bundle(`{ ${name} }`, entry);
   expect(code).not.toMatch(/x-genkit-stream-id|maxBufferSize/);
-  expect(kilobytes).toBeLessThan(1.5);
+  expect(kilobytes).toBeLessThan(ceiling);
 });
 
 test('both entries run in an edge runtime, without crypto.randomUUID', async () => {

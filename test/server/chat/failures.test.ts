@@ -78,6 +78,15 @@ describe('the model fails', () => {
     await expectReloadToMatch(server, tab);
   });
 
+  test('a retry that fails at once adds nothing to the answer', async () => {
+    const server = await serveChats([['Half', failure('UNAVAILABLE')], [failure('UNAVAILABLE')]]);
+    const tab = await newTab(server).say('hi');
+    await tab.sendMessage();
+    expect(server.prompts).toHaveLength(2);
+    expect(tab.lastMessage.parts.map(({ type }) => type)).toEqual(['step-start', 'text']);
+    await expectReloadToMatch(server, tab);
+  });
+
   test.each([
     ['retry', () => retry({ initialDelayMs: 1, noJitter: true })],
     ['fallback', () => fallback({ models: [{ name: 'scripted' }] })],

@@ -205,3 +205,16 @@ test('a file that is sent past an open call takes one request', async () => {
   expectValidPrompts(server);
   await expectReloadToMatch(server, tab);
 });
+
+test('regenerating a question that another tab has taken away leaves the open calls open', async () => {
+  const server = await serveChats(['One.', 'Two.', request('pay', { sum: 1 })]);
+  const tab = newTab(server);
+  const behind = await openTab(server, tab);
+  await tab.say('first');
+  await behind.say('second');
+  await tab.regenerate();
+  await behind.regenerate();
+  expect(behind.error.message).toContain('moved on');
+  await tab.decide(tab.cards[0], { approved: true });
+  expect(tab.cards[0].state).toBe('output-available');
+});

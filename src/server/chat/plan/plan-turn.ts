@@ -150,7 +150,8 @@ function planNewQuestions(base: Base, request: AskRequest): TurnPlan | 'behind' 
   const storedIds = base.turns.flatMap(({ questions }) => questions.map(({ id }) => id));
   const arrivedIds = new Set([...storedIds, ...openingIds]);
   const questions = request.questions.slice(isDeleted ? -1 : 0).filter(({ id }) => !arrivedIds.has(id));
-  if (questions.length === 0 && !waitingMessageOf(base.history)) {
+  const onlyClosesCalls = request.questions.length === 0 && waitingMessageOf(base.history) !== undefined;
+  if (questions.length === 0 && !onlyClosesCalls) {
     return 'behind';
   }
   return withQuestions(base, { ...request, questions });
