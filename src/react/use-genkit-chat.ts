@@ -42,12 +42,14 @@ export function useGenkitChat<UI_MESSAGE extends UIMessage = UIMessage>(
   );
   const { sendMessage, regenerate, resumeStream, stop, clearError, retry, unqueue, switchVersion } = genkitChat;
   const isStreaming = helpers.status === 'submitted' || helpers.status === 'streaming';
+  // Looking for a failed question on the server takes a moment, and its error stays on the screen meanwhile.
+  const showsJoin = isJoining && !isStreaming && problem?.kind !== 'turn';
   return {
     ...helpers,
     // Throttled, the SDK's copy would still be empty when `isLoading` turns false.
     messages: isStreaming ? helpers.messages : genkitChat.chat.messages,
     ...state,
-    ...statusOf(isJoining && !isStreaming ? 'submitted' : helpers.status, problem),
+    ...statusOf(showsJoin ? 'submitted' : helpers.status, problem),
     ...{ sendMessage, regenerate, resumeStream, stop, clearError, retry, unqueue, switchVersion },
   };
 }

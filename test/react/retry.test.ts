@@ -37,6 +37,20 @@ describe.each(allServers)('on %s', (_, serve) => {
     expect(page.network.of('turn').at(-1).body.model).toBe('big');
   });
 
+  test("a chat's first question that never arrived stays an error throughout a focus", async () => {
+    const server = await serve(['a1']);
+    const page = await openPage(server);
+    await whileOffline(page, () => page.send('q1'));
+    const failedAt = page.renders.length - 1;
+    focus();
+    await page.settled();
+    expect(page.lines).toEqual(['q1']);
+    expect(new Set(page.renders.slice(failedAt).map(({ status }) => status))).toEqual(new Set(['error']));
+    await retry(page);
+    expect(page.lines).toEqual(['q1', 'a1']);
+    expect(server.prompts).toHaveLength(1);
+  });
+
   test.each([
     ['an edit', 'edited', (chat) => chat.sendMessage({ text: 'edited', messageId: chat.messages[2].id })],
     ['a regenerate', 'q2', (chat) => chat.regenerate()],
