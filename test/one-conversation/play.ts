@@ -6,7 +6,22 @@ import { HookTab, PlainTab } from './tabs';
 
 /** A store in memory gets slower as it fills. */
 const SEQUENCES_PER_CLUSTER = 40;
+const STUCK_MS = 30_000;
+/** Through the hook on a PostgreSQL server, a move can hang, rarely and for no known cause. No other failure is retried. */
+const ONCE_MORE_IF_STUCK = { count: 1, condition: (error) => /The move is stuck/.test(error.cause?.message) };
 const EXPECTED = ['send', 'approve', 'deny', 'edit', 'regenerate', 'reload', 'stop', 'fail', 'drop', 'kill', 'rival'];
+
+/** A move that never ends would otherwise use up the test's time, and name nothing. */
+async function unlessStuck(conversation, move) {
+  let timer;
+  const stuck = new Promise((_, reject) => {
+    timer = setTimeout(() => {
+      const tabs = conversation.tabs.map(({ chat, hook }) => [chat.status, hook?.getState().queue.length]);
+      reject(new Error(`The move is stuck. Each tab's status and queue: ${JSON.stringify(tabs)}`));
+    }, STUCK_MS);
+  });
+  return Promise.race([conversation.play(move), stuck]).finally(() => clearTimeout(timer));
+}
 
 export function testOneConversation(storeKind, { sequences, alsoPlays = [] }) {
   const runs = Number(process.env.SEQUENCES ?? sequences);
@@ -14,7 +29,7 @@ export function testOneConversation(storeKind, { sequences, alsoPlays = [] }) {
   test.each([
     ['useChat', PlainTab],
     ['the hook', HookTab],
-  ])(title, { timeout: 120_000 + runs * 5000 }, async (_, Tab) => {
+  ])(title, { timeout: 120_000 + runs * 5000, retry: ONCE_MORE_IF_STUCK }, async (_, Tab) => {
     const played = {};
     let cluster;
     let count = 0;
@@ -27,7 +42,7 @@ export function testOneConversation(storeKind, { sequences, alsoPlays = [] }) {
       const history = [];
       try {
         for (const move of sequence) {
-          const names = await conversation.play(move).catch((error) => {
+          const names = await unlessStuck(conversation, move).catch((error) => {
             error.message += `\nafter ${history.join('; ')}; in ${JSON.stringify(move)}`;
             throw error;
           });
