@@ -2,12 +2,12 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { chromium } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished, vi } from 'vitest';
+import { freePort } from '../support/free-port';
 
 function findBrowser() {
   const names = ['chromium', 'chromium-browser', 'google-chrome', 'chrome.exe'];
@@ -17,14 +17,6 @@ function findBrowser() {
     throw new Error('No Chromium on PATH. Install it, or set CHROMIUM_PATH.');
   }
   return found;
-}
-
-async function freePort() {
-  const probe = createServer().listen(0, 'localhost');
-  await once(probe, 'listening');
-  const { port } = probe.address();
-  await once(probe.close(), 'close');
-  return port;
 }
 
 /** Serves the built example for this file's tests. `visit` opens it as a new visitor. */
@@ -53,7 +45,7 @@ export function useExample() {
   }
 
   beforeAll(async () => {
-    origin = `http://localhost:${await freePort()}`;
+    origin = `http://localhost:${await freePort('localhost')}`;
     [browser] = await Promise.all([chromium.launch({ executablePath: findBrowser() }), start()]);
   });
 

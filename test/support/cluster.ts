@@ -1,30 +1,22 @@
 import { execFile, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { chmodSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { build } from 'esbuild';
 import pg from 'pg';
+import { freePort } from './free-port';
 
 export const { POSTGRES_BIN } = process.env;
 const HEARTBEAT_MS = 400;
 
 const pathOf = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 
-async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
-}
-
 /** A PostgreSQL server of its own, in `folder`. */
 async function startPostgres(folder) {
-  const port = await freePort();
+  const port = await freePort('127.0.0.1');
   const url = `postgres://postgres@127.0.0.1:${port}/postgres`;
   function run(program, ...args) {
     // PostgreSQL refuses to run as root.

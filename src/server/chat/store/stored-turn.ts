@@ -44,13 +44,13 @@ export function withDraft(snapshot: ChatSnapshot, draft: ChatState): ChatSnapsho
   return { ...snapshot, state: { ...snapshot.state, ...draft }, updatedAt: now, heartbeatAt: now };
 }
 
-/** It is `completed` even after Stop or a failure, since Genkit goes on from no other kind. */
 /** A switch of versions is stored as a turn with no output, and is the only one that is its own request. */
 export function isSwitching(snapshot: ChatSnapshot): boolean {
   const turn = turnOf(snapshot);
   return isRunning(snapshot) && turn?.requestId === turn?.token;
 }
 
+/** It is `completed` even after Stop or a failure, since Genkit goes on from no other kind. */
 export function completed(snapshot: ChatSnapshot): ChatSnapshot {
   const ended = withTurn(snapshot, { startsAt: undefined, heartbeatMs: undefined, isStopRequested: undefined });
   return { ...ended, status: 'completed', heartbeatAt: undefined };
