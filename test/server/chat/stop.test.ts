@@ -156,7 +156,7 @@ test('after Stop, sendMessage() goes on with the same answer', async () => {
   await expectReloadToMatch(server, tab);
 });
 
-test('Stop during the wait of retry starts no further attempt', async () => {
+test('Stop does not wait for the delay of retry', async () => {
   const server = await serveChats([['Once', failure('UNAVAILABLE')], 'never'], {
     use: [retry({ initialDelayMs: 60_000 })],
   });
