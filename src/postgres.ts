@@ -1,2 +1,3 @@
-export type { PGliteLike, PoolLike } from './postgres/database';
-export { type PostgresStore, postgresStore } from './postgres/postgres-store';
+export type { PGliteLike } from './postgres/pglite-database';
+export type { PoolLike } from './postgres/pool-database';
+export { type PostgresStore, type PostgresStoreOptions, postgresStore } from './postgres/postgres-store';

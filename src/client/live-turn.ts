@@ -256,7 +256,7 @@ export class LiveTurn implements StreamListener {
 
   private readonly onAbortSignal = () => this.abort({ stopsServer: !this.call[OBSERVER]?.isLeaving });
 
-  private abort({ stopsServer }: { stopsServer: boolean }): void {
+  abort({ stopsServer }: { stopsServer: boolean }): void {
     if (this.isEnded) {
       return;
     }

@@ -1,5 +1,14 @@
+import type { TurnRecord } from '../formats/turn-record';
 import type { ChatStorage } from './chat-storage';
-import type { LiveTurn } from './live-turn';
+import type { GenkitChatTransportConfig } from './config';
+
+/** A turn that this page streams, as the page's other turns and `transport.stop` see it. */
+interface LiveTurn {
+  readonly storage: ChatStorage;
+  readonly record: TurnRecord;
+  stop(config: GenkitChatTransportConfig): Promise<void>;
+  abort(how: { stopsServer: boolean }): void;
+}
 
 /** The turns that this page streams, by chat. Apps build a transport on every render, so they cannot live there. */
 const turnsByChat = new Map<string, Set<LiveTurn>>();

@@ -14,3 +14,9 @@ export interface ChatListStore {
   /** Removes the chat and all of its snapshots. */
   deleteChat(id: string): Promise<void>;
 }
+
+export function isChatListStore(store: object): store is ChatListStore {
+  return ['recordChat', 'listChats', 'renameChat', 'deleteChat'].every(
+    (method) => typeof Reflect.get(store, method) === 'function',
+  );
+}

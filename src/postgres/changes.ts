@@ -23,7 +23,10 @@ export class Changes {
   private listening: Promise<(() => unknown) | undefined> | undefined;
   private isClosed = false;
 
-  constructor(private readonly database: Database) {}
+  constructor(
+    private readonly database: Database,
+    private readonly options: { listen: boolean },
+  ) {}
 
   /** Runs `poll` now and then, and soon after a change to `id`, until the function that it gives is called. */
   watch(id: string, poll: Poll): () => void {
@@ -43,14 +46,23 @@ export class Changes {
     };
   }
 
-  /** In a transaction, the others hear of it at the commit. */
+  /** The arguments of the `pg_notify` that tells other instances of a change, once that is committed. */
+  notificationOf(id: string): [channel: string, payload: string] {
+    return [CHANNEL, `${this.instanceId} ${topicOf(id)}`];
+  }
+
   async notify(query: Query, id: string): Promise<void> {
-    await query('select pg_notify($1, $2)', [CHANNEL, `${this.instanceId} ${topicOf(id)}`]);
+    await query('select pg_notify($1, $2)', this.notificationOf(id));
+  }
+
+  /** Tells this instance of a change that is committed. */
+  hurry(id: string, { except }: { except?: Poll } = {}): void {
+    this.runPolls(topicOf(id), except);
   }
 
   /** Tells this instance and the others of a change that is committed. If that fails, their polls find it. */
   async publish(id: string): Promise<void> {
-    this.runPolls(topicOf(id));
+    this.hurry(id);
     await this.notify(this.database.query, id).catch(ignore);
   }
 
@@ -69,7 +81,7 @@ export class Changes {
   }
 
   private listen(): void {
-    if (this.listening) {
+    if (this.listening || !this.options.listen) {
       return;
     }
     const onMessage = (payload: string) => {
@@ -95,8 +107,10 @@ export class Changes {
     return this.stopListening();
   }
 
-  private runPolls(topic: string | undefined): void {
-    const watches = [...this.watches].filter((watch) => topic === undefined || watch.topic === topic);
+  private runPolls(topic: string | undefined, except?: Poll): void {
+    const watches = [...this.watches].filter(
+      (watch) => watch.poll !== except && (topic === undefined || watch.topic === topic),
+    );
     for (const poll of new Set(watches.map((watch) => watch.poll))) {
       void this.run(poll);
     }

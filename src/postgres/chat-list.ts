@@ -70,6 +70,7 @@ export function chatListOn({ query }: Database, changes: Changes): ChatListStore
         `delete from genkit_chat_chats as deleted where id = $1
         returning (select id from genkit_chat_snapshots where chat = deleted.key order by key desc limit 1) as id`,
         [toColumn(id)],
+        'long',
       );
       // A turn that was waiting may have begun since the server stopped the one before it.
       if (latest?.id) {

@@ -1,11 +1,16 @@
 import type { SessionStore, StreamManager } from 'genkit/beta';
 import type { ChatListStore } from '../formats/chat-list-store';
+import { GenkitChatError } from '../genkit/genkit-chat-error';
+import { OWN_TURN_STORE, type OwnTurnStore } from '../server/chat/store/turn-store';
 import { Changes } from './changes';
 import { chatListOn } from './chat-list';
-import { databaseOf, type PGliteLike, type PoolLike } from './database';
+import type { Database } from './database';
+import { type PGliteLike, pgliteDatabase } from './pglite-database';
+import { PoolDatabase, type PoolLike } from './pool-database';
 import { migrated } from './schema';
 import { Snapshots } from './snapshots';
 import { Streams } from './streams';
+import { PostgresTurns } from './turns';
 
 /** A Genkit session store with streams and a chat list, so that one database is all that several instances need. */
 export interface PostgresStore<State = unknown> extends Required<SessionStore<State>>, ChatListStore {
@@ -15,6 +20,25 @@ export interface PostgresStore<State = unknown> extends Required<SessionStore<St
   close(): Promise<void>;
 }
 
+/** The options of `postgresStore`. */
+export interface PostgresStoreOptions {
+  /**
+   * Whether to keep one connection that hears of other instances' changes at once. With `false` the store only polls,
+   * twice a second, which is all that works through a pooler.
+   * @default true, unless the store finds that it is behind a pooler
+   */
+  listen?: boolean;
+  /**
+   * How long a statement may take on a `pg.Pool`, in milliseconds. Its connection is then thrown away. One that moves a
+   * history or deletes a chat gets twelve times as long, and a migration has no limit.
+   * @default 5,000
+   */
+  statementTimeoutMs?: number;
+}
+
+/** A day. A timer that is set beyond 25 days fires at once. */
+const MAX_TIMEOUT_MS = 86_400_000;
+
 /**
  * Keeps chats in PostgreSQL. On first use it makes or migrates its own tables, whose names begin with `genkit_chat_`.
  *
@@ -23,12 +47,15 @@ export interface PostgresStore<State = unknown> extends Required<SessionStore<St
  * const store = postgresStore(new pg.Pool({ connectionString: process.env.DATABASE_URL }));
  * const chats = createChatServer({ store, authenticate });
  */
-export function postgresStore<State = unknown>(db: PoolLike | PGliteLike): PostgresStore<State> {
-  const database = migrated(databaseOf(db));
-  const changes = new Changes(database);
+export function postgresStore<State = unknown>(
+  db: PoolLike | PGliteLike,
+  { listen = true, statementTimeoutMs = 5000 }: PostgresStoreOptions = {},
+): PostgresStore<State> {
+  const database = migrated(databaseOf(db, statementTimeoutMs));
+  const changes = new Changes(database, { listen });
   const snapshots = new Snapshots<State>(database, changes);
   const streams = new Streams(database, changes);
-  return {
+  const store: PostgresStore<State> = {
     getSnapshot: (lookup) => snapshots.get(lookup),
     saveSnapshot: (snapshotId, mutator) => snapshots.save(snapshotId, mutator),
     onSnapshotStateChange: (snapshotId, listener) => snapshots.watch(snapshotId, listener),
@@ -40,4 +67,27 @@ export function postgresStore<State = unknown>(db: PoolLike | PGliteLike): Postg
       database.close();
     },
   };
+
+  const turns = new PostgresTurns(database.query, changes);
+  const bypassed = { getSnapshot: store.getSnapshot, saveSnapshot: store.saveSnapshot, recordChat: store.recordChat };
+  const ownTurnStore: OwnTurnStore = (given) =>
+    Object.entries(bypassed).every(([name, method]) => Reflect.get(given, name) === method) ? turns : undefined;
+  return Object.assign(store, { [OWN_TURN_STORE]: ownTurnStore });
+}
+
+function databaseOf(db: PoolLike | PGliteLike, statementTimeoutMs: number): Database {
+  if (!(statementTimeoutMs > 0 && statementTimeoutMs <= MAX_TIMEOUT_MS)) {
+    throw new GenkitChatError(
+      'INVALID_ARGUMENT',
+      'The statementTimeoutMs option must be a positive number, a day at most.',
+    );
+  }
+  const isObject = Object(db) === db;
+  if (isObject && 'totalCount' in db) {
+    return new PoolDatabase(db, statementTimeoutMs);
+  }
+  if (isObject && 'transaction' in db && 'listen' in db) {
+    return pgliteDatabase(db);
+  }
+  throw new GenkitChatError('INVALID_ARGUMENT', 'postgresStore takes a pg.Pool or a PGlite.');
 }

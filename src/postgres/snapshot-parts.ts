@@ -1,12 +1,15 @@
 // Each Genkit snapshot holds the whole history. Taken apart by content, all that a chat's snapshots share is stored once.
 import { createHash } from 'node:crypto';
 import { GenkitChatError } from '../genkit/genkit-chat-error';
-import { fieldsOf, isRecord } from '../util/json';
+import type { ChatSnapshot } from '../server/chat/store/snapshot-header';
+import { isRecord } from '../util/json';
 
 /** The fields of the state that grow item by item. */
 const LIST_FIELDS = ['messages', 'artifacts', 'genkitChatForks'];
 /** Any other field stays in the snapshot's own row up to this length, where rows of its own would cost more. */
 const MAX_INLINE_LENGTH = 400;
+/** This one stays there at any length, so that the row alone tells whose the chat is. */
+const RECORD_FIELD = 'genkitChat';
 
 /** A list's last item, and the link to the list before it. Two lists that begin alike share those links. */
 export interface Link {
@@ -21,30 +24,69 @@ export interface Pieces {
 }
 
 /** A field of the state: in the row itself, or as the last link of a list. A single value is a list of one. */
-type Field = { name: string } & ({ value: unknown } | { list: string | null } | { single: string | null });
+export type Field = { name: string } & (
+  | { value: unknown }
+  | { list: string | null; length?: number }
+  | { single: string | null }
+);
+
+/** The part of a list that is stored already. */
+interface Prefix {
+  last: string | null;
+  length: number;
+}
+
+const NO_PREFIX: Prefix = { last: null, length: 0 };
+
+export function noPieces(): Pieces {
+  return { links: new Map(), items: new Map() };
+}
+
+export function without(pieces: Pieces | undefined, others: Pieces | undefined): Pieces {
+  return {
+    links: new Map([...(pieces?.links ?? [])].filter(([hash]) => !others?.links.has(hash))),
+    items: new Map([...(pieces?.items ?? [])].filter(([hash]) => !others?.items.has(hash))),
+  };
+}
 
 export function takeApart(snapshot: { state?: unknown }): Pieces & { json: string; heads: string[] } {
-  const pieces: Pieces = { links: new Map(), items: new Map() };
-  const { state } = snapshot;
-  const fields = Object.entries(fieldsOf(state)).flatMap(([name, value]): Field | [] => {
+  if (!isRecord(snapshot.state)) {
+    return { ...noPieces(), json: JSON.stringify(snapshot), heads: [] };
+  }
+  const { fields, ...pieces } = toFields(snapshot.state);
+  return { ...pieces, ...joinRow(snapshot, fields) };
+}
+
+/** The state's messages are those that follow `earlierMessages`. */
+export function toFields(state: object, earlierMessages = NO_PREFIX): Pieces & { fields: Field[] } {
+  const pieces = noPieces();
+  const fields = Object.entries(state).flatMap(([name, value]): Field | [] => {
     if (LIST_FIELDS.includes(name) && Array.isArray(value)) {
-      return {
-        name,
-        list: addList(
-          value.map((item) => JSON.stringify(item ?? null)),
-          pieces,
-        ),
-      };
+      const { last, length } = name === 'messages' ? earlierMessages : NO_PREFIX;
+      const jsons = value.map((item) => JSON.stringify(item ?? null));
+      return { name, list: addList(last, jsons, pieces), length: length + jsons.length };
     }
     const json = JSON.stringify(value);
     // JSON has no form for `undefined` or a function, and leaves the field out.
     if (json === undefined) {
       return [];
     }
-    return json.length > MAX_INLINE_LENGTH ? { name, single: addList([json], pieces) } : { name, value };
+    const isInline = json.length <= MAX_INLINE_LENGTH || name === RECORD_FIELD;
+    return isInline ? { name, value } : { name, single: addList(null, [json], pieces) };
   });
-  const heads = fields.flatMap((field) => headOf(field) ?? []);
-  return { ...pieces, heads, json: JSON.stringify(isRecord(state) ? { ...snapshot, state: { fields } } : snapshot) };
+  return { ...pieces, fields };
+}
+
+export function joinRow(snapshot: object, fields: Field[]): { json: string; heads: string[] } {
+  return {
+    json: JSON.stringify({ ...snapshot, state: { fields } }),
+    heads: fields.flatMap((field) => lastLinkOf(field) ?? []),
+  };
+}
+
+export function splitRow(json: string): { snapshot: Omit<ChatSnapshot, 'state'>; fields: Field[] } {
+  const { state, ...snapshot } = JSON.parse(json);
+  return { snapshot, fields: state?.fields ?? [] };
 }
 
 export function putTogether(json: string, pieces: Pieces): unknown {
@@ -52,25 +94,33 @@ export function putTogether(json: string, pieces: Pieces): unknown {
   if (!isRecord(snapshot.state)) {
     return snapshot;
   }
-  const entries = snapshot.state.fields.map((field) => {
-    if ('value' in field) {
-      return [field.name, field.value];
-    }
-    const items = readList(headOf(field), pieces);
-    return [field.name, 'list' in field ? items : items[0]];
-  });
+  const entries = snapshot.state.fields.map((field) => [
+    field.name,
+    valueOfField(field, readList(lastLinkOf(field), pieces)),
+  ]);
   return { ...snapshot, state: Object.fromEntries(entries) };
 }
 
-function headOf(field: Field): string | null {
+export function valueOfField(field: Field, items: unknown[]): unknown {
+  if ('value' in field) {
+    return field.value;
+  }
+  return 'list' in field ? items : items[0];
+}
+
+export function lastLinkOf(field: Field): string | null {
   if ('list' in field) {
     return field.list;
   }
   return 'single' in field ? field.single : null;
 }
 
-function addList(jsons: string[], { links, items }: Pieces): string | null {
-  let previous: string | null = null;
+export function rowsAreMissing(): GenkitChatError {
+  return new GenkitChatError('DATA_LOSS', 'Rows of this chat are missing from the database.');
+}
+
+function addList(last: string | null, jsons: string[], { links, items }: Pieces): string | null {
+  let previous = last;
   for (const json of jsons) {
     const item = hashOf(json);
     const hash = hashOf(`${previous}${item}`);
@@ -81,13 +131,13 @@ function addList(jsons: string[], { links, items }: Pieces): string | null {
   return previous;
 }
 
-function readList(head: string | null, { links, items }: Pieces): unknown[] {
+function readList(last: string | null, { links, items }: Pieces): unknown[] {
   const list: unknown[] = [];
-  for (let hash = head; hash !== null; ) {
+  for (let hash = last; hash !== null; ) {
     const link = links.get(hash);
     const json = link && items.get(link.item);
     if (!link || json === undefined) {
-      throw new GenkitChatError('DATA_LOSS', 'Rows of this chat are missing from the database.');
+      throw rowsAreMissing();
     }
     list.push(JSON.parse(json));
     hash = link.previous;

@@ -1,15 +1,15 @@
 // The statements that read and write snapshots.
 import { type Query, toColumn } from './database';
-import type { Pieces } from './snapshot-parts';
+import { noPieces, type Pieces } from './snapshot-parts';
 
 export interface SnapshotRow extends Pieces {
   chat: string;
   json: string;
 }
 
-const BY_ID = 'select * from genkit_chat_snapshots where id = $1';
+export const BY_ID = 'select * from genkit_chat_snapshots where id = $1';
 /** The latest is the one created last, by no machine's clock. */
-const BY_SESSION = `
+export const BY_SESSION = `
   select * from genkit_chat_snapshots where chat = (select key from genkit_chat_chats where id = $1)
   order by key desc limit 1`;
 
@@ -42,8 +42,9 @@ export async function readSnapshotRow(
       case when $2 then (select json from genkit_chat_items where chat = chain.chat and hash = chain.item) else '' end
     from chain`,
     [toColumn(id), content === 'whole'],
+    'long',
   );
-  const pieces: Pieces = { links: new Map(), items: new Map() };
+  const pieces = noPieces();
   for (const { hash, previous, item, json } of rows.filter(({ chat }) => chat === null)) {
     pieces.links.set(hash, { previous, item });
     if (json !== null) {

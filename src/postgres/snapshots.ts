@@ -3,25 +3,14 @@ import type { SessionSnapshot, SnapshotMutator } from 'genkit/beta';
 import { chatRecordOf } from '../formats/chat-record';
 import { GenkitChatError } from '../genkit/genkit-chat-error';
 import { copyAsJson } from '../util/json';
-import { type Changes, callListener } from './changes';
+import type { Changes } from './changes';
 import { listWithTurn } from './chat-list';
-import { type Database, type Query, toColumn } from './database';
-import { type Pieces, putTogether, takeApart } from './snapshot-parts';
-import {
-  lockChat,
-  lockSnapshot,
-  readRevisions,
-  readSnapshotRow,
-  type SnapshotRow,
-  writeSnapshotRow,
-} from './snapshot-rows';
+import type { Database, Query } from './database';
+import { putTogether, takeApart, without } from './snapshot-parts';
+import { lockChat, lockSnapshot, readSnapshotRow, type SnapshotRow, writeSnapshotRow } from './snapshot-rows';
+import { SnapshotWatches } from './snapshot-watches';
 
 type Listener<State> = (snapshot: SessionSnapshot<State>) => void;
-
-interface Watch<State> {
-  listeners: Set<Listener<State>>;
-  revision?: string;
-}
 
 const MAX_PENDING_REVISIONS = 10_000;
 
@@ -30,14 +19,19 @@ class ParentDeleted extends Error {}
 
 /** Genkit's `SessionStore` on the tables. */
 export class Snapshots<State> {
-  private readonly watches = new Map<string, Watch<State>>();
+  private readonly watches: SnapshotWatches<SessionSnapshot<State>>;
   /** Of the pending snapshots that were saved here, oldest first. A watch that begins from one notices an early delete. */
   private readonly pendingRevisions = new Map<string, string>();
 
   constructor(
     private readonly database: Database,
     private readonly changes: Changes,
-  ) {}
+  ) {
+    this.watches = new SnapshotWatches(database.query, changes, async (snapshotId) => {
+      // A deleted snapshot is reported as aborted, which is how Genkit tells a turn to end.
+      return (await this.get({ snapshotId })) ?? { snapshotId, createdAt: new Date().toISOString(), status: 'aborted' };
+    });
+  }
 
   async get({
     snapshotId,
@@ -71,26 +65,12 @@ export class Snapshots<State> {
     }
     const { snapshot, revision } = saved;
     this.rememberRevision(snapshot, revision);
-    if (this.watches.has(snapshot.snapshotId)) {
-      this.announce(copyAsJson(snapshot), revision);
-    }
+    this.watches.noteWrite(snapshot.snapshotId, revision, () => copyAsJson(snapshot));
     return snapshot.snapshotId;
   }
 
   watch(snapshotId: string, listener: Listener<State>): () => void {
-    const watch = this.watches.get(snapshotId) ?? {
-      listeners: new Set(),
-      revision: this.pendingRevisions.get(snapshotId),
-    };
-    this.watches.set(snapshotId, watch);
-    watch.listeners.add(listener);
-    const stopPolling = this.changes.watch(snapshotId, this.poll);
-    return () => {
-      stopPolling();
-      if (watch.listeners.delete(listener) && watch.listeners.size === 0) {
-        this.watches.delete(snapshotId);
-      }
-    };
+    return this.watches.watch(snapshotId, this.pendingRevisions.get(snapshotId), listener);
   }
 
   private async saveIn(query: Query, givenId: string | undefined, mutator: SnapshotMutator<State>) {
@@ -144,51 +124,8 @@ export class Snapshots<State> {
     }
   }
 
-  /** One statement tells which of all the watched snapshots have changed. */
-  private readonly poll = async (): Promise<void> => {
-    const watched = [...this.watches].map(([snapshotId, { revision }]) => ({ snapshotId, known: revision }));
-    const revisions = await readRevisions(
-      this.database.query,
-      watched.map(({ snapshotId }) => snapshotId),
-    );
-    for (const { snapshotId, known } of watched) {
-      const revision = revisions.get(toColumn(snapshotId));
-      if (revision === known) {
-        continue;
-      }
-      // A deleted snapshot is reported as aborted, which is how Genkit tells a turn to end.
-      const snapshot = (await this.get({ snapshotId })) ?? {
-        snapshotId,
-        createdAt: new Date().toISOString(),
-        status: 'aborted',
-      };
-      const isStillNews = this.watches.get(snapshotId)?.revision === known;
-      if (isStillNews) {
-        this.announce(snapshot, revision);
-      }
-    }
-  };
-
-  private announce(snapshot: SessionSnapshot<State>, revision: string | undefined): void {
-    const watch = this.watches.get(snapshot.snapshotId);
-    if (!watch) {
-      return;
-    }
-    watch.revision = revision;
-    for (const listener of watch.listeners) {
-      callListener(() => listener(snapshot));
-    }
-  }
-
   private snapshotOf(row: SnapshotRow): SessionSnapshot<State> {
     // It comes back as it went in.
     return putTogether(row.json, row) as SessionSnapshot<State>;
   }
-}
-
-function without(pieces: Pieces | undefined, others: Pieces | undefined): Pieces {
-  return {
-    links: new Map([...(pieces?.links ?? [])].filter(([hash]) => !others?.links.has(hash))),
-    items: new Map([...(pieces?.items ?? [])].filter(([hash]) => !others?.items.has(hash))),
-  };
 }

@@ -1,14 +1,13 @@
 import type { ActionStreamInput, ActionStreamSubscriber, StreamManager } from 'genkit/beta';
 import { parseStreamId } from '../formats/stream-id';
-import { GenkitChatError } from '../genkit/genkit-chat-error';
-import { isString } from '../util/json';
+import { GenkitChatError, messageOf } from '../genkit/genkit-chat-error';
+import { fieldsOf, isString } from '../util/json';
 import { ignore } from '../util/waiting';
 import { type Changes, callListener } from './changes';
 import { type Database, toColumn } from './database';
-import { type Batch, StreamWriter } from './stream-writer';
+import { type Batch, type OpenStream, StreamBatches } from './stream-batches';
 
-/** How long a stream is kept after its end, and after its start if it never ends. */
-const KEEP_ENDED = '10 minutes';
+/** How long a stream that never ends is kept. */
 const KEEP_OPEN = '1 day';
 const SWEEP_EVERY_MS = 60_000;
 
@@ -29,13 +28,15 @@ interface Subscription {
 export class Streams implements StreamManager {
   private readonly subscriptions = new Set<Subscription>();
   private readonly inserts = new Set<Promise<unknown>>();
-  private readonly unwritten = new Set<{ drain(): Promise<void> }>();
+  private readonly batches: StreamBatches;
   private sweptAt = 0;
 
   constructor(
     private readonly database: Database,
     private readonly changes: Changes,
-  ) {}
+  ) {
+    this.batches = new StreamBatches(database.query, changes);
+  }
 
   async open<Chunk, Output>(streamId: string): Promise<ActionStreamInput<Chunk, Output>> {
     this.sweep();
@@ -50,13 +51,7 @@ export class Streams implements StreamManager {
         [toColumn(streamId), sessionId === undefined ? null : toColumn(sessionId), KEEP_OPEN],
       ),
     );
-    return new StreamWriter(async (position, json, { isEnded }) => {
-      if (stream) {
-        await this.track(
-          this.insertBatch({ streamId, key: stream.key, position, json, keep: isEnded ? KEEP_ENDED : null }),
-        );
-      }
-    }, this.unwritten);
+    return this.writerOf(stream && { streamId, key: stream.key, position: 0 });
   }
 
   async subscribe<Chunk, Output>(
@@ -86,33 +81,25 @@ export class Streams implements StreamManager {
 
   /** Waits for the writes that are under way, and for those that they lead to. */
   async settle(): Promise<void> {
-    await Promise.allSettled([...this.unwritten].map((writer) => writer.drain()));
-    do {
-      await Promise.allSettled(this.inserts);
-      await new Promise(setImmediate);
-    } while (this.inserts.size > 0);
+    await Promise.allSettled(this.inserts);
+    // A stream that has just been opened gets its first chunks now.
+    await new Promise(setImmediate);
+    await this.batches.close();
   }
 
-  private async insertBatch({
-    streamId,
-    key,
-    position,
-    json,
-    keep,
-  }: {
-    streamId: string;
-    key: string;
-    position: number;
-    json: string;
-    keep: string | null;
-  }) {
-    await this.database.query(
-      `with ended as (update genkit_chat_streams set expires_at = now() + $4::interval where key = $1 and $4::interval is not null)
-      insert into genkit_chat_stream_batches select key, $2, $3 from genkit_chat_streams where key = $1
-      on conflict do nothing`,
-      [key, position, json, keep],
-    );
-    await this.changes.publish(streamId);
+  /** `write` never waits for the database. */
+  private writerOf<Chunk, Output>(opened: OpenStream | undefined): ActionStreamInput<Chunk, Output> {
+    let stream = opened;
+    const end = async (ending: Batch['ending']) => {
+      const ended = stream && this.batches.end(stream, ending);
+      stream = undefined;
+      await ended;
+    };
+    return {
+      write: async (chunk) => stream && this.batches.add(stream, chunk),
+      done: (output) => end({ output }),
+      error: (error) => end({ error: { status: fieldsOf(error).status, message: messageOf(error) } }),
+    };
   }
 
   private readonly poll = () => this.deliver([...this.subscriptions]);
@@ -126,6 +113,7 @@ export class Streams implements StreamManager {
       where batch.stream is not null or not exists (select from genkit_chat_streams where key = wanted.stream)
       order by batch.position`,
       [subscriptions.map(({ key }) => key), subscriptions.map(({ position }) => position)],
+      'long',
     );
     for (const { index, position, json } of rows) {
       const subscription = subscriptions[index];
@@ -145,7 +133,9 @@ export class Streams implements StreamManager {
       return;
     }
     this.sweptAt = Date.now();
-    this.track(this.database.query('delete from genkit_chat_streams where expires_at < now()')).catch(ignore);
+    this.track(this.database.query('delete from genkit_chat_streams where expires_at < now()', [], 'long')).catch(
+      ignore,
+    );
   }
 
   private async track<T>(insert: Promise<T>): Promise<T> {

@@ -1,6 +1,7 @@
 import { genkitBeta, hold, request } from '../support/agent';
 import { byHeader, serveChats } from '../support/chat-server';
-import { emptyDatabase } from '../support/database';
+import { emptyDatabase, observed } from '../support/database';
+import { slowStore } from './latency';
 
 /** Two instances of the chat server on one store, and the model that both play. Every text holds a token such as `<7>`. */
 export class Cluster {
@@ -13,8 +14,8 @@ export class Cluster {
   /** A place in an approved tool, if the next one should wait. */
   inTool = undefined;
 
-  static async start(storeKind) {
-    const self = new Cluster();
+  static async start(storeKind, latency) {
+    const self = Object.assign(new Cluster(), { latency });
     if (storeKind === 'postgres') {
       self.database = await emptyDatabase();
       self.store = self.database.openStore();
@@ -22,7 +23,9 @@ export class Cluster {
       self.store = new genkitBeta.InMemorySessionStore();
       self.streamManager = new genkitBeta.InMemoryStreamManager();
     }
-    self.stores = [0, 1].map(() => self.database?.openStore() ?? self.store);
+    const { database, store } = self;
+    const slowDatabase = () => observed(database.connect(), latency.database, latency.database).db;
+    self.stores = [0, 1].map(() => database?.openStore(slowDatabase()) ?? slowStore(store, latency.database));
     self.instances = [await self.startInstance(0), await self.startInstance(1)];
     return self;
   }

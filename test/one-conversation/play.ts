@@ -2,13 +2,12 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Conversation, moves } from './chat-server';
 import { Cluster } from './cluster';
+import { latencyFrom } from './latency';
 import { HookTab, PlainTab } from './tabs';
 
 /** A store in memory gets slower as it fills. */
 const SEQUENCES_PER_CLUSTER = 40;
 const STUCK_MS = 30_000;
-/** Through the hook on a PostgreSQL server, a move can hang, rarely and for no known cause. No other failure is retried. */
-const ONCE_MORE_IF_STUCK = { count: 1, condition: (error) => /The move is stuck/.test(error.cause?.message) };
 const EXPECTED = ['send', 'approve', 'deny', 'edit', 'regenerate', 'reload', 'stop', 'fail', 'drop', 'kill', 'rival'];
 
 /** A move that never ends would otherwise use up the test's time, and name nothing. */
@@ -25,18 +24,19 @@ async function unlessStuck(conversation, move) {
 
 export function testOneConversation(storeKind, { sequences, alsoPlays = [] }) {
   const runs = Number(process.env.SEQUENCES ?? sequences);
+  const seed = Number(process.env.SEED ?? 1);
   const title = `two instances and three tabs stay one conversation, on ${storeKind}, through %s`;
   test.each([
     ['useChat', PlainTab],
     ['the hook', HookTab],
-  ])(title, { timeout: 120_000 + runs * 5000, retry: ONCE_MORE_IF_STUCK }, async (_, Tab) => {
+  ])(title, { timeout: 120_000 + runs * 5000 }, async (_, Tab) => {
     const played = {};
     let cluster;
     let count = 0;
     const playAll = async (sequence) => {
       if (count++ % SEQUENCES_PER_CLUSTER === 0) {
         await cluster?.stop();
-        cluster = await Cluster.start(storeKind);
+        cluster = await Cluster.start(storeKind, latencyFrom(seed + count));
       }
       const conversation = await Conversation.start(cluster, Tab);
       const history = [];
@@ -59,7 +59,7 @@ export function testOneConversation(storeKind, { sequences, alsoPlays = [] }) {
     };
     const property = fc.asyncProperty(fc.array(moves, { minLength: 6, maxLength: 14 }), playAll);
     await fc.assert(property, {
-      seed: Number(process.env.SEED ?? 1),
+      seed,
       path: process.env.SEQUENCE,
       numRuns: runs,
       endOnFailure: !process.env.SHRINK,

@@ -25,10 +25,11 @@ class Tab {
       if (page.isLeft) {
         return Promise.reject(new TypeError('the page is gone'));
       }
-      const response = globalThis.fetch(
-        this.cluster.instances[this.home].origin + url.replace(`/${this.name}`, ''),
-        init,
-      );
+      const { latency, instances } = this.cluster;
+      const target = instances[this.home].origin + url.replace(`/${this.name}`, '');
+      const response = Promise.resolve(latency.network())
+        .then(() => globalThis.fetch(target, init))
+        .finally(init.headers['x-genkit-stream-id'] ? latency.join : latency.network);
       this.responded = Promise.allSettled([this.responded, response]).then(() => undefined);
       return response;
     };
@@ -44,7 +45,9 @@ class Tab {
   }
 
   get isBusy() {
-    return this.chat.status === 'submitted' || this.chat.status === 'streaming';
+    return (
+      this.chat.status === 'submitted' || this.chat.status === 'streaming' || Boolean(this.hook?.getState().isJoining)
+    );
   }
 }
 

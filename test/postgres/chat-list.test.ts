@@ -1,7 +1,7 @@
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { hold, linesOf, request } from '../support/agent';
 import { until } from '../support/chat';
-import { as, byHeader, newTab, serveChats, untilStopped } from '../support/chat-server';
+import { as, byHeader, newTab, openTab, serveChats, untilStopped } from '../support/chat-server';
 import { observed, rowCounts, TABLES } from '../support/database';
 import { serveOnPostgres, textsOf, userOf } from '../support/listed-chats';
 
@@ -141,17 +141,16 @@ describe('deleteChat', () => {
 
   test('stops a turn on another instance, and the one that waits behind it', async () => {
     const point = untilStopped();
-    const { ann, db, openStore, another } = await serveOnPostgres((prompt) =>
-      prompt.length === 1 ? 'hello' : ['half', point],
-    );
+    const { ann, db, another } = await serveOnPostgres((prompt) => (prompt.length === 1 ? 'hello' : ['half', point]));
     const tab = await ann.newTab().say('hi');
     const running = tab.say('first');
     await tab.shows('half');
-    const store = openStore();
-    const watching = vi.spyOn(store, 'onSnapshotStateChange');
-    const other = await another({ store });
-    const waiting = (await other.ann.openTab(tab)).say('second');
-    await until(() => expect(watching).toHaveBeenCalled());
+    const other = await another();
+    const accepted = hold();
+    const fetch = (url, init) =>
+      globalThis.fetch(url, init).finally(() => url.endsWith('/agent') && accepted.release());
+    const waiting = (await openTab(other, tab, { ...as('ann'), fetch })).say('second');
+    await accepted();
     await other.ann.via.deleteChat(tab.id);
     await Promise.all([running, waiting]);
     expect(point.isStopped).toBe(true);
@@ -172,21 +171,27 @@ describe('deleteChat', () => {
     expect(await rowCounts(db)).toEqual(NO_ROWS);
   });
 
-  test('is not undone by a turn that had read the chat just before', async () => {
-    const { ann, db, openStore, another } = await serveOnPostgres();
-    const chat = await ann.newTab().say('secret');
-    const pause = hold();
-    const store = openStore();
-    const saveSnapshot = (...args) => pause().then(() => store.saveSnapshot(...args));
-    const tab = await (await another({ store: { ...store, saveSnapshot } })).ann.openTab(chat);
-    const turn = tab.say('more');
-    await pause.reached;
-    await ann.via.deleteChat(chat.id);
-    pause.release();
-    await turn;
-    expect(tab.error.message).toContain('deleted');
-    expect(await rowCounts(db)).toEqual(NO_ROWS);
-  });
+  test.each(['its own', 'a wrapped'])(
+    'is not undone by a turn that had just read the chat from %s store',
+    async (kind) => {
+      const { ann, db, openStore, another } = await serveOnPostgres();
+      const chat = await ann.newTab().say('secret');
+      const pause = hold();
+      const isBegin = (sql) => sql.includes('insert into genkit_chat_snapshots');
+      const store = openStore(kind === 'its own' ? observed(db, (sql) => isBegin(sql) && pause()).db : undefined);
+      const saveSnapshot = (...args) => pause().then(() => store.saveSnapshot(...args));
+      const tab = await (await another({ store: kind === 'its own' ? store : { ...store, saveSnapshot } })).ann.openTab(
+        chat,
+      );
+      const turn = tab.say('more');
+      await pause.reached;
+      await ann.via.deleteChat(chat.id);
+      pause.release();
+      await turn;
+      expect(tab.error.message).toContain('deleted');
+      expect(await rowCounts(db)).toEqual(NO_ROWS);
+    },
+  );
 
   test("does not let an open tab regenerate the first question back, even into the id's next chat", async () => {
     const { ann } = await serveOnPostgres();

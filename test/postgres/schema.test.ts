@@ -32,8 +32,37 @@ test('a migration that fails leaves no tables, and the next use tries again', as
   expect(await store.getSnapshot({ sessionId: 'chat' })).toBeUndefined();
 });
 
-describe('a dump of version 1', () => {
-  const dump = readFileSync(new URL('../fixtures/schema-v1.sql', import.meta.url), 'utf8');
+test("no table is open to Supabase's two roles, and every one is to any other role that was granted it", async () => {
+  const { db, schema, ann } = await serveOnPostgres();
+  await ann.newTab().say('private');
+  const { rows: tables } = await db.query('select tablename, rowsecurity from pg_tables where schemaname = $1', [
+    schema,
+  ]);
+  expect(tables.filter(({ rowsecurity }) => !rowsecurity)).toEqual([]);
+  async function runAs(role, statement) {
+    await db.query(`do $$ begin create role ${role}; exception when duplicate_object or unique_violation then end $$`);
+    await db.query(`grant usage on schema ${schema} to ${role}`);
+    await db.query(`grant all on all tables in schema ${schema} to ${role}`);
+    const script = `set local role ${role}; ${statement}`;
+    return (await (db.exec ? db.exec(script) : db.query(script))).at(-1).rows;
+  }
+  for (const role of ['anon', 'authenticated']) {
+    expect(await runAs(role, 'select * from genkit_chat_items')).toEqual([]);
+    expect(await runAs(role, 'delete from genkit_chat_chats returning id')).toEqual([]);
+    await expect(runAs(role, "insert into genkit_chat_chats (id) values ('x')")).rejects.toThrow('row-level security');
+  }
+  expect(await runAs('chat_reports', 'select title from genkit_chat_chats')).toEqual([{ title: 'private' }]);
+});
+
+test('additions of a later release are no reason to refuse', async () => {
+  const { db, openStore } = await emptyDatabase();
+  await openStore().getSnapshot({ sessionId: 'chat' });
+  await db.query('insert into genkit_chat_additions values (99)');
+  expect(await openStore().getSnapshot({ sessionId: 'chat' })).toBeUndefined();
+});
+
+describe.each(['schema-v1.sql', 'schema-v1-additions.sql'])('the dump %s', (name) => {
+  const dump = readFileSync(new URL(`../fixtures/${name}`, import.meta.url), 'utf8');
   const load = (db) => (db.exec ? db.exec(dump) : db.query(dump));
   const chat = { id: '0b5e7a52-3c1d-4f6e-9a80-5d2c7e41f3b9' };
 

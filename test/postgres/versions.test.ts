@@ -3,6 +3,7 @@ import { hold, linesOf, request, serveAgent } from '../support/agent';
 import { chatWith, expectRestoreToEqualScreen, userSays } from '../support/chat';
 import { as } from '../support/chat-server';
 import { randomFrom } from '../support/database';
+import { lastRelease } from '../support/last-release';
 import { lastLineOf, serveOnPostgres, textsOf } from '../support/listed-chats';
 
 const versionAt = ({ messages }, position) => messages[position].metadata.genkit.version;
@@ -207,14 +208,18 @@ test('a switch needs no authenticate', async () => {
   expect(textsOf(await switchAt(tab, 1, 0))).toEqual(['hi', 'answer 1']);
 });
 
-test('a switch whose instance dies half way is completed, not marked as failed', async () => {
+test('a switch that the last release left half done is completed, not marked as failed', async () => {
   const { ann, openStore, another } = await serveOnPostgres(undefined, { heartbeatMs: 50 });
   const tab = await ann.newTab().say('hi');
   await tab.regenerate();
   const store = openStore();
   let saves = 0;
   const saveSnapshot = (...args) => (++saves > 1 ? Promise.reject(new Error('died')) : store.saveSnapshot(...args));
-  const dying = await another({ store: { ...store, saveSnapshot }, heartbeatMs: 50, onError: () => undefined });
+  const dying = await another({
+    store: { ...store, saveSnapshot },
+    heartbeatMs: 50,
+    createChatServer: lastRelease().createChatServer,
+  });
   await expect(dying.ann.via.switchVersion(tab.id, tab.messages[1].id, 0)).rejects.toThrow();
   await new Promise((resolve) => setTimeout(resolve, 200));
   const { messages } = await ann.via.loadChat(tab.id);

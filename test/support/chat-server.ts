@@ -1,15 +1,21 @@
 import { getRequestListener } from '@hono/node-server';
-import { createChatServer } from 'genkit-chat-transport/server';
+import * as current from 'genkit-chat-transport/server';
 import { onTestFinished } from 'vitest';
 import { defineAgent, genkitBeta } from './agent';
 import { chatWith, MemoryStorage, reload, transportTo } from './chat';
 import { serve } from './http';
+
+const OWN_TURN_STORE = Symbol.for('genkit-chat-transport.turnStore');
 
 /** Once `life.isOver`, no call of `target` has an effect or returns, as in a process that has died. */
 function mortal(target, life) {
   return new Proxy(target, {
     get(_, key) {
       const value = target[key];
+      if (key === OWN_TURN_STORE) {
+        const turns = value?.(target);
+        return turns && (() => mortal(turns, life));
+      }
       if (typeof value !== 'function') {
         return key === 'streamManager' && value ? mortal(value, life) : value;
       }
@@ -30,7 +36,14 @@ function mortal(target, life) {
  */
 export async function serveChats(
   script,
-  { store = new genkitBeta.InMemorySessionStore(), streamManager, use = [], agent, ...options } = {},
+  {
+    store = new genkitBeta.InMemorySessionStore(),
+    streamManager,
+    use = [],
+    agent,
+    createChatServer = current.createChatServer,
+    ...options
+  } = {},
 ) {
   const life = { isOver: false };
   const errors = [];

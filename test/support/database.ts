@@ -26,8 +26,8 @@ export async function emptyDatabase() {
     pools.push(new pg.Pool({ connectionString: DATABASE_URL, options: `-c search_path=${schema}`, ...options }));
     return pools.at(-1).on('error', () => {});
   }
-  function openStore(db = connect()) {
-    stores.push(postgresStore(db));
+  function openStore(db = connect(), options?) {
+    stores.push(postgresStore(db, options));
     return stores.at(-1);
   }
   async function dropOnce() {
@@ -54,8 +54,11 @@ export async function rowCounts(db) {
   return (await db.query(`select ${counts}`)).rows[0];
 }
 
-/** The same pool or PGlite, which notes each statement in `sent`. `before(sql)` may hold one back, or fail it. */
-export function observed(db, before?) {
+/**
+ * The same pool or PGlite, which notes each statement and its rows in `sent`. `before(sql)` may hold one back or fail
+ * it, and `after(sql)` may do so to its reply.
+ */
+export function observed(db, before?, after?) {
   const sent = [];
   const wrap = (target) =>
     new Proxy(target, {
@@ -63,8 +66,16 @@ export function observed(db, before?) {
         const own = {
           async query(sql, values) {
             await before?.(sql);
-            sent.push({ sql, values });
-            return target.query(sql, values);
+            const statement = { sql, values };
+            sent.push(statement);
+            const result = await target.query(sql, values);
+            statement.rows = result.rows;
+            await after?.(sql);
+            return result;
+          },
+          listen(channel, onMessage) {
+            sent.push({ sql: `listen ${channel}` });
+            return target.listen(channel, onMessage);
           },
           connect: async () => wrap(await target.connect()),
           transaction: (work) => target.transaction((transaction) => work(wrap(transaction))),

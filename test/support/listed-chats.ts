@@ -24,8 +24,8 @@ export function userOf(server, name) {
 /** A chat server with users, on an empty database. `another()` starts one more instance on it. */
 export async function serveOnPostgres(script = numbered(), options?) {
   const database = await emptyDatabase();
-  async function another(own?) {
-    const server = await serveChats(script, {
+  async function another(own?, ownScript = script) {
+    const server = await serveChats(ownScript, {
       store: database.openStore(),
       authenticate: byHeader,
       ...options,

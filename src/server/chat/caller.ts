@@ -1,19 +1,31 @@
 import { isString } from '../../util/json';
-import { publicError } from './errors';
+import { type ErrorMask, publicError } from './errors';
 import type { ChatAuth } from './options';
-import type { Caller, Services } from './services';
+
+/** Who asks, and through which agent's route. */
+export interface Caller {
+  /** What the agent and the store get as Genkit's context. */
+  context: { auth?: ChatAuth; body?: object };
+  /** Unset on a server without users. */
+  userId: string | undefined;
+  /** Unset for what a user may do to any chat of theirs. */
+  agentName: string | undefined;
+}
 
 /** Refuses a caller who is not signed in, if the server has users at all. */
-export function callerOf(services: Services, auth: ChatAuth | null | undefined, agentName: string | undefined): Caller {
-  if (!services.hasAuthentication) {
-    return { context: auth ? { auth } : {}, owner: undefined, agentName };
+export function callerOf(
+  auth: ChatAuth | null | undefined,
+  { hasUsers, errors }: { hasUsers: boolean; errors: ErrorMask },
+): Caller {
+  if (!hasUsers) {
+    return { context: auth ? { auth } : {}, userId: undefined, agentName: undefined };
   }
   if (!auth) {
     throw publicError('UNAUTHENTICATED', 'Sign in first.');
   }
   // Without an id every user would own the same chats.
   if (!isString(auth.userId) || !auth.userId) {
-    throw services.errors.misconfigured('authenticate must give a string as `userId`, or give null.');
+    throw errors.misconfigured('authenticate must give a string as `userId`, or give null.');
   }
-  return { context: { auth }, owner: auth.userId, agentName };
+  return { context: { auth }, userId: auth.userId, agentName: undefined };
 }

@@ -1,25 +1,23 @@
 import type { UIMessage } from 'ai';
 import type { Agent, SessionStore } from 'genkit/beta';
+import { isChatListStore } from '../../formats/chat-list-store';
 import type { ChatList, ListChatsOptions } from '../../formats/chat-wire';
 import type { LoadedChat } from '../../history/genkit-ui-message';
 import { loadedChatOf } from '../../history/restore';
 import type { NeedsApproval } from '../../translate/needs-approval';
 import { copyAsJson } from '../../util/json';
+import { ChatAgent, storeForAgent } from './agent/chat-agent';
+import { innerMiddleware, outerMiddleware } from './agent/middleware';
 import { callerOf } from './caller';
-import { deleteChat, isChatListStore, listChats, renameChat } from './chat-list';
-import { clientViewOf } from './client-view';
+import { clientViewOf } from './engine/client-view';
+import { Engine } from './engine/engine';
 import { ErrorMask } from './errors';
 import { createHandler } from './http/handler';
 import { validate } from './http/read-body';
 import { IdSchema } from './http/schemas';
-import { assertAreValid, type ChatAuth, type ChatServerOptions, DEFAULT_HEARTBEAT_MS } from './options';
-import { ChatAgent, storeForAgent } from './run/chat-agent';
-import { innerMiddleware, outerMiddleware } from './run/middleware';
-import type { Services } from './services';
-import { Snapshots } from './store/snapshots';
-import { StoredChat } from './store/stored-chat';
-import { Streams } from './stream/streams';
-import { LocalTurns } from './turn/local-turns';
+import { type ChatAuth, type ChatServerOptions, withDefaults } from './options';
+import { turnStoreOf } from './store/session-store-adapter';
+import { UserChats } from './user-chats';
 
 /** What `createChatServer` gives. The methods for server code take the signed-in user as `auth`, as `authenticate` gives it. */
 export interface ChatServer<State = unknown, Auth extends ChatAuth = ChatAuth> {
@@ -54,47 +52,44 @@ export interface ChatServer<State = unknown, Auth extends ChatAuth = ChatAuth> {
 export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAuth>(
   options: ChatServerOptions<State, Auth>,
 ): ChatServer<State, Auth> {
-  const services = servicesOf(options);
-  const chatAgentOf = <AgentState>(agent: Agent<AgentState>) => new ChatAgent(agent as Agent, services.errors);
-  const chatOf = (chatId: string, auth: Auth | null | undefined, agentName?: string) =>
-    new StoredChat(services, callerOf(services, auth, agentName), validate(IdSchema, chatId));
+  const { store, streamManager, authenticate, waitUntil, heartbeatMs, maxRequestBytes } = withDefaults(options);
+  const errors = new ErrorMask(options.onError);
+  const listStore = isChatListStore(store) ? store : undefined;
+  const engine = new Engine({
+    // The server passes the custom state through without looking at it.
+    store: turnStoreOf(store as SessionStore, errors.report),
+    streamManager,
+    errors,
+    heartbeatMs,
+    keepsVersions: listStore !== undefined,
+    // The turn runs whether or not the host takes its promise.
+    waitUntil: (turn) => void (async () => waitUntil?.(turn))().catch(errors.report),
+  });
+  const list = new UserChats(listStore, engine);
+  const callerFor = (auth: Auth | null | undefined) => callerOf(auth, { hasUsers: authenticate !== undefined, errors });
+  const signIn = async (request: Request) => callerFor(await authenticate?.(request));
+  const chatAgentOf = <AgentState>(agent: Agent<AgentState>) => new ChatAgent(agent as Agent, errors);
+  const idOf = (chatId: string) => validate(IdSchema, chatId);
 
   return {
-    store: storeForAgent(options.store),
+    store: storeForAgent(store),
     middleware: (...own) => [outerMiddleware, ...own, innerMiddleware],
-    handler: (agent) => createHandler(services, chatAgentOf(agent), options),
+    handler: (agent) =>
+      createHandler({ agent: chatAgentOf(agent), engine, list, errors, heartbeatMs, maxRequestBytes, signIn }),
 
     async loadChat<UI_MESSAGE extends UIMessage, AgentState>(
       chatId: string,
       { agent, auth, needsApproval }: { agent: Agent<AgentState>; auth?: Auth | null; needsApproval?: NeedsApproval },
     ) {
       const chatAgent = chatAgentOf(agent);
-      const chat = chatOf(chatId, auth, chatAgent.name);
+      const chat = engine.chat(idOf(chatId), { ...callerFor(auth), agentName: chatAgent.name });
       const latest = await chat.latest();
       const loaded = loadedChatOf(latest ? copyAsJson(await clientViewOf(chat, chatAgent, latest)) : {}, needsApproval);
       // As with `useChat<UI_MESSAGE>`, the caller vouches for the types of its agent's tools and state.
       return loaded as LoadedChat<UI_MESSAGE>;
     },
-    listChats: async (page, caller) => listChats(services, callerOf(services, caller?.auth, undefined), page ?? {}),
-    renameChat: async (chatId, title, caller) => renameChat(chatOf(chatId, caller?.auth), title),
-    deleteChat: async (chatId, caller) => deleteChat(chatOf(chatId, caller?.auth)),
-  };
-}
-
-function servicesOf<State, Auth extends ChatAuth>(options: ChatServerOptions<State, Auth>): Services {
-  assertAreValid(options);
-  const { store, streamManager = store.streamManager, heartbeatMs = DEFAULT_HEARTBEAT_MS, waitUntil } = options;
-  const errors = new ErrorMask(options.onError);
-  return {
-    // The server passes the custom state through without looking at it.
-    snapshots: new Snapshots(store as SessionStore, errors.report),
-    list: isChatListStore(store) ? store : undefined,
-    streams: new Streams(streamManager),
-    turns: new LocalTurns(),
-    errors,
-    heartbeatMs,
-    hasAuthentication: options.authenticate !== undefined,
-    // The turn runs whether or not the host takes its promise.
-    waitUntil: (turn) => (async () => waitUntil?.(turn))().catch(errors.report),
+    listChats: async (page, caller) => list.page(callerFor(caller?.auth), page ?? {}),
+    renameChat: async (chatId, title, caller) => list.rename(idOf(chatId), title, callerFor(caller?.auth)),
+    deleteChat: async (chatId, caller) => list.delete(idOf(chatId), callerFor(caller?.auth)),
   };
 }

@@ -47,6 +47,10 @@ export function tabIsBehind(): GenkitChatError {
   return publicError('ABORTED', 'The chat has moved on in another tab or device. Load it again.');
 }
 
+export function chatIsDeleted(): GenkitChatError {
+  return publicError('ABORTED', 'The chat has been deleted.');
+}
+
 /** An error as Genkit's wire carries it. */
 export function toWireError({ status, message, details }: GenkitChatError): {
   status: string;

@@ -1,8 +1,8 @@
 import type { SessionStore, StreamManager } from 'genkit/beta';
 import { GenkitChatError } from '../../genkit/genkit-chat-error';
 
-export const DEFAULT_HEARTBEAT_MS = 10_000;
-export const DEFAULT_MAX_REQUEST_BYTES = 32 << 20;
+const DEFAULT_HEARTBEAT_MS = 10_000;
+const DEFAULT_MAX_REQUEST_BYTES = 32 << 20;
 /** A day. A timer that is set beyond 25 days fires at once. */
 const MAX_HEARTBEAT_MS = 86_400_000;
 
@@ -48,7 +48,8 @@ export interface ChatServerOptions<State = unknown, Auth extends ChatAuth = Chat
   maxRequestBytes?: number;
 }
 
-export function assertAreValid<State, Auth extends ChatAuth>(options: ChatServerOptions<State, Auth>): void {
+/** Throws on an option that cannot work. */
+export function withDefaults<State, Auth extends ChatAuth>(options: ChatServerOptions<State, Auth>) {
   const { store, heartbeatMs = DEFAULT_HEARTBEAT_MS, maxRequestBytes = DEFAULT_MAX_REQUEST_BYTES } = options ?? {};
   if (typeof store?.saveSnapshot !== 'function') {
     throw new GenkitChatError('INVALID_ARGUMENT', 'Set the store option to a Genkit session store.');
@@ -59,4 +60,5 @@ export function assertAreValid<State, Auth extends ChatAuth>(options: ChatServer
   if (!(maxRequestBytes > 0)) {
     throw new GenkitChatError('INVALID_ARGUMENT', 'The maxRequestBytes option must be a positive number.');
   }
+  return { ...options, streamManager: options.streamManager ?? store.streamManager, heartbeatMs, maxRequestBytes };
 }

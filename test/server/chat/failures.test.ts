@@ -220,14 +220,14 @@ describe('the store fails', () => {
     await expectReloadToMatch(server, tab);
   });
 
-  test('for good, the user gets an error, and the chat goes on once it is back', async () => {
+  test('for long, the user gets an error, and the answer is stored once it is back', async () => {
     const { outage, store } = failingStore();
     const server = await serveChats([['Here.', () => (outage.saves = Infinity)], 'Back.'], { store, heartbeatMs: 100 });
     const tab = await newTab(server).say('hi');
-    expect(tab.error.message).toBe('INTERNAL: Something went wrong.');
+    expect(tab.error.message).toMatch(/^UNAVAILABLE: The answer could not be stored yet/);
     outage.saves = 0;
     await tab.say('again');
-    expect(tab.answer).toBe('Back.');
+    expect(await loadedLines(tab)).toEqual(['user: hi', 'assistant: Here.', 'user: again', 'assistant: Back.']);
   });
 
   test('before a tool, the tool does not start', async () => {

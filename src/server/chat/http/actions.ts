@@ -1,12 +1,12 @@
 // The paths under the route. Each takes Genkit's `{ data }` and gives a `result`.
-import { deleteChat, listChats, renameChat } from '../chat-list';
-import { clientViewOf } from '../client-view';
+import type { ChatAgent } from '../agent/chat-agent';
+import type { Caller } from '../caller';
+import type { Chat } from '../engine/chat';
+import { clientViewOf } from '../engine/client-view';
+import type { Engine } from '../engine/engine';
+import { switchVersion } from '../engine/switch-version';
 import { badRequest, publicError } from '../errors';
-import type { ChatAgent } from '../run/chat-agent';
-import type { Caller, Services } from '../services';
-import { StoredChat, sessionOf } from '../store/stored-chat';
-import { switchVersion } from '../switch-version';
-import { stopTurn } from '../turn/stop-turn';
+import type { UserChats } from '../user-chats';
 import { validate } from './read-body';
 import {
   DeleteChatSchema,
@@ -20,7 +20,8 @@ import {
 
 /** One request that has passed `authenticate`. */
 export interface Call {
-  services: Services;
+  engine: Engine;
+  list: UserChats;
   caller: Caller;
   agent: ChatAgent;
   body: unknown;
@@ -35,52 +36,47 @@ export const actions: Record<string, (call: Call) => Promise<unknown>> = {
     const chat = await chatOf(call, { sessionId, snapshotId });
     // Only the latest snapshot knows who owns the chat now.
     const latest = await chat.latest();
-    const snapshot = snapshotId ? await chat.read(snapshotId) : latest;
-    if (!snapshot) {
+    const head = snapshotId ? await chat.headOf(snapshotId) : latest;
+    if (!head) {
       throw noSnapshot();
     }
-    return clientViewOf(chat, call.agent, snapshot);
+    return clientViewOf(chat, call.agent, head);
   },
 
-  async stop({ services, caller, body }) {
+  async stop({ engine, caller, body }) {
     const { sessionId, requestId } = validate(StopSchema, body).data;
-    return { isFound: await stopTurn(new StoredChat(services, caller, sessionId), requestId) };
+    return { isFound: await engine.stop(engine.chat(sessionId, caller), requestId) };
   },
 
-  listChats: ({ services, caller, body }) => listChats(services, caller, validate(ListChatsSchema, body).data),
+  listChats: ({ list, caller, body }) => list.page(caller, validate(ListChatsSchema, body).data),
 
-  // A list holds the chats of all agents, so any agent's route may rename or delete them.
-  renameChat({ services, caller, body }) {
+  renameChat({ list, caller, body }) {
     const { sessionId, title } = validate(RenameChatSchema, body).data;
-    return renameChat(new StoredChat(services, { ...caller, agentName: undefined }, sessionId), title);
+    return list.rename(sessionId, title, caller);
   },
 
-  deleteChat({ services, caller, body }) {
-    const { sessionId } = validate(DeleteChatSchema, body).data;
-    return deleteChat(new StoredChat(services, { ...caller, agentName: undefined }, sessionId));
-  },
+  deleteChat: ({ list, caller, body }) => list.delete(validate(DeleteChatSchema, body).data.sessionId, caller),
 
-  async switchVersion({ services, caller, agent, body }) {
+  async switchVersion({ engine, list, caller, agent, body }) {
     const { sessionId, ...version } = validate(SwitchVersionSchema, body).data;
-    const chat = new StoredChat(services, caller, sessionId);
-    return clientViewOf(chat, agent, await switchVersion(chat, version));
+    list.assertIsKept();
+    const chat = engine.chat(sessionId, caller);
+    return clientViewOf(chat, agent, await switchVersion(chat, { kind: 'switch-version', ...version }));
   },
 };
 
 /** Genkit's own client may name a chat by one of its snapshots. */
 export async function chatOf(
-  { services, caller }: Call,
+  { engine, caller }: Call,
   { sessionId, snapshotId }: { sessionId?: string; snapshotId?: string },
-): Promise<StoredChat> {
-  if (sessionId) {
-    return new StoredChat(services, caller, sessionId);
-  }
-  const snapshot = await services.snapshots.get({ snapshotId: validate(IdSchema, snapshotId) }, caller);
-  const named = snapshot && sessionOf(snapshot);
-  if (!named) {
+): Promise<Chat> {
+  const chat = sessionId
+    ? engine.chat(sessionId, caller)
+    : await engine.chatWithSnapshot(validate(IdSchema, snapshotId), caller);
+  if (!chat) {
     throw noSnapshot();
   }
-  return new StoredChat(services, caller, named);
+  return chat;
 }
 
 function noSnapshot() {

@@ -1,10 +1,8 @@
 import * as v from 'valibot';
-import { isDeeperThan, parseJson } from '../../../util/json';
+import { parseJson } from '../../../util/json';
 import { ignore } from '../../../util/waiting';
 import { badRequest, publicError } from '../errors';
-
-/** Far beyond real messages, and it leaves room for the levels that a snapshot adds. */
-const MAX_DEPTH = 200;
+import { assertIsSmallJson } from './limits';
 
 /** Reads a JSON body. A form on another site cannot send that content type. */
 export async function readBody(request: Request, maxBytes: number): Promise<unknown> {
@@ -15,12 +13,10 @@ export async function readBody(request: Request, maxBytes: number): Promise<unkn
   if (!text) {
     throw badRequest('The body is empty. Mount the handler before any body parser, such as express.json().');
   }
+  assertIsSmallJson(text);
   const body = parseJson(text);
   if (body === undefined) {
     throw badRequest('The body is not JSON.');
-  }
-  if (isDeeperThan(body, MAX_DEPTH)) {
-    throw badRequest(`The body is nested more than ${MAX_DEPTH} levels deep.`);
   }
   return body;
 }

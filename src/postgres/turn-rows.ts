@@ -1,0 +1,175 @@
+// The statements of the turn store. Each write is one statement, so no lock waits for a reply to cross the network.
+// They take the locks that `saveSnapshot` takes, in the same order, since both may write one chat.
+import { type Query, toColumn } from './database';
+import type { Link, Pieces } from './snapshot-parts';
+import { BY_ID, BY_SESSION } from './snapshot-rows';
+
+export interface Row {
+  chat: string;
+  key: string;
+  revision: number;
+  json: string;
+}
+
+/** A snapshot's own row, and the database's time in milliseconds. */
+export async function readRow(
+  query: Query,
+  lookup: { snapshotId: string } | { chatId: string },
+): Promise<{ row: Row | undefined; now: number }> {
+  const [select, id] = 'snapshotId' in lookup ? [BY_ID, lookup.snapshotId] : [BY_SESSION, lookup.chatId];
+  const [found] = await query<Row & { now: number }>(
+    `select chat::text, key::text, revision, json, now
+    from (select extract(epoch from clock_timestamp())::float8 * 1000 as now) as clock left join (${select}) as snapshot on true`,
+    [toColumn(id)],
+  );
+  return { row: found?.key ? found : undefined, now: found?.now ?? Date.now() };
+}
+
+/** The last `count` items of the list that ends with the link `last`. Without a count, all of them. */
+export interface Stretch {
+  last: string | null;
+  count?: number;
+}
+
+// Each `limit 1` keeps the planner to one look in the index for a link, whatever its statistics say.
+const CHAIN = `
+  with recursive chain as (
+    select list::integer - 1 as list, 1 as depth, count, link.*
+    from unnest($2::uuid[], $3::integer[]) with ordinality as wanted (hash, count, list),
+      lateral (select hash, previous, item from genkit_chat_links where chat = $1 and hash = wanted.hash limit 1) as link
+    where count is distinct from 0
+    union all
+    select list, depth + 1, count, link.* from chain,
+      lateral (select hash, previous, item from genkit_chat_links where chat = $1 and hash = chain.previous limit 1) as link
+    where count is distinct from depth
+  )`;
+
+/** Gives each stretch from its first item to its last, or `undefined` if rows of one are missing. */
+async function walk<Step extends { previous: string | null }>(
+  query: Query,
+  chat: string,
+  stretches: Stretch[],
+  columns: string,
+): Promise<Step[][] | undefined> {
+  const lists = stretches.map((): Step[] => []);
+  if (stretches.every(({ last, count }) => last === null || count === 0)) {
+    return lists;
+  }
+  const rows = await query<Step & { list: number; depth: number }>(
+    `${CHAIN} select list, depth, previous, ${columns} from chain`,
+    [chat, stretches.map(({ last }) => last), stretches.map(({ count }) => count ?? null)],
+    columns.includes('json') ? 'long' : 'usual',
+  );
+  for (const row of rows) {
+    (lists[row.list] ?? [])[row.depth - 1] = row;
+  }
+  const isWhole = stretches.every(({ last, count }, index) => {
+    const steps = lists[index] ?? [];
+    return last === null || steps.length === count || steps.at(-1)?.previous === null;
+  });
+  return isWhole ? lists.map((steps) => steps.reverse()) : undefined;
+}
+
+export function readLinks(query: Query, chat: string, stretches: Stretch[]) {
+  return walk<Link & { hash: string }>(query, chat, stretches, 'hash, item');
+}
+
+export async function readItems(query: Query, chat: string, stretches: Stretch[]): Promise<unknown[][] | undefined> {
+  const column = '(select json from genkit_chat_items where chat = $1 and hash = chain.item)';
+  const lists = await walk<{ previous: string | null; json: string | null }>(query, chat, stretches, column);
+  const isWhole = lists?.every((steps) => steps.every(({ json }) => json !== null));
+  return isWhole ? lists?.map((steps) => steps.map(({ json }) => JSON.parse(json ?? ''))) : undefined;
+}
+
+export async function countLinks(query: Query, chat: string, last: string | null): Promise<number> {
+  const [row] = await query<{ count: number }>(`${CHAIN} select count(*)::integer from chain`, [chat, [last], [null]]);
+  return row?.count ?? 0;
+}
+
+export interface RowWrite {
+  snapshotId: string;
+  json: string;
+  heads: string[];
+  added: Pieces;
+  /** The channel and the payload that tell other instances of the write. */
+  notification: [string, string];
+}
+
+/** Follows a `snapshot` that was written. A piece that the chat had already is shared from now on, and never dropped. */
+const ADD_PIECES = `
+  added_items as (
+    insert into genkit_chat_items (chat, written_by, hash, json)
+    select chat, key, hash, json from snapshot, unnest($4::uuid[], $5::text[]) as item (hash, json)
+    on conflict (chat, hash) do update set written_by = null
+  ), added_links as (
+    insert into genkit_chat_links (chat, written_by, hash, previous, item)
+    select chat, key, hash, previous, item from snapshot, unnest($6::uuid[], $7::uuid[], $8::uuid[]) as link (hash, previous, item)
+    on conflict (chat, hash) do update set written_by = null
+  )
+  select chat::text, key::text, revision, pg_notify($9, $10) from snapshot`;
+
+async function write(query: Query, steps: string, given: RowWrite, moreValues: unknown[]): Promise<Row | undefined> {
+  const { snapshotId, json, heads, added, notification } = given;
+  const links = [...added.links.values()];
+  const [row] = await query<Omit<Row, 'json'>>(`with ${steps}, ${ADD_PIECES}`, [
+    ...[toColumn(snapshotId), json, heads],
+    ...[[...added.items.keys()], [...added.items.values()]],
+    ...[[...added.links.keys()], links.map(({ previous }) => previous), links.map(({ item }) => item)],
+    ...notification,
+    ...moreValues,
+  ]);
+  return row && { ...row, json };
+}
+
+const LOCK_ID = 'locked as (select pg_advisory_xact_lock(hashtextextended($1, 0)))';
+const INSERT_SNAPSHOT = `
+  snapshot as (
+    insert into genkit_chat_snapshots (id, chat, json, heads) select $1, key, $2, $3 from chat
+    on conflict (id) do nothing returning chat, key, revision
+  )`;
+
+const INSERT_FIRST = `${LOCK_ID}, chat as (
+    insert into genkit_chat_chats as old (id, owner, agent, title) select $11, $12, $13, $14 from locked
+    on conflict (id) do update
+    set owner = coalesce(old.owner, $12), agent = coalesce(old.agent, $13), title = coalesce(old.title, $14)
+    returning key
+  ), ${INSERT_SNAPSHOT}`;
+
+const INSERT_NEXT = `${LOCK_ID}, chat as (
+    select key from locked, genkit_chat_chats where key = $11 for no key update of genkit_chat_chats
+  ), ${INSERT_SNAPSHOT}, listed as (
+    update genkit_chat_chats set owner = $12, agent = $13, title = coalesce($14, title), updated_at = clock_timestamp()
+    where key = (select chat from snapshot) and $12::text is not null
+  )`;
+
+/** Lists the chat too. Gives `undefined` if the snapshot's id is taken, or if the chat with that `key` is gone. */
+export function insertRow(
+  query: Query,
+  row: RowWrite,
+  chat: { key: string | undefined; id: string; owner?: string; agent?: string; title?: string },
+): Promise<Row | undefined> {
+  const { key, id, owner, agent, title } = chat;
+  const listing = [owner, agent, title].map((text) =>
+    owner === undefined || text === undefined ? null : toColumn(text),
+  );
+  return write(query, key ? INSERT_NEXT : INSERT_FIRST, row, [key ?? toColumn(id), ...listing]);
+}
+
+/** A dropped piece is deleted if only this snapshot can use it: no other has written it as well, or been created since. */
+const UPDATE = `
+  chat as (select key from genkit_chat_chats where key = $11 for no key update),
+  snapshot as (
+    update genkit_chat_snapshots set json = $2, heads = $3, revision = revision + 1
+    where id = $1 and chat = (select key from chat) and revision = $12 returning chat, key, revision
+  ), newest as (
+    select key from snapshot where not exists (select from genkit_chat_snapshots where chat = $11 and key > snapshot.key)
+  ), dropped_items as (
+    delete from genkit_chat_items where chat = $11 and hash = any($13::uuid[]) and written_by = (select key from newest)
+  ), dropped_links as (
+    delete from genkit_chat_links where chat = $11 and hash = any($14::uuid[]) and written_by = (select key from newest)
+  )`;
+
+/** Gives `undefined` if the row is no longer as it was read. */
+export function updateRow(query: Query, row: RowWrite, old: Row, dropped: Pieces): Promise<Row | undefined> {
+  return write(query, UPDATE, row, [old.chat, old.revision, [...dropped.items.keys()], [...dropped.links.keys()]]);
+}

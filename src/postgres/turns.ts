@@ -1,0 +1,198 @@
+import type { ChatState } from '../formats/chat-record';
+import { headerOf, snapshotOf, withFirstHeartbeat } from '../server/chat/store/snapshot-header';
+import type { ChatRef, Content, Head, Header, NewSnapshot, Slice, TurnStore } from '../server/chat/store/turn-store';
+import type { Changes } from './changes';
+import type { Query } from './database';
+import {
+  type Field,
+  joinRow,
+  lastLinkOf,
+  noPieces,
+  type Pieces,
+  rowsAreMissing,
+  splitRow,
+  toFields,
+  valueOfField,
+  without,
+} from './snapshot-parts';
+import { SnapshotWatches } from './snapshot-watches';
+import { countLinks, insertRow, type Row, readItems, readLinks, readRow, type Stretch, updateRow } from './turn-rows';
+
+/** A snapshot's row, with the fields of its state other than those of the header. */
+interface Stored {
+  row: Row;
+  fields: Field[];
+  head: Head;
+}
+
+const HEADER_FIELDS = ['sessionId', 'genkitChat'];
+/** No row has this revision, so a watch that begins with it hears how things stand. */
+const UNSEEN = 'unseen';
+
+/** The chat server's `TurnStore`, on the rows that the Genkit session store uses. */
+export class PostgresTurns implements TurnStore {
+  private readonly stored = new WeakMap<Head, Stored>();
+  private readonly watches: SnapshotWatches<Head | undefined>;
+  /** What to add to `performance.now()` to get the database's time, as of the last read. */
+  private clockOffset = performance.timeOrigin;
+
+  constructor(
+    private readonly query: Query,
+    private readonly changes: Changes,
+  ) {
+    this.watches = new SnapshotWatches(query, changes, async (snapshotId) => (await this.find({ snapshotId }))?.head);
+  }
+
+  async head({ chatId }: ChatRef, snapshotId?: string): Promise<Head | undefined> {
+    const head = (await this.find(snapshotId ? { snapshotId } : { chatId }))?.head;
+    return head?.chatId === chatId ? head : undefined;
+  }
+
+  async chatOf(snapshotId: string): Promise<string | undefined> {
+    return (await this.find({ snapshotId }))?.head.chatId || undefined;
+  }
+
+  async read(_chat: ChatRef, head: Head, offset: number): Promise<Slice | undefined> {
+    for (let stored = this.stored.get(head); stored; stored = await this.newerThan(stored)) {
+      const { row, fields } = stored;
+      const lists = await readItems(this.query, row.chat, stretchesOf(stored, fields, offset));
+      if (lists) {
+        const entries = fields.map((field, index) => [field.name, valueOfField(field, lists[index] ?? [])]);
+        return { head: stored.head, offset, state: { messages: [], ...Object.fromEntries(entries) } };
+      }
+    }
+    return undefined;
+  }
+
+  async create(chat: ChatRef, { header, basis, title, ...content }: NewSnapshot): Promise<Head | undefined> {
+    const shared = basis && this.stored.get(basis);
+    const change = await this.changeOf(shared, content);
+    if (!change) {
+      const newer = shared && (await this.newerThan(shared));
+      return newer && this.create(chat, { header, basis: newer.head, title, ...content });
+    }
+    const stamped = withFirstHeartbeat(header, this.now());
+    const listing = { key: shared?.row.chat, id: chat.chatId, ...header.record, title };
+    const row = await insertRow(this.query, this.rowOf(stamped, change.fields, change.added), listing);
+    return row ? this.noteWrite(row) : this.head(chat, header.snapshotId);
+  }
+
+  async update(
+    chat: ChatRef,
+    snapshotId: string,
+    changeHeader: (current: Head) => Header | undefined,
+    content?: Content,
+  ): Promise<Head | undefined> {
+    const head = await this.head(chat, snapshotId);
+    for (let stored = head && this.stored.get(head); stored; stored = await this.newerThan(stored)) {
+      const header = changeHeader(stored.head);
+      if (!header) {
+        return stored.head;
+      }
+      const change = content
+        ? await this.changeOf(stored, content)
+        : { fields: [], added: noPieces(), dropped: noPieces() };
+      if (!change) {
+        continue;
+      }
+      const fields = [...new Map([...stored.fields, ...change.fields].map((field) => [field.name, field])).values()];
+      const row = await updateRow(this.query, this.rowOf(header, fields, change.added), stored.row, change.dropped);
+      if (row) {
+        return this.noteWrite(row);
+      }
+    }
+    return undefined;
+  }
+
+  watch(_chat: ChatRef, snapshotId: string, listener: (head: Head | undefined) => void, signal: AbortSignal): void {
+    signal.addEventListener('abort', this.watches.watch(snapshotId, UNSEEN, listener));
+  }
+
+  private now(): number {
+    return performance.now() + this.clockOffset;
+  }
+
+  private async find(lookup: { snapshotId: string } | { chatId: string }): Promise<Stored | undefined> {
+    const { row, now } = await readRow(this.query, lookup);
+    this.clockOffset = now - performance.now();
+    return row && this.storedOf(row, now);
+  }
+
+  /** For when a row's pieces are gone or its update was refused: it has been saved again, or deleted. */
+  private async newerThan({ row, head }: Stored): Promise<Stored | undefined> {
+    const newer = await this.find({ snapshotId: head.snapshotId });
+    // After a delete the id may be another user's.
+    if (newer?.row.key !== row.key) {
+      return undefined;
+    }
+    return newer.row.revision === row.revision ? Promise.reject(rowsAreMissing()) : newer;
+  }
+
+  private async storedOf(row: Row, readAt: number): Promise<Stored> {
+    const { snapshot, fields } = splitRow(row.json);
+    const messages = fields.find(({ name }) => name === 'messages');
+    const inHeader = fields.filter(({ name }) => HEADER_FIELDS.includes(name));
+    // Release 0.2 notes no length, and keeps a long record outside the row.
+    const length =
+      messages && 'list' in messages ? (messages.length ?? (await countLinks(this.query, row.chat, messages.list))) : 0;
+    const lists = await readItems(
+      this.query,
+      row.chat,
+      inHeader.map((field) => ({ last: lastLinkOf(field) })),
+    );
+    if (!lists) {
+      // Without its record the chat would look as if it had no owner.
+      const newer = await readRow(this.query, snapshot);
+      return newer.row && newer.row.json !== row.json
+        ? this.storedOf(newer.row, newer.now)
+        : Promise.reject(rowsAreMissing());
+    }
+    const state: ChatState = Object.fromEntries(
+      inHeader.map((field, index) => [field.name, valueOfField(field, lists[index] ?? [])]),
+    );
+    const head = { ...headerOf({ ...snapshot, state }), length, readAt };
+    const stored = { row, head, fields: fields.filter((field) => !inHeader.includes(field)) };
+    this.stored.set(head, stored);
+    return stored;
+  }
+
+  /** Reads the hashes of what `content` replaces, so that nothing is sent which the chat has already. */
+  private async changeOf(old: Stored | undefined, { offset, state }: Content) {
+    const replaced = old?.fields.filter(({ name }) => name in state) ?? [];
+    const lists = old ? await readLinks(this.query, old.row.chat, stretchesOf(old, replaced, offset)) : [];
+    if (!lists) {
+      return undefined;
+    }
+    const before = noPieces();
+    for (const { hash, previous, item } of lists.flat()) {
+      before.links.set(hash, { previous, item });
+      before.items.set(item, '');
+    }
+
+    const index = replaced.findIndex(({ name }) => name === 'messages');
+    const [messages, firstReplaced] = [replaced[index], lists[index]?.[0]];
+    const last = firstReplaced ? firstReplaced.previous : messages && lastLinkOf(messages);
+    const { fields, ...after } = toFields(state, { last: last ?? null, length: offset });
+    return { fields, added: without(after, before), dropped: without(before, after) };
+  }
+
+  private rowOf(header: Header, fields: Field[], added: Pieces) {
+    const { state, ...snapshot } = snapshotOf(header, {});
+    const { snapshotId } = header;
+    const row = joinRow(snapshot, [...fields, ...toFields({ ...state }).fields]);
+    return { ...row, snapshotId, added, notification: this.changes.notificationOf(snapshotId) };
+  }
+
+  private async noteWrite(row: Row): Promise<Head> {
+    const { head } = await this.storedOf(row, this.now());
+    this.watches.noteWrite(head.snapshotId, `${row.key}.${row.revision}`, () => head);
+    return head;
+  }
+}
+
+function stretchesOf({ head }: Stored, fields: Field[], offset: number): Stretch[] {
+  return fields.map((field) => ({
+    last: lastLinkOf(field),
+    count: field.name === 'messages' ? Math.max(head.length - offset, 0) : undefined,
+  }));
+}

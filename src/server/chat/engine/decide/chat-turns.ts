@@ -1,0 +1,23 @@
+import type { Message } from '../../../../genkit/protocol';
+import { asks, type StoredTurn, storedTurnsOf } from '../../../../history/stored-turns';
+import { isRestoredId, restoredId } from '../../../../history/ui-messages';
+
+export function withoutSystem(messages: Message[]): Message[] {
+  return messages.filter(({ role }) => role !== 'system');
+}
+
+/** The turns of a history, under the ids that a client sees. A client gets no system messages, so those do not count. */
+export function turnsOf(history: Message[]): StoredTurn[] {
+  const positions = history.flatMap(({ role }, position) => (role === 'system' ? [] : position));
+  return storedTurnsOf(withoutSystem(history)).map((turn) => ({ ...turn, start: positions[turn.start] ?? 0 }));
+}
+
+export function findTurnAsking(history: Message[], turns: StoredTurn[], questionId: string): StoredTurn | undefined {
+  const turn = turns.findLast((each) => asks(each, questionId));
+  if (turn || !isRestoredId(questionId)) {
+    return turn;
+  }
+  // A `clientTransform` that strips metadata leaves a client with ids that count the messages.
+  const message = withoutSystem(history).find((_, index) => restoredId(index) === questionId);
+  return turns.find(({ start }) => history[start] === message);
+}

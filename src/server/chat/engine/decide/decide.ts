@@ -1,0 +1,171 @@
+// What a command does to a chat. All of this folder is pure.
+import type { ChatState } from '../../../../formats/chat-record';
+import type { AgentInput, Message } from '../../../../genkit/protocol';
+import type { StoredTurn } from '../../../../history/stored-turns';
+import { isRestoredId } from '../../../../history/ui-messages';
+import { isEqualJson } from '../../../../util/json';
+import type { Job } from '../../agent/agent-run';
+import { badRequest } from '../../errors';
+import type { Header } from '../../store/turn-store';
+import { lastSummaryOf, withSummary } from '../../stored-answer';
+import type { Ask, Redo, TurnCommand } from '../command';
+import { turnOf } from '../endings';
+import { findTurnAsking } from './chat-turns';
+import { answerCalls, areStoredIn, skipCalls, waitingMessageOf } from './open-calls';
+import { type Past, rewind } from './rewind';
+import { toStoredQuestion } from './stored-question';
+
+/** A chat that no turn holds, as a command finds it. */
+export interface Situation {
+  latest: Header | undefined;
+  /** The state that the chat goes on from, and the snapshot that has it. */
+  state: ChatState;
+  snapshotId: string | undefined;
+  history: Message[];
+  turns: StoredTurn[];
+  /** For an answer to calls: their message as `clientTransform` showed it. */
+  shownCalls?: Message;
+  /** For a redo: the chat before the turn that it redoes. */
+  past?: Past;
+}
+
+/** A turn that is ready to be stored and run. */
+export interface Plan extends Job {
+  answerId: string;
+  questionId?: string;
+}
+
+/** `behind`: the chat has moved on, so the command does nothing. `answered`: the latest turn is what it asks for. */
+export type Decision = Plan | 'behind' | 'answered';
+
+export function decide(chat: Situation, command: TurnCommand): Decision {
+  if (command.kind === 'ask' || command.kind === 'redo') {
+    return decideOnQuestions(chat, command);
+  }
+  if (command.kind === 'go-on' && !chat.latest && !command.lastAnswer) {
+    throw badRequest('The request has neither a message nor a resume.');
+  }
+  if (!seesLastAnswer(chat, command)) {
+    return 'behind';
+  }
+  return command.kind === 'go-on' || isRetryByAnswers(chat, command) ? goOn(chat) : resume(chat, command);
+}
+
+/** The stored turn that a command goes back to, if it does. */
+export function redoneTurnOf(chat: Situation, command: TurnCommand): StoredTurn | undefined {
+  const asked = command.kind === 'redo' ? askedTurnOf(chat, command) : undefined;
+  return asked && command.kind === 'redo' && goesBack(command, asked) ? asked : undefined;
+}
+
+function askedTurnOf({ history, turns }: Situation, { questions }: Ask | Redo): StoredTurn | undefined {
+  const last = questions.at(-1);
+  return last && findTurnAsking(history, turns, last.id);
+}
+
+function goesBack(command: Redo, asked: StoredTurn): boolean {
+  switch (command.goesBack) {
+    case 'always':
+      return true;
+    case 'if-answer-is-new':
+      return command.answerId !== asked.answerId;
+    case 'if-changed-or-answered':
+      return asked.replies.length > 0 || !isEqualJson(command.questions.at(-1)?.parts, asked.questions.at(-1)?.parts);
+  }
+}
+
+function seesLastAnswer({ turns }: Situation, { lastAnswer }: TurnCommand): boolean {
+  return !lastAnswer || isRestoredId(lastAnswer.id) || lastAnswer.id === turns.at(-1)?.answerId;
+}
+
+/** A client that retries by repeating sends the results on its screen again. */
+function isRetryByAnswers({ history, turns, latest }: Situation, { retriesBy, answers }: TurnCommand): boolean {
+  const mayBeRetry = retriesBy === 'repeating' && latest?.finishReason === 'failed';
+  return mayBeRetry && areStoredIn(history.slice(turns.at(-1)?.start), answers);
+}
+
+function resume(chat: Situation, { answers }: TurnCommand): Decision {
+  const waiting = waitingMessageOf(chat.history);
+  const closed = waiting && answerCalls(waiting, answers, chat.shownCalls);
+  if (!closed) {
+    return 'behind';
+  }
+  const { message, responses: respond, restarts: restart } = closed;
+  return planOf(chat, chat.history.with(-1, message), { resume: { respond, restart } });
+}
+
+function goOn(chat: Situation): Decision {
+  const { stopped, error, ...summary } = lastSummaryOf(chat.history);
+  const isCutShort = chat.turns.at(-1)?.replies.length === 0 || stopped || error;
+  return isCutShort ? planOf(chat, withSummary(chat.history, summary), {}) : 'behind';
+}
+
+function decideOnQuestions(chat: Situation, command: Ask | Redo): Decision {
+  const redone = redoneTurnOf(chat, command);
+  if (redone) {
+    // With the same answer, this very redo has been stored before.
+    return redone.answerId === command.answerId ? 'behind' : redo(chat, command, redone);
+  }
+  const asked = askedTurnOf(chat, command);
+  if (!asked) {
+    return askNewQuestions(chat, command);
+  }
+  if (asked !== chat.turns.at(-1)) {
+    return 'behind';
+  }
+  if (asked.replies.length === 0 || command.retriesBy === 'repeating') {
+    return goOn(chat);
+  }
+  return turnOf(chat.latest)?.questionId === command.questions.at(-1)?.id ? 'answered' : 'behind';
+}
+
+function redo(chat: Situation, command: Ask | Redo, redone: StoredTurn): Plan {
+  const last = command.questions.slice(-1);
+  const position = redone.questions.findIndex(({ id }) => id === last[0]?.id);
+  const questions = [...redone.questions.slice(0, Math.max(position, 0)), ...last];
+  const greeting = redone.stamp?.greeting ?? command.greeting;
+  return ask({ ...chat, ...rewind(chat, redone, command.answerId) }, { ...command, questions, greeting });
+}
+
+/** Earlier questions travel along with a new one in case they never arrived. */
+function askNewQuestions(chat: Situation, command: Ask | Redo): Decision {
+  const isRegenerate = command.kind === 'redo' && command.goesBack === 'always';
+  const isDeleted = !chat.latest && command.lastAnswer !== undefined;
+  if (isDeleted && isRegenerate) {
+    return 'behind';
+  }
+  // One that had arrived and is not here has been deleted, and comes back only if the user sends it anew.
+  const sentNow = isRegenerate ? undefined : command.questions.at(-1)?.id;
+  const arrivedIds = new Set([
+    ...chat.turns.flatMap(({ questions }) => questions.map(({ id }) => id)),
+    ...command.storedIds.filter((id) => id !== sentNow),
+  ]);
+  const questions = command.questions.slice(isDeleted ? -1 : 0).filter(({ id }) => !arrivedIds.has(id));
+  const onlyClosesCalls = command.questions.length === 0 && waitingMessageOf(chat.history) !== undefined;
+  return questions.length > 0 || onlyClosesCalls ? ask(chat, { ...command, questions }) : 'behind';
+}
+
+function ask(chat: Situation, command: Ask | Redo): Plan {
+  const { questions, answerId } = command;
+  const waiting = waitingMessageOf(chat.history);
+  const answers = seesLastAnswer(chat, command) ? command.answers : undefined;
+  const earlier = waiting ? [...chat.history.slice(0, -1), ...skipCalls(waiting, answers)] : chat.history;
+  const asked = questions.map((question, index) =>
+    toStoredQuestion({
+      questions: [question],
+      answerId: index === questions.length - 1 ? answerId : `${answerId}-${index}`,
+      base: chat.snapshotId,
+      greeting: earlier.length + index === 0 ? command.greeting : undefined,
+    }),
+  );
+  const message = asked.at(-1);
+  return {
+    ...planOf(chat, [...earlier, ...asked], message && { message }),
+    answerId,
+    questionId: questions.at(-1)?.id,
+  };
+}
+
+function planOf({ state, turns, latest }: Situation, messages: Message[], input: AgentInput | undefined): Plan {
+  const hasFailedBefore = latest?.finishReason === 'failed';
+  return { state: { ...state, messages }, input, answerId: turns.at(-1)?.answerId ?? '', hasFailedBefore };
+}

@@ -1,0 +1,138 @@
+// Closing the calls that the stored chat waits on, with a client's answers.
+import { type Card, stampOf, withStamp } from '../../../../formats/stamp';
+import { queueOf } from '../../../../genkit/call-queue';
+import { isOpenInterrupt, isRequest, isResponse } from '../../../../genkit/parts';
+import type { Message, Part, RequestPart, ResponsePart } from '../../../../genkit/protocol';
+import { SKIPPED } from '../../../../history/call-answers';
+import { isEqualJson } from '../../../../util/json';
+import { badRequest } from '../../errors';
+import { withCardList } from '../../stored-answer';
+import type { CallAnswers } from '../command';
+
+export interface ClosedCalls {
+  /** The model's message, with its interrupts marked as resolved. */
+  message: Message;
+  responses: ResponsePart[];
+  restarts: RequestPart[];
+}
+
+/** The last message, if the agent waits for answers to its calls. */
+export function waitingMessageOf(history: Message[]): Message | undefined {
+  const last = history.at(-1);
+  return last?.role === 'model' && last.content.some(isOpenInterrupt) ? last : undefined;
+}
+
+/** Gives `undefined` if an answer is to a call that is not open. `shown` is the message after `clientTransform`. */
+export function answerCalls(
+  message: Message,
+  answers: CallAnswers,
+  shown: Message | undefined,
+): ClosedCalls | undefined {
+  const requests = message.content.filter(isRequest);
+  const given = [
+    ...answers.respond.map(({ toolResponse }) => toolResponse),
+    ...answers.restart.map(({ toolRequest }) => toolRequest),
+  ];
+  const known = queueOf(requests, ({ toolRequest }) => toolRequest);
+  if (!given.every((call) => known.find(call))) {
+    return undefined;
+  }
+
+  const responses = queueOf(answers.respond, ({ toolResponse }) => toolResponse);
+  const restarts = queueOf(answers.restart, ({ toolRequest }) => toolRequest);
+  const shownRequests = queueOf(shown?.content.filter(isRequest) ?? [], ({ toolRequest }) => toolRequest);
+  const closed: ClosedCalls = { message: resolved(message), responses: [], restarts: [] };
+  for (const [index, request] of requests.entries()) {
+    const response = isOpenInterrupt(request) ? responses.take(request.toolRequest) : undefined;
+    if (!isOpenInterrupt(request)) {
+      closed.responses.push(pendingResponseOf(request));
+    } else if (response) {
+      const card = answers.cards[index];
+      closed.responses.push(
+        responseTo(request, response.toolResponse.output, card?.state.startsWith('output-') ? card : undefined),
+      );
+    } else {
+      closed.restarts.push(
+        restartOf(request, {
+          given: restarts.take(request.toolRequest),
+          shown: shownRequests.take(request.toolRequest),
+        }),
+      );
+    }
+  }
+  return closed;
+}
+
+/** Whether the answers only repeat results that the messages hold. */
+export function areStoredIn(messages: Message[], { respond, restart }: CallAnswers): boolean {
+  const stored = queueOf(
+    messages.flatMap(({ content }) => content.filter(isResponse)),
+    ({ toolResponse }) => toolResponse,
+  );
+  const isStored = ({ toolResponse }: ResponsePart) => {
+    const response = stored.take(toolResponse);
+    return response !== undefined && isEqualJson(response.toolResponse.output, toolResponse.output);
+  };
+  return restart.length === 0 && respond.every(isStored);
+}
+
+/** The two messages that close every call for a user who has typed past them. A call without an answer is skipped. */
+export function skipCalls(message: Message, answers: CallAnswers | undefined): Message[] {
+  const responses = queueOf(answers?.respond ?? [], ({ toolResponse }) => toolResponse);
+  const content = message.content.filter(isRequest).map((request, index) => {
+    if (!isOpenInterrupt(request)) {
+      return pendingResponseOf(request);
+    }
+    const response = responses.take(request.toolRequest);
+    // The card stays on the screen as it was.
+    const card = response && answers?.cards[index];
+    const closing = responseTo(request, response ? response.toolResponse.output : SKIPPED, card);
+    return card ? closing : withStamp(closing, { card: { state: 'input-available' } });
+  });
+  return [
+    resolved(message),
+    withStamp<Message>({ role: 'tool', content: withCardList(message, content) }, { isTypedPast: true }),
+  ];
+}
+
+/** The tool always gets the stored input. A client can only repeat that as it was shown. */
+function restartOf(
+  { toolRequest }: RequestPart,
+  { given, shown }: { given?: RequestPart; shown?: RequestPart },
+): RequestPart {
+  if (!given) {
+    throw badRequest(`The call to ${toolRequest.name} has no answer.`);
+  }
+  const inputs = [toolRequest.input, (shown?.toolRequest ?? toolRequest).input];
+  if (!inputs.some((input) => isEqualJson(given.toolRequest.input ?? {}, input ?? {}))) {
+    throw badRequest(`A restart of ${toolRequest.name} must have the input that the model gave.`);
+  }
+  return { toolRequest, metadata: { resumed: given.metadata?.resumed ?? true } };
+}
+
+function responseTo(
+  { toolRequest: { name, ref } }: RequestPart,
+  output: unknown,
+  card: Card | undefined,
+): ResponsePart {
+  const response: ResponsePart = { toolResponse: { name, ref, output } };
+  return card ? withStamp(response, { card }) : response;
+}
+
+/** A call that ran beside the interrupts keeps the server's result, whatever the client says. */
+function pendingResponseOf(request: RequestPart): ResponsePart {
+  const { name, ref } = request.toolRequest;
+  const { toolResponse, metadata } = stampOf(request).response ?? {};
+  return {
+    toolResponse: { ...toolResponse, name, ref, output: request.metadata?.pendingOutput },
+    metadata: { ...metadata, source: 'pending' },
+  };
+}
+
+function resolved(message: Message): Message {
+  const content = message.content.map((part): Part => {
+    const { interrupt, ...metadata } = part.metadata ?? {};
+    return interrupt ? { ...part, metadata: { ...metadata, resolvedInterrupt: interrupt } } : part;
+  });
+  return { ...message, content };
+}

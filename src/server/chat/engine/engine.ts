@@ -1,0 +1,143 @@
+import type { StreamManager } from 'genkit/beta';
+import { sleep, within } from '../../../util/waiting';
+import { TOOL_GRACE_MS } from '../agent/agent-run';
+import type { ChatAgent } from '../agent/chat-agent';
+import type { Caller } from '../caller';
+import type { ErrorMask } from '../errors';
+import type { Head, TurnStore } from '../store/turn-store';
+import { Chat } from './chat';
+import type { TurnCommand } from './command';
+import { DeadTurns } from './dead-turns';
+import { isRunning, turnOf, unstoredResultOf, withTurn } from './endings';
+import { Lines } from './lines';
+import { Feed } from './stream/feed';
+import { Followers, streamIsGone } from './stream/followers';
+import { Streams } from './stream/streams';
+import { Turn, type TurnSetting } from './turn';
+
+const STOP_PATIENCE_MS = TOOL_GRACE_MS + 2000;
+/** How long a turn may take to reach the store: its page was reloaded just after sending, or it waited on another instance. */
+const ARRIVAL_PATIENCE_MS = 1000;
+const ARRIVAL_POLL_MS = 100;
+
+export interface EngineOptions {
+  store: TurnStore;
+  streamManager: StreamManager | undefined;
+  errors: ErrorMask;
+  heartbeatMs: number;
+  keepsVersions: boolean;
+  waitUntil(turn: Promise<void>): void;
+}
+
+/** Runs, joins and stops the turns of one chat server. It knows nothing of HTTP. */
+export class Engine {
+  private readonly deadTurns: DeadTurns;
+  private readonly setting: TurnSetting;
+  /** By `keyOf`, the turns that this instance has accepted and not yet closed. */
+  private readonly turns = new Map<string, Turn>();
+
+  constructor(private readonly options: EngineOptions) {
+    const { store, streamManager, errors, heartbeatMs, keepsVersions } = options;
+    const streams = new Streams(streamManager);
+    const followers = new Followers(streams, errors);
+    this.deadTurns = new DeadTurns(store, heartbeatMs, errors);
+    this.setting = { lines: new Lines(), streams, followers, errors, heartbeatMs, keepsVersions };
+  }
+
+  chat(chatId: string, caller: Caller): Chat {
+    return new Chat(chatId, caller, this.options.store, this.deadTurns);
+  }
+
+  async chatWithSnapshot(snapshotId: string, caller: Caller): Promise<Chat | undefined> {
+    const chatId = await this.options.store.chatOf(snapshotId, caller.context);
+    return chatId === undefined ? undefined : this.chat(chatId, caller);
+  }
+
+  /** Gives the turn's stream once the turn is stored or begins to wait. */
+  async submit(chat: Chat, agent: ChatAgent, command: TurnCommand): Promise<Feed> {
+    await agent.assertUsesOurStore(chat.context);
+    // Chromium sends a POST again by itself when its connection drops before the headers.
+    const turn = this.ownTurn(chat, command.requestId) ?? this.start(chat, agent, command);
+    const refusal = await turn.accepted;
+    return refusal ? Promise.reject(refusal) : turn.feed;
+  }
+
+  /** The stream of an earlier request, from its start, or `undefined` if there is none. `signal` tells that the client has left. */
+  async rejoin(chat: Chat, requestId: string, signal: AbortSignal): Promise<Feed | undefined> {
+    const deadline = performance.now() + Math.min(ARRIVAL_PATIENCE_MS, this.options.heartbeatMs);
+    for (;;) {
+      const latest = await chat.latest();
+      const stored = await chat.findTurn(requestId, latest);
+      if (stored) {
+        return this.setting.followers.follow(chat, stored, signal);
+      }
+      const own = this.ownTurn(chat, requestId);
+      if (own) {
+        return own.feed;
+      }
+      if (latest && isRunning(latest)) {
+        return this.rejoinAfter(latest, chat, requestId, signal);
+      }
+      if (performance.now() >= deadline || signal.aborted) {
+        return undefined;
+      }
+      await sleep(ARRIVAL_POLL_MS, signal);
+    }
+  }
+
+  /**
+   * Stops the named turn, or without a name whichever is running, and waits a while for it to be stored.
+   * Gives false if this instance and the store know of no such turn yet.
+   */
+  async stop(chat: Chat, requestId: string | undefined): Promise<boolean> {
+    const own = requestId === undefined ? undefined : this.ownTurn(chat, requestId);
+    if (own) {
+      own.stop();
+      await within(STOP_PATIENCE_MS, own.feed.ended);
+      return true;
+    }
+    const latest = await chat.latest();
+    const named = requestId === undefined ? latest : await chat.findTurn(requestId, latest);
+    if (named && isRunning(named)) {
+      await chat.update(named, (current) => withTurn(current, { isStopRequested: true }));
+      await chat.untilClosed(named, AbortSignal.timeout(STOP_PATIENCE_MS));
+    }
+    return turnOf(named) !== undefined;
+  }
+
+  private start(chat: Chat, agent: ChatAgent, command: TurnCommand): Turn {
+    const turn = new Turn(chat, agent, command, this.setting);
+    const key = keyOf(chat, command.requestId);
+    this.turns.set(key, turn);
+    this.deadTurns.ownTokens.add(turn.token);
+    void turn.closed.then(() => {
+      this.turns.delete(key);
+      this.deadTurns.ownTokens.delete(turn.token);
+    });
+    this.options.waitUntil(turn.play());
+    return turn;
+  }
+
+  private ownTurn(chat: Chat, requestId: string): Turn | undefined {
+    return this.turns.get(keyOf(chat, requestId));
+  }
+
+  /** The request may be waiting, on another instance, for the turn that runs. */
+  private rejoinAfter(running: Head, chat: Chat, requestId: string, signal: AbortSignal): Feed {
+    const feed = new Feed();
+    const copy = async () => {
+      await chat.untilClosed(running, signal);
+      const rejoined = signal.aborted ? undefined : await this.rejoin(chat, requestId, signal);
+      await (rejoined?.copyTo(feed) ?? Promise.reject(streamIsGone()));
+    };
+    copy().catch(async (cause: unknown) => {
+      feed.end(unstoredResultOf({ kind: 'failed', error: await this.options.errors.mask(cause) }));
+    });
+    return feed;
+  }
+}
+
+/** The key holds the caller, so nobody finds another's turn. */
+function keyOf({ caller, chatId }: Chat, requestId: string): string {
+  return JSON.stringify([caller.userId, caller.agentName, chatId, requestId]);
+}

@@ -1,0 +1,90 @@
+import type { ChatState } from '../../../formats/chat-record';
+import type { Message } from '../../../genkit/protocol';
+import { ignore, sleep } from '../../../util/waiting';
+import type { Ending } from '../agent/agent-run';
+import type { Content, Head, Header } from '../store/turn-store';
+import { type Chat, sharedLength } from './chat';
+import { closedHeader, closedMessages, isRunning, turnOf } from './endings';
+
+/** A running turn's hold on its chat. It saves the turn's changes, and learns from the store when to stop. */
+export class Lease {
+  private readonly stopper = new AbortController();
+  /** Aborts once the turn is asked to stop, another instance has closed it, or its chat is gone. */
+  readonly stopSignal = this.stopper.signal;
+  private readonly closing = new AbortController();
+  /** The messages that the turn was stored with, as far as it has left them alone. No save sends them again. */
+  private untouched: Message[];
+  private savedJson: string | undefined;
+  private lastSave: Promise<unknown> = Promise.resolve();
+  private nextSave: Promise<void> | undefined;
+
+  /** `begun` is the content that the turn was stored with. The draft's messages have the same offset. */
+  constructor(
+    private readonly chat: Chat,
+    private readonly head: Head,
+    private readonly begun: Content,
+    private readonly draft: { state(): ChatState },
+  ) {
+    this.untouched = begun.state.messages ?? [];
+  }
+
+  /** Saves at each heartbeat, until the lease is closed. */
+  async hold(heartbeatMs: number, report: (error: unknown) => void): Promise<void> {
+    const { signal } = this.closing;
+    this.chat.watch(this.head.snapshotId, (changed) => this.check(changed), signal);
+    await sleep(heartbeatMs, signal);
+    while (!signal.aborted) {
+      await Promise.all([sleep(heartbeatMs, signal), this.save().catch(report)]);
+    }
+  }
+
+  /** Saves the draft as it is by then. Callers that come while a save waits for its turn share it. */
+  save(): Promise<void> {
+    this.nextSave ??= this.lastSave.then(async () => {
+      this.nextSave = undefined;
+      if (!this.closing.signal.aborted) {
+        this.check(await this.write(this.draft.state(), withHeartbeat));
+      }
+    });
+    this.lastSave = this.nextSave.catch(ignore);
+    return this.nextSave;
+  }
+
+  /** Gives the head as it is stored: closed by this call or by another instance, or `undefined` if it was deleted. */
+  async close(ending: Ending): Promise<Head | undefined> {
+    this.closing.abort();
+    await this.lastSave;
+    const state = this.draft.state();
+    const messages = closedMessages(state.messages ?? [], ending);
+    return this.write({ ...state, messages }, (current) => closedHeader(withHeartbeat(current), ending));
+  }
+
+  /** A draft that has not changed is left out, so a heartbeat alone writes no message. */
+  private async write({ messages = [], ...rest }: ChatState, change: (current: Head) => Header) {
+    const kept = sharedLength(this.untouched, messages);
+    this.untouched = this.untouched.slice(0, kept);
+    const json = JSON.stringify({
+      offset: this.begun.offset + kept,
+      state: { ...rest, messages: messages.slice(kept) },
+    });
+    // Parsed anew, since the draft goes on growing while the store works.
+    const content: Content | undefined = json === this.savedJson ? undefined : JSON.parse(json);
+    // A write that fails may have been stored all the same.
+    this.savedJson = undefined;
+    const stored = await this.chat.update(this.head, change, content);
+    this.savedJson = json;
+    return stored;
+  }
+
+  private check(stored: Head | undefined): void {
+    const isOver = !isRunning(stored, turnOf(this.head)?.token) || turnOf(stored)?.isStopRequested;
+    if (isOver && !this.closing.signal.aborted) {
+      this.stopper.abort();
+    }
+  }
+}
+
+function withHeartbeat(head: Head): Header {
+  const now = new Date(head.readAt).toISOString();
+  return { ...head, updatedAt: now, heartbeatAt: now };
+}

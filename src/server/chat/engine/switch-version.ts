@@ -1,0 +1,75 @@
+import { randomUUID } from 'node:crypto';
+import { type ChatState, type Fork, forksOf } from '../../../formats/chat-record';
+import { badRequest, publicError, tabIsBehind } from '../errors';
+import type { Head } from '../store/turn-store';
+import type { Chat } from './chat';
+import type { SwitchVersion } from './command';
+import { findTurnAsking, turnsOf } from './decide/chat-turns';
+import { isRunning, turnOf } from './endings';
+
+/** Quick clicks on a picker overlap, and each follows the one before. */
+const MAX_ATTEMPTS = 20;
+
+/** A switch is stored as a turn with no output, so that it takes the chat's lock and is what the next load finds. */
+export async function switchVersion(chat: Chat, command: SwitchVersion): Promise<Head> {
+  for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    const switched = await switchFrom(chat, await chat.latest(), command);
+    if (switched) {
+      return switched;
+    }
+  }
+  throw tabIsBehind();
+}
+
+/** Gives `undefined` if something else took the chat's lock first. */
+async function switchFrom(
+  chat: Chat,
+  latest: Head | undefined,
+  { messageId, index }: SwitchVersion,
+): Promise<Head | undefined> {
+  const { state: current } = await chat.baseAfter(latest);
+  const fork = findFork(current, messageId);
+  if (!latest || !fork) {
+    throw publicError('NOT_FOUND', 'The chat has no such message with versions. Load it again.');
+  }
+  const version = fork.versions[index];
+  if (!version) {
+    throw badRequest(`index must be from 0 to ${fork.versions.length - 1}.`);
+  }
+  if (isRunning(latest)) {
+    throw publicError('ABORTED', 'An answer is being written. Stop it, or wait for its end.');
+  }
+  if (index === fork.index) {
+    return latest;
+  }
+
+  const target = await chat.headOf(version.snapshotId);
+  if (!target) {
+    throw publicError('NOT_FOUND', 'That version is no longer stored.');
+  }
+  const base = await chat.baseAfter(target);
+  const versions = fork.versions.map((each, position) =>
+    position === fork.index ? { ...each, snapshotId: latest.snapshotId } : each,
+  );
+  const genkitChatForks = [
+    ...forksOf(current).filter(({ at }) => at < fork.at),
+    { at: fork.at, index, versions },
+    ...forksOf(base.state).filter(({ at }) => at > fork.at),
+  ];
+
+  const turn = { requestId: randomUUID(), answerId: version.answerId, token: randomUUID() };
+  const head = await chat.append(latest, {
+    status: 'completed',
+    turn,
+    base,
+    state: { ...base.state, genkitChatForks },
+  });
+  return turnOf(head)?.token === turn.token ? head : undefined;
+}
+
+/** A picker may sit on the answer, or on the question that was edited. */
+function findFork(state: ChatState, messageId: string): Fork | undefined {
+  const history = state.messages ?? [];
+  const answerId = findTurnAsking(history, turnsOf(history), messageId)?.answerId ?? messageId;
+  return forksOf(state).findLast(({ versions }) => versions.some((version) => version.answerId === answerId));
+}

@@ -1,0 +1,75 @@
+// What the engine needs of a store. Each turn is one Genkit snapshot, but the engine never handles a snapshot whole.
+import type { ActionContext } from 'genkit';
+import type { SessionSnapshot } from 'genkit/beta';
+import type { ChatRecord, ChatState } from '../../../formats/chat-record';
+
+/** A chat, with the context that the app's store gets for it. */
+export interface ChatRef {
+  readonly chatId: string;
+  readonly context: ActionContext;
+}
+
+/** A snapshot without its content: whose it is, and how its turn stands. */
+export interface Header extends Omit<SessionSnapshot, 'state' | 'sessionId'> {
+  chatId: string;
+  /** Unset if Genkit's own route stored the snapshot. */
+  record: ChatRecord | undefined;
+}
+
+export interface Head extends Header {
+  /** How many messages the snapshot has. */
+  length: number;
+  /** When the head was read, by the store's clock. */
+  readAt: number;
+}
+
+/** A snapshot's state, with only the messages that come after the first `offset`. */
+export interface Content {
+  offset: number;
+  state: ChatState;
+}
+
+/** Content, and the snapshot that has the messages before it. */
+export interface Slice extends Content {
+  head: Head;
+}
+
+export interface NewSnapshot extends Content {
+  header: Header;
+  /** The snapshot whose first `offset` messages the new one shares. */
+  basis: Head | undefined;
+  /** For the chat list. Unset, the title stays as it is. */
+  title: string | undefined;
+}
+
+export interface TurnStore {
+  /** The chat's latest snapshot, or the named one if it is this chat's. */
+  head(chat: ChatRef, snapshotId?: string): Promise<Head | undefined>;
+  /** The chat that a snapshot belongs to. */
+  chatOf(snapshotId: string, context: ActionContext): Promise<string | undefined>;
+  /** The state, with the messages from `offset` on. A running turn may have moved on. `undefined` after a delete. */
+  read(chat: ChatRef, head: Head, offset: number): Promise<Slice | undefined>;
+  /**
+   * Stores a snapshot unless its id is taken, and gives whichever has that id, or `undefined` after a delete.
+   * A pending one gets its first heartbeat from the store's clock.
+   */
+  create(chat: ChatRef, snapshot: NewSnapshot): Promise<Head | undefined>;
+  /**
+   * Replaces a header atomically, unless `change` gives none, and with it the fields of the state that `content` has.
+   * Gives the head as it is afterwards, or `undefined` after a delete.
+   */
+  update(
+    chat: ChatRef,
+    snapshotId: string,
+    change: (current: Head) => Header | undefined,
+    content?: Content,
+  ): Promise<Head | undefined>;
+  /** Tells of changes to a snapshot, on any instance, until `signal` aborts. It may also tell of no change. */
+  watch(chat: ChatRef, snapshotId: string, listener: (head: Head | undefined) => void, signal: AbortSignal): void;
+}
+
+/** The key under which a session store offers a `TurnStore` of its own. A registered symbol fits both module formats. */
+export const OWN_TURN_STORE = Symbol.for('genkit-chat-transport.turnStore');
+
+/** Gives none if `store` wraps the original, since its own methods must then see every read and write. */
+export type OwnTurnStore = (store: object) => TurnStore | undefined;

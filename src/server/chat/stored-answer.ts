@@ -1,0 +1,39 @@
+// What the chat server notes on an answer's messages: how the answer ended, and how its cards look.
+import type { AnswerSummary } from '../../formats/answer-summary';
+import { stampOf, turnStampOf, withStamp } from '../../formats/stamp';
+import { queueOf } from '../../genkit/call-queue';
+import { isRequest } from '../../genkit/parts';
+import type { Message, ResponsePart } from '../../genkit/protocol';
+
+export function lastSummaryOf(messages: Message[]): AnswerSummary {
+  const reply = messages[lastReplyIndex(messages)];
+  return (reply && stampOf(reply).summary) ?? {};
+}
+
+export function withSummary(messages: Message[], summary: AnswerSummary): Message[] {
+  const index = lastReplyIndex(messages);
+  const reply = messages[index];
+  return reply ? messages.with(index, withStamp(reply, { summary })) : messages;
+}
+
+/** The last message of the last answer, or -1 if the last question has none. */
+export function lastReplyIndex(messages: Message[]): number {
+  const index = messages.findLastIndex(
+    (message) => message.role === 'model' || message.role === 'tool' || turnStampOf(message),
+  );
+  const message = messages[index];
+  // Another client's question has no stamp. Middleware adds its user messages only after a tool's.
+  const isAskedAgain = message?.role === 'model' && messages.slice(index).some(({ role }) => role === 'user');
+  return message && !turnStampOf(message) && !isAskedAgain ? index : -1;
+}
+
+/** Lists the cards of a message's calls on its first response, where a restore looks for them. */
+export function withCardList(message: Message, responses: ResponsePart[]): ResponsePart[] {
+  const unlisted = queueOf(responses, ({ toolResponse }) => toolResponse);
+  const cards = message.content.filter(isRequest).map((request) => {
+    const response = unlisted.take(request.toolRequest);
+    return response && stampOf(response).card;
+  });
+  const [first, ...rest] = responses;
+  return first && cards.some(Boolean) ? [withStamp(first, { cards }), ...rest] : responses;
+}

@@ -1,0 +1,61 @@
+import { spawn } from 'node:child_process';
+import { chmodSync, existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { hold, tempFolder } from '../support/agent';
+import { until } from '../support/chat';
+import { DATABASE_URL, observed } from '../support/database';
+import { freePort } from '../support/free-port';
+import { serveOnPostgres } from '../support/listed-chats';
+
+const { PGBOUNCER = '/usr/sbin/pgbouncer' } = process.env;
+
+/** Follows a turn to its end on a second instance, whose store `openStore` gives. */
+async function followWith(openStore) {
+  const pause = hold();
+  const server = await serveOnPostgres([['Once', pause, ' upon a time.']]);
+  const other = await server.another({ store: await openStore(server) });
+  const tab = server.ann.newTab();
+  const turn = tab.say('story');
+  await tab.shows('Once');
+  const follower = await other.ann.openTab(tab);
+  const following = follower.resumeStream();
+  await follower.shows('Once');
+  pause.release();
+  await Promise.all([turn, following]);
+  expect(follower.answer).toBe('Once upon a time.');
+}
+
+test('with listen: false, a follower gets the answer by polling', async () => {
+  let meter;
+  await followWith(({ connect, openStore }) => {
+    meter = observed(connect());
+    return openStore(meter.db, { listen: false });
+  });
+  expect(meter.sent.filter(({ sql }) => sql.startsWith('listen'))).toEqual([]);
+});
+
+test.runIf(DATABASE_URL && existsSync(PGBOUNCER))('behind PgBouncer, no connection is left listening', async () => {
+  const { hostname, port, username, pathname } = new URL(DATABASE_URL);
+  const [folder, ownPort] = [tempFolder(), await freePort('127.0.0.1')];
+  chmodSync(folder, 0o755);
+  let bouncer;
+  onTestFinished(() => bouncer.kill());
+  let pool;
+  await followWith(async ({ schema, connect, openStore }) => {
+    const database = `host=${hostname} port=${port} user=${username} dbname=${pathname.slice(1)}`;
+    const settings = ['listen_addr = 127.0.0.1', `listen_port = ${ownPort}`, 'unix_socket_dir =', 'auth_type = any'];
+    const lines = [
+      ...['[databases]', `chats = ${database} connect_query='set search_path to ${schema}'`],
+      ...['[pgbouncer]', ...settings, 'pool_mode = transaction', 'default_pool_size = 1'],
+    ];
+    writeFileSync(join(folder, 'settings.ini'), lines.join('\n'));
+    // PgBouncer refuses to run as root.
+    const asUser = process.getuid() === 0 ? ['-u', 'nobody'] : [];
+    bouncer = spawn(PGBOUNCER, [...asUser, join(folder, 'settings.ini')], { stdio: 'ignore' });
+    pool = connect({ connectionString: `postgres://${username}@127.0.0.1:${ownPort}/chats`, options: undefined });
+    await until(() => pool.query('select 1'));
+    return openStore(pool);
+  });
+  expect((await pool.query('select pg_listening_channels()')).rows).toEqual([]);
+});
