@@ -1,4 +1,5 @@
 // On the server at DATABASE_URL, in a schema of its own, or else on PGlite.
+
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { mkdtempSync, readdirSync, rmSync, statSync } from 'node:fs';
@@ -10,6 +11,7 @@ import { FileSessionStore } from 'genkit/beta';
 import { postgresStore } from 'genkit-chat-transport/postgres';
 import pg from 'pg';
 import { AUTH, chatServer, direct, overHttp, streaming, turn, wholeAtOnce } from './agents.mjs';
+import { historyOf, onChatServer, onGenkitAlone, onSdkWithTable } from './long-chat.mjs';
 import { compare, heading, report } from './measure.mjs';
 import { repeat, TOKEN } from './wire.mjs';
 
@@ -21,14 +23,19 @@ const db = DATABASE_URL
 await db.query(`create schema ${schema}`);
 await db.query(`set search_path to ${schema}`);
 
-/** Counts the statements that reach the database, and their bytes. */
-const sent = { statements: 0, bytes: 0 };
+/** Counts the statements that reach the database, their bytes, and the bytes of the values that come back. */
+const sent = { statements: 0, bytes: 0, bytesRead: 0 };
+let isCountingReads = false;
 function counted(target) {
   const query = target.query.bind(target);
-  target.query = (sql, values, ...rest) => {
+  target.query = async (sql, values, ...rest) => {
     sent.statements++;
     sent.bytes += Buffer.byteLength(sql + JSON.stringify(values ?? []));
-    return query(sql, values, ...rest);
+    const result = await query(sql, values, ...rest);
+    for (const value of isCountingReads ? (result?.rows ?? []).flatMap(Object.values) : []) {
+      sent.bytesRead += Buffer.byteLength(String(value ?? ''));
+    }
+    return result;
   };
   return target;
 }
@@ -41,9 +48,11 @@ if (DATABASE_URL) {
 }
 async function sentBy(work) {
   await sleep(300);
-  Object.assign(sent, { statements: 0, bytes: 0 });
+  Object.assign(sent, { statements: 0, bytes: 0, bytesRead: 0 });
+  isCountingReads = true;
   await work();
   await sleep(100);
+  isCountingReads = false;
   return { ...sent };
 }
 
@@ -55,13 +64,13 @@ const transport = direct(handler);
 
 async function chatOf(turns, afterTurn) {
   const chatId = crypto.randomUUID();
-  const bytes = {};
+  const costs = {};
   for (let count = 1; count <= turns; count++) {
     const ask = () => turn(transport, { chatId, text: noise(100) });
-    bytes[count] = count === 10 || count === turns ? (await sentBy(ask)).bytes : void (await ask());
+    costs[count] = count === 10 || count === turns ? await sentBy(ask) : void (await ask());
     await afterTurn?.(chatId);
   }
-  return { chatId, bytes };
+  return { chatId, costs };
 }
 
 /** With indexes, and without the dead rows that autovacuum frees. */
@@ -114,10 +123,18 @@ try {
     `${(fileBytes / stored).toFixed(0)}x (${megabytes(fileBytes)}, ${megabytes(stored)})`,
   );
   report("Our bytes over the chat's own JSON", `${(stored / ownBytes).toFixed(2)}x (${megabytes(ownBytes)})`);
-  report(
-    'Bytes sent for turn 1,000 over those for turn 10',
-    `${(long.bytes[1000] / long.bytes[10]).toFixed(2)}x (${long.bytes[1000]}, ${long.bytes[10]})`,
-  );
+  const described = ({ statements, bytes, bytesRead }) =>
+    `${statements} statements, ${bytes} bytes sent, ${bytesRead} read`;
+  report('Turn 10', described(long.costs[10]));
+  report('Turn 1,000', described(long.costs[1000]));
+
+  const history = historyOf(1000);
+  const withTools = await onChatServer(store, history);
+  report('A turn with three tools, 1,000 turns in', described(await sentBy(withTools)));
+  await compare('Its time over that of the Genkit agent alone', withTools, onGenkitAlone(history), { rounds: 15 });
+  await compare('And over the SDK with a table of messages', withTools, await onSdkWithTable(db, history), {
+    rounds: 15,
+  });
 
   const loads = [long, await chatOf(100)].map(
     ({ chatId }) =>
