@@ -1,10 +1,11 @@
 // The recipes of the manual, run as well as compiled.
 
-import { restartInterrupt } from 'genkit-chat-transport';
+import { parsePartialJson } from 'ai';
+import { getInterrupt, restartInterrupt } from 'genkit-chat-transport';
 import { Hono } from 'hono';
 import { cors } from 'hono/cors';
 import { expect, test } from 'vitest';
-import { request, require, responsesIn } from './support/agent';
+import { hold, request, require, responsesIn } from './support/agent';
 import { as, byHeader, newTab, serveChats } from './support/chat-server';
 
 const { generateMiddleware, z } = require('genkit');
@@ -56,4 +57,48 @@ test('one Hono route with CORS serves turns and the paths below', async () => {
   const chat = await newTab({ url: '/api/chat' }, { ...as('ann'), fetch }).say('hi');
   expect((await chat.via.loadChat(chat.id)).messages).toHaveLength(2);
   expect(allowed).toEqual([origin, origin]);
+});
+
+test("a sub-agent's approvals reach the user through the card of the tool that runs it", async () => {
+  const moreTools = (ai) => [
+    ai.defineTool({ name: 'askClerk', description: '', inputSchema: z.any() }, async ({ task }, { interrupt }) => {
+      const waiting = server.chats.currentCall().interrupt;
+      const restart = waiting?.calls.map((toolRequest) => ({ toolRequest, metadata: { resumed: true } }));
+      const input = restart ? { resume: { restart } } : { message: { role: 'user', content: [{ text: task }] } };
+      const { result } = await clerk.run(input, { init: { snapshotId: waiting?.snapshotId } });
+      const { content } = result.message;
+      const calls = content.flatMap(({ toolRequest, metadata }) => (metadata?.interrupt ? toolRequest : []));
+      return calls.length > 0 ? interrupt({ snapshotId: result.snapshotId, calls }) : content[0].text;
+    }),
+  ];
+  const script = [
+    request('askClerk', { task: 'bills' }),
+    request('pay', { sum: 5 }),
+    request('pay', { sum: 7 }),
+    'Sent.',
+    'Done.',
+  ];
+  const server = await serveChats(script, { agent: { moreTools } });
+  const { ai, model, tools, chats } = server;
+  const clerk = ai.defineAgent({ name: 'clerk', model, tools, store: chats.store, use: chats.middleware() });
+  const chat = await newTab(server, { needsApproval: ['askClerk'] }).say('pay my bills');
+  for (const sum of [5, 7]) {
+    expect(getInterrupt(chat.cards[0]).calls).toMatchObject([{ name: 'pay', input: { sum } }]);
+    await chat.decide(chat.cards[0], { approved: true });
+  }
+  expect([chat.cards[0].output, chat.answer, server.ran()]).toEqual(['Sent.', 'Done.', ['pay', 'pay']]);
+});
+
+test('structured output can be read while it streams', async () => {
+  const Plan = z.object({ title: z.string(), steps: z.array(z.string()) });
+  const pause = hold();
+  const start = '{"title":"Tea","steps":["Boil","Po';
+  const chat = newTab(await serveChats([[start, pause, 'ur"]}']], { agent: { output: { schema: Plan } } }));
+  const planSoFar = async () => Plan.partial().safeParse((await parsePartialJson(chat.answer)).value).data;
+  const turn = chat.say('plan');
+  await chat.shows(start);
+  expect(await planSoFar()).toEqual({ title: 'Tea', steps: ['Boil', 'Po'] });
+  pause.release();
+  await turn;
+  expect(await planSoFar()).toEqual({ title: 'Tea', steps: ['Boil', 'Pour'] });
 });

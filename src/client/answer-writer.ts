@@ -65,6 +65,7 @@ export class AnswerWriter {
       ...(version && { version }),
       ...(before.stopped && { stopped: false }),
       ...(before.error && { error: null }),
+      ...(before.finishReason && { finishReason: null }),
     });
   }
 

@@ -6,7 +6,6 @@ import { isRefusedResume } from '../genkit/errors';
 import { GenkitChatError, toChatError } from '../genkit/genkit-chat-error';
 import { type CallOptions, createPost } from '../genkit/post';
 import type { AgentChunk, AgentRequest } from '../genkit/protocol';
-import { refusalsOfQuestions } from '../history/refusals';
 import { createChunkStream } from '../translate/chunk-stream';
 import type { Emit } from '../translate/emit';
 import type { Plan } from '../turn/plan';
@@ -29,6 +28,7 @@ export class LiveTurn implements StreamListener {
   readonly storage: ChatStorage;
   readonly route: StreamRoute;
   record: TurnRecord;
+  isRefusedByChatServer = false;
   /** Resolves with the first answer to a request, whatever it is. */
   private readonly opened = deferred<'open' | 'gone'>();
   private readonly emit: Emit;
@@ -69,6 +69,11 @@ export class LiveTurn implements StreamListener {
   /** Whether the latest response came from the chat server. */
   get isOnChatServer(): boolean {
     return Boolean(this.delivery.isChatServer);
+  }
+
+  /** Whether the server has accepted the latest request. */
+  get isStreamOpen(): boolean {
+    return this.delivery.stage === 'accepted';
   }
 
   /** Whether any of the answer is on the screen. */
@@ -138,6 +143,11 @@ export class LiveTurn implements StreamListener {
       this.updateRecord({ streamId });
     }
     this.notify({ type: 'connected' });
+  }
+
+  onRefusal(): void {
+    this.delivery.isChatServer = true;
+    this.isRefusedByChatServer = true;
   }
 
   onReconnecting(): void {
@@ -245,11 +255,7 @@ export class LiveTurn implements StreamListener {
 
   private writeFailure(error: GenkitChatError, { mayHaveRun }: { mayHaveRun: boolean }): void {
     const { translator } = this.writer;
-    const { next, startsEmpty = true } = this.plan ?? {};
-    if (next?.kind === 'ask' && !translator.isShown) {
-      const refusals = [...refusalsOfQuestions(error, next.questions)];
-      this.storage.addRefusals(refusals.map(([{ id }, refused]) => ({ id, refused })));
-    }
+    const { startsEmpty = true } = this.plan ?? {};
     // A card that was written anew has lost its approval, so its restart could not be sent again.
     translator.fail(error.message, { keepsRestarts: !mayHaveRun && !startsEmpty });
   }

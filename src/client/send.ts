@@ -1,14 +1,21 @@
 import type { Outcome } from '../genkit/agent-stream';
 import type { AgentInput } from '../genkit/protocol';
+import type { NextTurn } from '../turn/next-turn';
 import type { Plan } from '../turn/plan';
 import { toResume } from '../turn/resume';
 import { askWithStore } from './ask-with-store';
 import type { GenkitChatTransportConfig } from './config';
 import type { LiveTurn } from './live-turn';
 import { sendWithoutStore } from './send-without-store';
+import { askWithLessIfRefused } from './with-less';
+
+export function send(plan: Plan, turn: LiveTurn, config: GenkitChatTransportConfig): Promise<Outcome> {
+  const post = (next: NextTurn) => sendInItsMode({ ...plan, next }, turn, config);
+  return plan.next.kind === 'ask' ? askWithLessIfRefused(plan.next, turn, post) : post(plan.next);
+}
 
 /** Sends a turn in the form that its server needs. It tries another form only after a refusal shows that nothing ran. */
-export async function send(plan: Plan, turn: LiveTurn, config: GenkitChatTransportConfig): Promise<Outcome> {
+async function sendInItsMode(plan: Plan, turn: LiveTurn, config: GenkitChatTransportConfig): Promise<Outcome> {
   const mode = config.stateManagement ?? (plan.server === 'without-store' ? 'client' : plan.server);
   if (mode === 'client') {
     return sendWithoutStore(plan, turn);

@@ -1,10 +1,12 @@
 // `metadata.genkit` of an assistant message. Apps store their messages, so see docs/formats.md before a change.
+
 import type { UIMessage } from 'ai';
 import * as v from 'valibot';
 import { MessageSchema, PatchSchema } from '../genkit/protocol';
 import { fieldsOf } from '../util/json';
 import { openObject, read } from '../util/schema';
-import { type Usage, VersionSchema } from './answer-summary';
+import { FinishReasonSchema, type Usage, VersionSchema } from './answer-summary';
+import { RefusalSchema } from './refusal';
 
 const StateChangeSchema = v.object({
   /** How many messages to take off the end of the history before adding `messages`. */
@@ -37,6 +39,10 @@ const AnswerMetadataSchema = openObject({
   stopped: v.optional(v.boolean()),
   /** On the chat server: why the answer failed, as `STATUS: text`. It is `null` once the answer goes on. */
   error: v.optional(v.nullable(v.string())),
+  /** On the chat server: how the answer ended, in the SDK's words. A stopped answer has none. After `length` it can go on. */
+  finishReason: v.optional(v.nullable(FinishReasonSchema)),
+  /** The model refused the message's `files` or `all` of it (of an answer, its tools' results), and no longer gets that. */
+  refused: v.optional(RefusalSchema),
   /** On the chat server: the Genkit trace of the answer's latest request. */
   traceId: v.optional(v.string()),
   /** On a chat server with versions: which of the answers at this place this one is, oldest first from 0. */

@@ -5,10 +5,13 @@ const Count = v.optional(v.number());
 
 export const UsageSchema = openObject({ inputTokens: Count, outputTokens: Count, totalTokens: Count });
 
+export const FinishReasonSchema = v.picklist(['stop', 'length', 'content-filter', 'tool-calls', 'error', 'other']);
+
 /** How an answer on the chat server ended. It is stored on the answer's last message, and sent with the result. */
 export const AnswerSummarySchema = v.object({
   stopped: v.optional(v.boolean()),
   error: v.optional(v.string()),
+  finishReason: v.optional(FinishReasonSchema),
   usage: v.optional(UsageSchema),
   traceId: v.optional(v.string()),
 });

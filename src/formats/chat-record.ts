@@ -26,6 +26,8 @@ const ChatRecordSchema = v.object({
   v: v.literal(1),
   owner: v.optional(v.string()),
   agent: v.optional(v.string()),
+  /** On a sub-agent's session: the chat that it belongs to. */
+  partOf: v.optional(v.string()),
   /** The turn that wrote this snapshot. */
   turn: v.optional(StoredTurnSchema),
 });

@@ -15,9 +15,9 @@ export const RefusalRecordSchema = v.object({
 });
 export type RefusedQuestion = v.InferOutput<typeof RefusalRecordSchema>['questions'][number];
 
-/** A restore has no `storage` to write to, so it marks the message. */
 export function markRefused(question: UIMessage, refused: Refusal): UIMessage {
-  return { ...question, metadata: { ...fieldsOf(question.metadata), genkit: { v: 1, refused } } };
+  const metadata = fieldsOf(question.metadata);
+  return { ...question, metadata: { ...metadata, genkit: { ...fieldsOf(metadata.genkit), v: 1, refused } } };
 }
 
 export function refusalMarkOf({ metadata }: UIMessage): Refusal | undefined {

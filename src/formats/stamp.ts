@@ -1,7 +1,7 @@
 // What we write into snapshots, as `metadata.genkitChat` of a message or a part. See docs/formats.md before a change.
 import * as v from 'valibot';
 import { type Message, type Metadata, PartSchema } from '../genkit/protocol';
-import { fieldsOf } from '../util/json';
+import { fieldsOf, isRecord } from '../util/json';
 import { maybe, openObject, read } from '../util/schema';
 import { AnswerSummarySchema } from './answer-summary';
 import { RefusalSchema } from './refusal';
@@ -17,6 +17,8 @@ const TurnStampSchema = v.object({
   greeting: maybe(v.array(UIMessageSchema)),
 });
 
+const OutcomeSchema = v.picklist(['failed', 'not-run', 'unknown']);
+
 const CardSchema = v.object({
   state: v.picklist([
     'input-streaming',
@@ -29,6 +31,7 @@ const CardSchema = v.object({
   ]),
   output: v.optional(v.unknown()),
   errorText: maybe(v.string()),
+  outcome: maybe(OutcomeSchema),
   approval: maybe(openObject({ id: v.string(), approved: maybe(v.boolean()), reason: maybe(v.string()) })),
 });
 
@@ -50,22 +53,52 @@ export const StampSchema = v.object({
   isTypedPast: maybe(v.boolean()),
   /** On reasoning that the provider needs back, and never streamed. */
   isUnshown: maybe(v.boolean()),
-  /** On a preview, which is never stored: its `response` adds to that of the one before. */
-  isDelta: maybe(v.boolean()),
   /** On a message that later prompts leave out, in part or whole. */
   refused: maybe(RefusalSchema),
   /** On the last message of an answer. */
   summary: maybe(AnswerSummarySchema),
+  /** On a model message: the plugin whose model wrote it. */
+  provider: maybe(v.string()),
+  /** On a model message: every prompt has a "go on" message after it. */
+  wasAskedToGoOn: maybe(v.boolean()),
+  /** On a model message whose reasoning was signed over something that prompts now leave out. */
+  hasStaleReasoning: maybe(v.boolean()),
+  /** On a request that has started: the key of `currentCall()`. */
+  key: maybe(v.string()),
+  /** On a request that has interrupted more than once. */
+  isAskedAgain: maybe(v.boolean()),
+
+  // The rest are never stored.
+  /** On a preview: its `response` adds to that of the one before. */
+  isDelta: maybe(v.boolean()),
+  /** On a preview: it is the call's result, ahead of its siblings'. */
+  isFinal: maybe(v.boolean()),
+  /** On a message that the agent is given: its place in the draft. */
+  position: maybe(v.number()),
+  /** On a request that Genkit is given under another name. */
+  toolName: maybe(v.string()),
 });
 
 export type Stamp = Omit<v.InferOutput<typeof StampSchema>, 'v'>;
 export type TurnStamp = v.InferOutput<typeof TurnStampSchema>;
+/** Of a card in `output-error`: the tool threw, it never started, or it started and gave no result. */
+export type Outcome = v.InferOutput<typeof OutcomeSchema>;
 /** How a tool part looked, where its response alone does not say. */
 export type Card = v.InferOutput<typeof CardSchema>;
 
+const NO_STAMP: Stamp = Object.freeze({});
+/** A turn looks at each stamp of a long history many times. No stamp is changed in place. */
+const readStamps = new WeakMap<object, Stamp>();
+
 /** A damaged stamp, or one of a later version, reads as none. */
 export function stampOf({ metadata }: { metadata?: Metadata }): Stamp {
-  return (metadata?.genkitChat ? read(StampSchema, metadata.genkitChat) : undefined) ?? {};
+  const written = metadata?.genkitChat;
+  if (!isRecord(written)) {
+    return NO_STAMP;
+  }
+  const stamp = readStamps.get(written) ?? read(StampSchema, written) ?? NO_STAMP;
+  readStamps.set(written, stamp);
+  return stamp;
 }
 
 /** A copy of a message or a part, with these fields added to its stamp. */

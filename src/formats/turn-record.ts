@@ -10,6 +10,8 @@ const ResumedCallSchema = v.object({
   ref: v.optional(v.string()),
   /** Not so for a call that ran beside the interrupts. */
   interrupted: v.optional(v.boolean()),
+  /** True if its card has an answered `approval`. */
+  isApproval: v.optional(v.boolean()),
   /** What to show once the server has taken the answer. Absent for a restart, whose result is still to come. */
   confirmation: v.optional(v.array(UIChunkSchema)),
 });

@@ -29,6 +29,8 @@ export interface StreamListener {
   onSend(): void;
   /** The server has accepted a request. Only a server that can replay the stream gives an id. */
   onOpen(accepted: { streamId: string | undefined; isChatServer: boolean }): void;
+  /** The chat server itself has refused a request, and not something on the way to it. */
+  onRefusal?(): void;
   onReconnecting(): void;
   onChunk(chunk: AgentChunk): void;
 }
@@ -110,6 +112,9 @@ export class AgentStream {
 
   private async read(response: Response, connection: Connection) {
     if (!response.ok) {
+      if (heartbeatOf(response)) {
+        this.listener.onRefusal?.();
+      }
       throw httpError(response, await readErrorText(response), 'Check the url option.');
     }
     if (this.streamId && response.status === 204) {

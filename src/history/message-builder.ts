@@ -1,5 +1,6 @@
 import type { UIMessage, UIMessageChunk } from 'ai';
 import type { Card } from '../formats/stamp';
+import { outcomeMetadataOf } from '../translate/tool-card';
 import { fieldsOf, isRecord } from '../util/json';
 import type { UIPart } from './ui-parts';
 
@@ -58,11 +59,12 @@ export class MessageBuilder {
     // The chat server marks a call that it skipped unseen as waiting, without knowing if that was for an approval.
     const awaitsApproval = card.state === 'input-available' && this.toolParts.get(toolCallId)?.approval;
     const state = awaitsApproval ? 'approval-requested' : card.state;
+    const { outcome: _, ...shown } = card;
     this.updateTool(toolCallId, {
       output: undefined,
       errorText: undefined,
-      resultProviderMetadata: undefined,
-      ...card,
+      resultProviderMetadata: state === 'output-error' ? outcomeMetadataOf(card) : undefined,
+      ...shown,
       state,
     });
   }
@@ -123,7 +125,7 @@ function fieldsSetBy(chunk: ToolChunk): Fields {
     case 'tool-output-denied':
       return { state: 'output-denied' };
     default:
-      return { state: 'output-error', errorText: chunk.errorText };
+      return { state: 'output-error', errorText: chunk.errorText, resultProviderMetadata: chunk.providerMetadata };
   }
 }
 

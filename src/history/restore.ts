@@ -3,13 +3,12 @@ import type { AnswerMetadata } from '../formats/answer-metadata';
 import { fingerprintOf } from '../formats/artifact-fingerprint';
 import { chatRecordOf, versionsOf } from '../formats/chat-record';
 import { markRefused } from '../formats/refusal';
-import { reportedError } from '../genkit/errors';
+import { stampOf } from '../formats/stamp';
 import type { Snapshot } from '../genkit/protocol';
 import type { NeedsApproval } from '../translate/needs-approval';
 import type { LoadedChat } from './genkit-ui-message';
-import { refusalsOfQuestions } from './refusals';
 import { restoreAnswer } from './restore-answer';
-import { type StoredTurn, storedTurnsOf, withoutRedone } from './stored-turns';
+import { storedTurnsOf, withoutRedone } from './stored-turns';
 
 /** The chat as it was on the screen. Of a turn that is running, it holds what was there when the turn began. */
 export function restore(snapshot: Snapshot, needsApproval?: NeedsApproval): UIMessage[] {
@@ -29,17 +28,20 @@ export function restore(snapshot: Snapshot, needsApproval?: NeedsApproval): UIMe
   }
 
   const restored = turns.flatMap((turn, index) => {
-    const { stamp, questions, answerId, replies } = turn;
+    const { stamp, answerId, replies, refused } = turn;
+    const questions = refused ? turn.questions.map((question) => markRefused(question, refused)) : turn.questions;
     const next = turns[index + 1];
     const isCutShort = !next && !isCompleted;
     const isHidden = stamp && questions.length === 0;
     const isUnanswered = replies.length === 0 && (isCutShort || record);
     if (!answerId || isHidden || isUnanswered) {
-      return isCutShort ? questionsOfFailed(turn, snapshot) : questions;
+      return questions;
     }
 
     const version = versions.get(answerId);
+    const refusedReply = replies.map((reply) => stampOf(reply).refused).findLast(Boolean);
     const genkit = {
+      ...(refusedReply && { refused: refusedReply }),
       ...(next ? { snapshotId: next.stamp?.base } : metadataOfLastAnswer()),
       ...(record && { chatServer: true }),
       ...(version && { version }),
@@ -52,12 +54,4 @@ export function restore(snapshot: Snapshot, needsApproval?: NeedsApproval): UIMe
 export function loadedChatOf(snapshot: Snapshot, needsApproval?: NeedsApproval): LoadedChat {
   const { custom, artifacts = [] } = snapshot.state ?? {};
   return { messages: restore(snapshot, needsApproval), custom, artifacts };
-}
-
-function questionsOfFailed({ questions }: StoredTurn, { error }: Snapshot): UIMessage[] {
-  const refusals = error ? refusalsOfQuestions(reportedError(error), questions) : undefined;
-  return questions.map((question) => {
-    const refusal = refusals?.get(question);
-    return refusal ? markRefused(question, refusal) : question;
-  });
 }

@@ -1,5 +1,6 @@
 import type { UIMessage } from 'ai';
-import { type TurnStamp, turnStampOf } from '../formats/stamp';
+import type { Refusal } from '../formats/refusal';
+import { stampOf, type TurnStamp, turnStampOf } from '../formats/stamp';
 import type { Message } from '../genkit/protocol';
 import { contentToUI } from './content';
 import { unpackQuestions } from './questions';
@@ -14,6 +15,8 @@ export interface StoredTurn {
   answerId?: string;
   /** The model and tool messages of the answer. */
   replies: Message[];
+  /** What prompts leave out of its question. */
+  refused?: Refusal;
   /** The position of its first message in the history. */
   start: number;
 }
@@ -31,12 +34,13 @@ export function storedTurnsOf(messages: Message[]): StoredTurn[] {
       turn.replies.push(message);
     }
     const stamp = turnStampOf(message);
+    const refused = message.role === 'user' ? stampOf(message).refused : undefined;
     if (stamp) {
       const questions = message.role === 'tool' ? stamp.questions : unpackQuestions(stamp.questions, message.content);
-      turns.push({ stamp, questions, answerId: stamp.answerId, replies: [], start });
+      turns.push({ stamp, questions, answerId: stamp.answerId, replies: [], refused, start });
     } else if (message.role === 'user' && !awaitsModel(turns.at(-1))) {
       const question = foreignQuestionOf(message, restoredId(start));
-      turns.push({ questions: question.parts.length > 0 ? [question] : [], replies: [], start });
+      turns.push({ questions: question.parts.length > 0 ? [question] : [], replies: [], refused, start });
     }
   }
   return turns;

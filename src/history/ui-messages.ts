@@ -16,6 +16,15 @@ export function isQuestion({ role, parts }: UIMessage): boolean {
   return role === 'user' && parts.some(isForModel);
 }
 
+export function hasFiles({ parts }: UIMessage): boolean {
+  return parts.some(({ type }) => type === 'file');
+}
+
+/** The question without its files, if anything is left of it. */
+export function withoutFiles(question: UIMessage): UIMessage[] {
+  return [{ ...question, parts: question.parts.filter(({ type }) => type !== 'file') }].filter(isQuestion);
+}
+
 /** The last answer or question. An empty user message is neither. */
 export function findLastAnswerOrQuestion(messages: UIMessage[]): UIMessage | undefined {
   return messages.findLast((message) => message.role === 'assistant' || isQuestion(message));

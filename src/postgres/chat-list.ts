@@ -15,8 +15,9 @@ const FIRST_PAGE = '9000000000000000-0';
  * A turn that has ended already was copied from another store, and keeps its time.
  */
 export async function listWithTurn(query: Query, chat: string, { state, status, createdAt }: SessionSnapshot) {
-  const { owner, agent } = chatRecordOf(state) ?? {};
-  if (owner === undefined || agent === undefined) {
+  // A chat that `agent.run()` began has no agent until its next turn.
+  const { owner, agent = '' } = chatRecordOf(state) ?? {};
+  if (!owner) {
     return;
   }
   const copiedTime = status === 'pending' ? null : Date.parse(createdAt) || null;

@@ -49,3 +49,7 @@ export function throwMapped(cause: unknown): never {
     ? new GenkitChatError('UNAVAILABLE', 'The database cannot be reached.', { cause })
     : new GenkitChatError('INTERNAL', `The database refused a statement (SQLSTATE ${code}).`, { cause });
 }
+
+export function sqlStateOf(mapped: unknown): unknown {
+  return fieldsOf(fieldsOf(mapped).cause).code;
+}

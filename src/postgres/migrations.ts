@@ -62,6 +62,9 @@ export const ADDITIONS: string[][] = [
     ...['additions', 'schema', 'chats', 'snapshots', 'links', 'items', 'streams', 'stream_batches'].flatMap(
       closedToSupabase,
     ),
+    // A sub-agent's session is deleted with its chat, by any release.
+    'alter table genkit_chat_chats add part_of bigint references genkit_chat_chats on delete cascade',
+    'create index genkit_chat_chats_by_whole on genkit_chat_chats (part_of) where part_of is not null',
   ],
 ];
 

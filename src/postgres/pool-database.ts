@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { GenkitChatError } from '../genkit/genkit-chat-error';
 import { isString } from '../util/json';
 import { ignore, within } from '../util/waiting';
-import { type Database, type Patience, type Query, type Queryable, queryOn, throwMapped } from './database';
+import { type Database, type Patience, type Query, type Queryable, queryOn, sqlStateOf, throwMapped } from './database';
 
 interface PoolClient extends Queryable {
   /** The process that the server named when the connection opened. */
@@ -27,6 +27,9 @@ export interface PoolLike extends Queryable {
 /** How many times the usual deadline a long statement gets, and the length of values from which any counts as long. */
 const LONG_FACTOR = 12;
 const LARGE_LENGTH = 1 << 20;
+
+const SERIALIZATION_FAILURE = '40001';
+const MAX_ATTEMPTS = 20;
 
 /** How many connections of a pool listen, for all the stores on it. */
 const listeningCounts = new WeakMap<PoolLike, number>();
@@ -56,14 +59,19 @@ export class PoolDatabase implements Database {
   }
 
   readonly query = async <Row>(sql: string, values?: unknown[], patience?: Patience): Promise<Row[]> => {
-    const loan = await this.borrow();
-    try {
-      const rows = await loan.query<Row>(sql, values, patience);
-      loan.release('keep');
-      return rows;
-    } finally {
-      // As `pool.query` does after an error.
-      loan.release('destroy');
+    for (let attempt = 1; ; attempt++) {
+      const loan = await this.borrow();
+      try {
+        return await loan.query<Row>(sql, values, patience);
+      } catch (error) {
+        // Where the default isolation is stricter than ours, a statement that has waited for a lock must run anew.
+        if (sqlStateOf(error) !== SERIALIZATION_FAILURE || attempt === MAX_ATTEMPTS) {
+          loan.release('destroy');
+          throw error;
+        }
+      } finally {
+        loan.release('keep');
+      }
     }
   };
 

@@ -1,7 +1,7 @@
 import type { SessionStore, StreamManager } from 'genkit/beta';
 import type { ChatListStore } from '../formats/chat-list-store';
 import { GenkitChatError } from '../genkit/genkit-chat-error';
-import { OWN_TURN_STORE, type OwnTurnStore } from '../server/chat/store/turn-store';
+import { NEEDS_PARENT, OWN_TURN_STORE, type OwnTurnStore } from '../server/chat/store/turn-store';
 import { Changes } from './changes';
 import { chatListOn } from './chat-list';
 import type { Database } from './database';
@@ -57,7 +57,7 @@ export function postgresStore<State = unknown>(
   const streams = new Streams(database, changes);
   const store: PostgresStore<State> = {
     getSnapshot: (lookup) => snapshots.get(lookup),
-    saveSnapshot: (snapshotId, mutator) => snapshots.save(snapshotId, mutator),
+    saveSnapshot: (snapshotId, mutator, options = {}) => snapshots.save(snapshotId, mutator, NEEDS_PARENT in options),
     onSnapshotStateChange: (snapshotId, listener) => snapshots.watch(snapshotId, listener),
     streamManager: streams,
     ...chatListOn(database, changes),

@@ -1,6 +1,5 @@
 import { GenkitChatError } from '../genkit/genkit-chat-error';
-import { fieldsOf } from '../util/json';
-import type { Database, Query } from './database';
+import { type Database, type Query, sqlStateOf } from './database';
 import { ADDITIONS, MIGRATIONS } from './migrations';
 
 /** Shorter than PostgreSQL's wait before it looks for a deadlock, so that a migration yields and no turn fails. */
@@ -33,7 +32,7 @@ async function bringUpToDate(database: Database): Promise<void> {
     try {
       return await database.transaction((query) => migrate((sql, values) => query(sql, values, 'unlimited')));
     } catch (error) {
-      if (fieldsOf(fieldsOf(error).cause).code !== LOCK_NOT_AVAILABLE || attempt === MAX_ATTEMPTS) {
+      if (sqlStateOf(error) !== LOCK_NOT_AVAILABLE || attempt === MAX_ATTEMPTS) {
         throw error;
       }
     }

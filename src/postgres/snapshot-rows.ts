@@ -75,6 +75,16 @@ export async function lockChat(query: Query, sessionId: string): Promise<string>
   return row?.key ?? '';
 }
 
+/** Makes a sub-agent's session part of a chat. Gives false if that chat has been deleted. */
+export async function makePartOf(query: Query, session: string, chatId: string): Promise<boolean> {
+  const rows = await query(
+    `update genkit_chat_chats as session set part_of = chat.key
+    from (select key from genkit_chat_chats where id = $2 for key share) as chat where session.key = $1 returning 1`,
+    [session, toColumn(chatId)],
+  );
+  return rows.length > 0;
+}
+
 interface SnapshotWrite {
   snapshotId: string;
   chat: string;

@@ -7,7 +7,14 @@ import type { Changes } from './changes';
 import { listWithTurn } from './chat-list';
 import type { Database, Query } from './database';
 import { putTogether, takeApart, without } from './snapshot-parts';
-import { lockChat, lockSnapshot, readSnapshotRow, type SnapshotRow, writeSnapshotRow } from './snapshot-rows';
+import {
+  lockChat,
+  lockSnapshot,
+  makePartOf,
+  readSnapshotRow,
+  type SnapshotRow,
+  writeSnapshotRow,
+} from './snapshot-rows';
 import { SnapshotWatches } from './snapshot-watches';
 
 type Listener<State> = (snapshot: SessionSnapshot<State>) => void;
@@ -51,9 +58,13 @@ export class Snapshots<State> {
     return row && this.snapshotOf(row);
   }
 
-  async save(givenId: string | undefined, mutator: SnapshotMutator<State>): Promise<string | null> {
+  async save(
+    givenId: string | undefined,
+    mutator: SnapshotMutator<State>,
+    needsParent: boolean,
+  ): Promise<string | null> {
     const saved = await this.database
-      .transaction((query) => this.saveIn(query, givenId, mutator))
+      .transaction((query) => this.saveIn(query, givenId, mutator, needsParent))
       .catch((error: unknown) => {
         if (error instanceof ParentDeleted) {
           return undefined;
@@ -73,7 +84,12 @@ export class Snapshots<State> {
     return this.watches.watch(snapshotId, this.pendingRevisions.get(snapshotId), listener);
   }
 
-  private async saveIn(query: Query, givenId: string | undefined, mutator: SnapshotMutator<State>) {
+  private async saveIn(
+    query: Query,
+    givenId: string | undefined,
+    mutator: SnapshotMutator<State>,
+    needsParent: boolean,
+  ) {
     const exists = givenId && (await lockSnapshot(query, givenId)).exists;
     const current = exists ? await readSnapshotRow(query, { snapshotId: givenId }, 'whole') : undefined;
     const changed = mutator(current && this.snapshotOf(current));
@@ -84,6 +100,10 @@ export class Snapshots<State> {
     const snapshotId = givenId || changed.snapshotId || randomUUID();
     const snapshot = { ...changed, snapshotId };
     const chat = await lockChat(query, changed.sessionId ?? changed.state?.sessionId ?? '');
+    const { partOf } = chatRecordOf(changed.state) ?? {};
+    if (partOf !== undefined && !(await makePartOf(query, chat, partOf))) {
+      throw new ParentDeleted();
+    }
     const { parentId } = changed;
     const hashesOf = (id: string | undefined) =>
       id ? readSnapshotRow(query, { snapshotId: id }, 'hashes-only') : undefined;
@@ -91,7 +111,8 @@ export class Snapshots<State> {
     const replaced = givenId ? current : await hashesOf(changed.snapshotId);
     const nearest = replaced ?? (await hashesOf(parentId));
     // The chat server read the chat just before it was deleted, and this turn would bring it all back.
-    if (parentId && !nearest && changed.status === 'pending' && chatRecordOf(changed.state)) {
+    const isTurn = needsParent || (changed.status === 'pending' && chatRecordOf(changed.state));
+    if (parentId && !nearest && isTurn) {
       throw new ParentDeleted();
     }
 

@@ -114,13 +114,13 @@ export class StreamBatches {
     return this.insert(columns);
   }
 
-  /** A stream whose chat has been deleted is passed over, and a batch that is there already is left alone. */
+  /** A stream that is being deleted, or has been, is passed over, and a batch that is there already is left alone. */
   private async insert(columns: unknown[][]): Promise<void> {
     await this.query(
       `with batch as (
         select batch.* from unnest($1::bigint[], $2::integer[], $3::text[], $4::boolean[], $5::text[], $6::text[])
           as batch (stream, position, json, is_last, channel, payload)
-        join genkit_chat_streams on key = stream order by key for key share of genkit_chat_streams
+        join genkit_chat_streams on key = stream for key share of genkit_chat_streams skip locked
       ), inserted as (
         insert into genkit_chat_stream_batches select stream, position, json from batch on conflict do nothing
       ), ended as (

@@ -113,7 +113,8 @@ export class Streams implements StreamManager {
       where batch.stream is not null or not exists (select from genkit_chat_streams where key = wanted.stream)
       order by batch.position`,
       [subscriptions.map(({ key }) => key), subscriptions.map(({ position }) => position)],
-      'long',
+      // A stream that is read from its start may be long. A poll must not be, since all followers wait for it.
+      subscriptions.every(({ position }) => position === 0) ? 'long' : 'usual',
     );
     for (const { index, position, json } of rows) {
       const subscription = subscriptions[index];

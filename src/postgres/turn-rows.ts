@@ -1,6 +1,6 @@
 // The statements of the turn store. Each write is one statement, so no lock waits for a reply to cross the network.
 // They take the locks that `saveSnapshot` takes, in the same order, since both may write one chat.
-import { type Query, toColumn } from './database';
+import { type Patience, type Query, toColumn } from './database';
 import type { Link, Pieces } from './snapshot-parts';
 import { BY_ID, BY_SESSION } from './snapshot-rows';
 
@@ -50,6 +50,7 @@ async function walk<Step extends { previous: string | null }>(
   chat: string,
   stretches: Stretch[],
   columns: string,
+  patience: Patience,
 ): Promise<Step[][] | undefined> {
   const lists = stretches.map((): Step[] => []);
   if (stretches.every(({ last, count }) => last === null || count === 0)) {
@@ -58,7 +59,7 @@ async function walk<Step extends { previous: string | null }>(
   const rows = await query<Step & { list: number; depth: number }>(
     `${CHAIN} select list, depth, previous, ${columns} from chain`,
     [chat, stretches.map(({ last }) => last), stretches.map(({ count }) => count ?? null)],
-    columns.includes('json') ? 'long' : 'usual',
+    patience,
   );
   for (const row of rows) {
     (lists[row.list] ?? [])[row.depth - 1] = row;
@@ -71,12 +72,12 @@ async function walk<Step extends { previous: string | null }>(
 }
 
 export function readLinks(query: Query, chat: string, stretches: Stretch[]) {
-  return walk<Link & { hash: string }>(query, chat, stretches, 'hash, item');
+  return walk<Link & { hash: string }>(query, chat, stretches, 'hash, item', 'usual');
 }
 
 export async function readItems(query: Query, chat: string, stretches: Stretch[]): Promise<unknown[][] | undefined> {
   const column = '(select json from genkit_chat_items where chat = $1 and hash = chain.item)';
-  const lists = await walk<{ previous: string | null; json: string | null }>(query, chat, stretches, column);
+  const lists = await walk<{ previous: string | null; json: string | null }>(query, chat, stretches, column, 'long');
   const isWhole = lists?.every((steps) => steps.every(({ json }) => json !== null));
   return isWhole ? lists?.map((steps) => steps.map(({ json }) => JSON.parse(json ?? ''))) : undefined;
 }
@@ -95,7 +96,10 @@ export interface RowWrite {
   notification: [string, string];
 }
 
-/** Follows a `snapshot` that was written. A piece that the chat had already is shared from now on, and never dropped. */
+/**
+ * Follows a `snapshot` that was written. A piece that the chat had already is never dropped from now on, even if this
+ * snapshot wrote it: unlike `saveSnapshot`, a turn does not see the messages before its own, which may use it too.
+ */
 const ADD_PIECES = `
   added_items as (
     insert into genkit_chat_items (chat, written_by, hash, json)

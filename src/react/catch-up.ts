@@ -1,6 +1,7 @@
 import type { AbstractChat, UIMessage } from 'ai';
 import type { GenkitChatTransport } from '../client/genkit-chat-transport';
 import { KEEPS_CHATS, type TurnEvent } from '../client/turn-observer';
+import { isWithoutStore } from '../genkit/errors';
 import { toChatError } from '../genkit/genkit-chat-error';
 import type { LoadedChat } from '../history/genkit-ui-message';
 import { isQuestion } from '../history/ui-messages';
@@ -156,7 +157,7 @@ export class CatchUp<UI_MESSAGE extends UIMessage> {
       const error = toChatError(cause);
       // The snapshot route is optional, for an app that has the messages from elsewhere.
       const isRouteMissing = error.httpStatus === 404 && !this.lacksHistory;
-      if (isRouteMissing || /^FAILED_PRECONDITION: .* requires a persistent store/.test(error.message)) {
+      if (isRouteMissing || isWithoutStore(error)) {
         return undefined;
       }
       throw error;

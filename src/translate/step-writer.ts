@@ -102,6 +102,13 @@ export class StepWriter {
     this.state = 'awaited';
   }
 
+  /** The last step has open calls again, so the SDK will not send by itself, and needs no step after it. */
+  keepLastStep(): void {
+    if (this.state === 'awaited') {
+      this.state = 'closed';
+    }
+  }
+
   openAwaitedStep(): void {
     if (this.state === 'awaited') {
       this.openStep();

@@ -40,6 +40,8 @@ export class Steps {
   private announcedInterrupts: RequestPart[] = [];
   /** An empty step that the answer came with is kept for its first message. */
   private hasSpareStep: boolean;
+  /** The calls that this request answers, until the model's next message begins. */
+  private resumedCards: ToolCard[];
 
   constructor(
     private readonly emit: Emit,
@@ -54,6 +56,7 @@ export class Steps {
       this.cards.add(card);
     }
     this.cards.awaitResume(resumedCards);
+    this.resumedCards = resumedCards;
   }
 
   addChunk({ role, index, content = [] }: ModelChunk): void {
@@ -81,6 +84,10 @@ export class Steps {
     this.announcedInterrupts = [];
     if (parts.length === 0) {
       return [];
+    }
+
+    if (this.reopenCards(parts)) {
+      return this.resumedCards.map(({ call }) => call.id);
     }
 
     const missing = this.messageAt(undefined).streamed.missingFrom(parts);
@@ -159,11 +166,27 @@ export class Steps {
     this.writer.endStep();
   }
 
+  /** Gives false unless the message is the resumed one, with a restarted tool that has interrupted again. */
+  private reopenCards(parts: Part[]): boolean {
+    const askedAgain = parts.filter(isRequest).filter((part) => isOpenInterrupt(part) && stampOf(part).isAskedAgain);
+    const restarted = queueOf(this.resumedCards, ({ call }) => call);
+    const cards = askedAgain.flatMap((part) => {
+      const card = restarted.take(part.toolRequest);
+      card?.reopen(part, this.needsApproval);
+      return card ?? [];
+    });
+    if (cards.length > 0) {
+      this.writer.keepLastStep();
+    }
+    return cards.length > 0;
+  }
+
   private messageAt(index: number | undefined): CurrentMessage {
     const currentIndex = this.message?.index ?? index;
     if (!this.message || currentIndex !== (index ?? currentIndex)) {
       this.endStep();
       this.hasSpareStep = false;
+      this.resumedCards = [];
       this.message = { index, streamed: new StreamedContent() };
     }
     this.message.index ??= index;
@@ -230,7 +253,7 @@ export class Steps {
     const isUnanswered = [...requests.values()].some(isOpenInterrupt);
     for (const [card, request] of requests) {
       // Genkit takes the output off the request on a resume. The chat server leaves it.
-      if (!card.call.interrupted && (isUnanswered || stampOf(request).response)) {
+      if (stampOf(request).response || (isUnanswered && !card.call.interrupted)) {
         card.showPendingOutput(request);
       }
     }

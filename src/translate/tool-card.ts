@@ -1,8 +1,8 @@
-import type { UIMessageChunk } from 'ai';
+import type { ProviderMetadata, UIMessageChunk } from 'ai';
 import { type Card, stampOf } from '../formats/stamp';
 import type { ResumedCall } from '../formats/turn-record';
 import { kindOf } from '../genkit/parts';
-import type { Part, RequestPart, ResponsePart } from '../genkit/protocol';
+import type { Metadata, Part, RequestPart, ResponsePart } from '../genkit/protocol';
 import { fieldsOf, isRecord } from '../util/json';
 import { attachmentOf } from './attachment';
 import { type Emit, withProviderMetadata } from './emit';
@@ -11,6 +11,7 @@ import { toolSourcesOf } from './sources';
 import { ToolInput } from './tool-input';
 
 export const OUTCOME_UNKNOWN = 'The tool may have run. Its outcome is unknown.';
+export const NOT_RUN = 'The tool did not run.';
 
 /** One tool part on the screen, from its request to its outcome. */
 export class ToolCard {
@@ -41,6 +42,17 @@ export class ToolCard {
     }
   }
 
+  /** A tool that was restarted has interrupted again. */
+  reopen(request: RequestPart, needsApproval: NeedsApproval): void {
+    const { id: toolCallId, isApproval } = this.call;
+    if (isApproval) {
+      // No other chunk takes the answer off the card's `approval`.
+      this.emit({ type: 'tool-approval-request', toolCallId, approvalId: toolCallId });
+    }
+    this.input.complete(request);
+    this.showRequest(needsApproval);
+  }
+
   /** Genkit puts the result of a call that ran beside an interrupt on its request, and echoes it on the resume. */
   showPendingOutput(request: RequestPart): void {
     const { toolResponse, metadata } = stampOf(request).response ?? {};
@@ -57,8 +69,14 @@ export class ToolCard {
     this.endInput();
     const toolCallId = this.call.id;
     const { output = null, content = [] } = part.toolResponse;
-    const { card } = stampOf(part);
-    if (part.metadata?.partial) {
+    const { card, isFinal } = stampOf(part);
+    const { partial, ...metadata } = part.metadata ?? {};
+    if (partial && isFinal) {
+      const { genkitChat: _, ...ownMetadata } = metadata;
+      this.showResponse({ ...part, metadata: card ? metadata : nonEmpty(ownMetadata) });
+      // The step's results will bring it again.
+      this.call.confirmation = [];
+    } else if (partial) {
       this.emit({ type: 'tool-output-available', toolCallId, output: this.previewOf(part), preliminary: true });
     } else if (card && card.state !== 'output-available') {
       this.emit(outcomeChunkOf(toolCallId, card));
@@ -94,7 +112,13 @@ export class ToolCard {
       return;
     }
     this.endInput();
-    this.emit({ type: 'tool-output-error', toolCallId, errorText: interrupted ? OUTCOME_UNKNOWN : errorText });
+    this.emit(
+      outcomeChunkOf(toolCallId, {
+        state: 'output-error',
+        errorText: interrupted ? OUTCOME_UNKNOWN : errorText,
+        outcome: 'unknown',
+      }),
+    );
   }
 
   private previewOf(part: ResponsePart): unknown {
@@ -107,20 +131,31 @@ export class ToolCard {
   }
 }
 
+function nonEmpty(metadata: Metadata): Metadata | undefined {
+  return Object.keys(metadata).length > 0 ? metadata : undefined;
+}
+
 function isMedia(part: Part): boolean {
   return kindOf(part) === 'attachment' && part.media !== undefined;
 }
 
 /** The chunk that gives a tool part this outcome. */
-export function outcomeChunkOf(
-  toolCallId: string,
-  { state, output, errorText = OUTCOME_UNKNOWN }: Card,
-): UIMessageChunk {
+export function outcomeChunkOf(toolCallId: string, card: Card): UIMessageChunk {
+  const { state, output, errorText = OUTCOME_UNKNOWN } = card;
   if (state === 'output-denied') {
     return { type: 'tool-output-denied', toolCallId };
   }
   if (state === 'output-available') {
     return { type: 'tool-output-available', toolCallId, output };
   }
-  return { type: 'tool-output-error', toolCallId, errorText };
+  return { type: 'tool-output-error', toolCallId, errorText, providerMetadata: outcomeMetadataOf(card) };
+}
+
+/** Cards that release 0.2 stored, and those that an app answered with an error, have only their text. */
+export function outcomeMetadataOf({ outcome, errorText = OUTCOME_UNKNOWN }: Card): ProviderMetadata {
+  const byText = new Map([
+    [OUTCOME_UNKNOWN, 'unknown'],
+    [NOT_RUN, 'not-run'],
+  ]);
+  return { genkit: { outcome: outcome ?? byText.get(errorText) ?? 'failed' } };
 }

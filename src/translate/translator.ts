@@ -1,5 +1,6 @@
 import type { FinishReason, UIMessageChunk } from 'ai';
 import type { AnswerMetadata } from '../formats/answer-metadata';
+import type { AnswerSummary } from '../formats/answer-summary';
 import type { AgentResult, Message, Metadata } from '../genkit/protocol';
 import type { Emit } from './emit';
 import { Steps, type StepsOptions } from './steps';
@@ -11,12 +12,19 @@ export interface TranslatorOptions extends StepsOptions {
   isReplay?: boolean;
 }
 
-const FINISH_REASONS: Record<string, FinishReason> = {
+type KnownReason = NonNullable<AnswerSummary['finishReason']>;
+
+const FINISH_REASONS: Record<string, KnownReason> = {
   stop: 'stop',
   length: 'length',
   blocked: 'content-filter',
   interrupted: 'tool-calls',
 };
+
+/** Genkit's finish reason in the SDK's words. */
+export function finishReasonOf(genkitReason: string): KnownReason {
+  return FINISH_REASONS[genkitReason] ?? 'other';
+}
 
 /** Translates one answer into UI chunks: `start`, its steps, `finish`. */
 export class Translator {
@@ -86,7 +94,7 @@ export class Translator {
     this.steps.finish(genkit.open);
     this.emit({
       type: 'finish',
-      finishReason: open.length > 0 ? 'tool-calls' : (FINISH_REASONS[finishReason] ?? 'other'),
+      finishReason: open.length > 0 ? 'tool-calls' : finishReasonOf(finishReason),
       messageMetadata: { ...appMetadataOf(reply), genkit },
     });
   }

@@ -19,7 +19,7 @@ export function recordOfContinuation({
 }
 
 function toResumedCall({ part, interrupted, answer }: OpenCall): ResumedCall {
-  const call = { id: part.toolCallId, ...identityOf(part), interrupted };
+  const call = { id: part.toolCallId, ...identityOf(part), interrupted, ...(part.approval && { isApproval: true }) };
   if (answer.kind !== 'response') {
     return call;
   }
@@ -101,7 +101,8 @@ function toolChunksOf(part: ToolPart): UIMessageChunk[] {
     ];
   }
   if (state === 'output-error') {
-    return [...call, { type: 'tool-output-error', toolCallId, errorText: part.errorText, providerExecuted }];
+    const { errorText, resultProviderMetadata: providerMetadata } = part;
+    return [...call, { type: 'tool-output-error', toolCallId, errorText, providerExecuted, providerMetadata }];
   }
   if (state === 'output-available') {
     return [...call, { type: 'tool-output-available', toolCallId, output: part.output, providerExecuted }];

@@ -80,7 +80,7 @@ function skippedCallsOf(answer: UIMessage): OpenCall[] {
 }
 
 function canGoOn(answer: UIMessage): boolean {
-  const { chatServer, finished, stopped, error } = answerMetadataOf(answer);
-  const isCutShort = Boolean(!finished || stopped || error);
+  const { chatServer, finished, stopped, error, finishReason } = answerMetadataOf(answer);
+  const isCutShort = Boolean(!finished || stopped || error) || finishReason === 'length';
   return chatServer === true && isCutShort;
 }

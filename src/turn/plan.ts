@@ -4,7 +4,7 @@ import type { TurnIntent } from '../formats/chat-wire';
 import { type RefusedQuestion, refusalMarkOf, withoutRefusalMark } from '../formats/refusal';
 import type { TurnRecord } from '../formats/turn-record';
 import { GenkitChatError } from '../genkit/genkit-chat-error';
-import { findLastAnswerOrQuestion, isQuestion, toolCallIdsOf } from '../history/ui-messages';
+import { findLastAnswerOrQuestion, isQuestion, toolCallIdsOf, withoutFiles } from '../history/ui-messages';
 import { isEqualJson } from '../util/json';
 import { randomId } from '../util/random-id';
 import { recordOfContinuation } from './continuation';
@@ -110,8 +110,7 @@ function withoutRefused(ask: Ask, refused: RefusedQuestion[]): Ask {
     if (!refusal || marked === ask.questions.at(-1)) {
       return question;
     }
-    const withoutFiles = { ...question, parts: question.parts.filter(({ type }) => type !== 'file') };
-    return refusal === 'files' && isQuestion(withoutFiles) ? withoutFiles : [];
+    return refusal === 'files' ? withoutFiles(question) : [];
   });
   return { ...ask, questions };
 }

@@ -15,14 +15,17 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   });
 }
 
+/** Calls `listener` when the signal aborts, or at once if it has. */
+export function onAbort(signal: AbortSignal, listener: () => void): void {
+  signal.addEventListener('abort', listener, { once: true });
+  if (signal.aborted) {
+    listener();
+  }
+}
+
 /** Resolves once the signal has aborted. */
 export function whenAborted(signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    signal.addEventListener('abort', () => resolve(), { once: true });
-    if (signal.aborted) {
-      resolve();
-    }
-  });
+  return new Promise((resolve) => onAbort(signal, () => resolve()));
 }
 
 /** The promise's value, or `undefined` if it takes longer than `ms`. It leaves no timer behind. */

@@ -1,7 +1,7 @@
 import { rewindable } from 'genkit-chat-transport';
 import { describe, expect, test, vi } from 'vitest';
 import { genkitBeta, linesOf, request, serveAgent, stores, viaJson } from '../support/agent';
-import { chatWith, MemoryStorage, reload } from '../support/chat';
+import { chatWith, MemoryStorage, reload, userSays } from '../support/chat';
 import { newTab, serveChats } from '../support/chat-server';
 import { resultFrame } from '../support/http';
 import { replayable } from '../support/slow-network';
@@ -154,10 +154,11 @@ describe('a refused file', () => {
     expect(lastPromptOf(server).at(-1)).toBe('user: look | well?');
   });
 
-  test('travels once more if the error was vague', async () => {
-    const { chat } = await refusedFile('INTERNAL');
-    expect((await chat.say('again')).status).toBe('error');
-    expect((await chat.say('and again')).status).toBe('ready');
+  test('travels twice more if the error was vague', async () => {
+    const { server, chat } = await refusedFile('INTERNAL');
+    await chat.say('again');
+    const hadFile = server.prompts.slice(2).map((prompt) => linesOf(prompt).join().includes('tiff'));
+    expect([chat.status, hadFile]).toEqual(['ready', [true, true, false]]);
   });
 
   test('travels again when the user retries it', async () => {
@@ -180,4 +181,32 @@ describe('a refused file', () => {
     await chat.say('well?');
     expect(lastPromptOf(server)).toEqual(['user: image/png | well?']);
   });
+});
+
+test.each(agents)(
+  "%s, an account's 400 costs no file and no question, and gives the first error",
+  async (_, options) => {
+    const account = { isEmpty: true };
+    const refusal = () =>
+      new genkitBeta.GenkitError({ status: 'INVALID_ARGUMENT', message: `call ${server.prompts.length}` });
+    const server = await serveAgent(() => (account.isEmpty ? refusal() : 'ok'), options());
+    const chat = chatWith(server);
+    await chat.sendMessage({ text: 'look', files: [fileOf('image/png')] });
+    expect((await chat.say('hello?')).error.message).toContain('call 2');
+    account.isEmpty = false;
+    await chat.say('again');
+    expect(lastPromptOf(server).at(-1)).toBe('user: image/png | look | hello? | again');
+  },
+);
+
+test.each([
+  ['too many parts', [{ ...userSays(''), parts: Array(1001).fill({ type: 'text', text: 'a' }) }], 1],
+  ['too many messages', Array.from({ length: 150 }, () => userSays('a')), 2],
+])('on the chat server, a later message gets through after %s', async (_, messages, errors) => {
+  const server = await serveChats(['ok']);
+  const onError = vi.fn();
+  const chat = newTab(server, { onError }, { messages });
+  await chat.sendMessage();
+  await chat.say(...Array(errors).fill('well?'));
+  expect([chat.answer, onError.mock.calls.length]).toEqual(['ok', errors]);
 });

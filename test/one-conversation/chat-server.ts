@@ -74,6 +74,7 @@ export class Conversation {
   chatId = crypto.randomUUID();
   stored = [];
   approved = new Set();
+  lastPrompt = [];
   /** For each answer, the questions of the latest branch that had it. */
   branches = new Map();
 
@@ -91,6 +92,7 @@ export class Conversation {
     const wasCurrent = this.isCurrent(tab);
     tab.home = move.instance;
     cluster.lastCall = undefined;
+    cluster.prompts = [];
     const action = this.actionFor(tab, move);
     if (!action) {
       return [];
@@ -322,6 +324,7 @@ export class Conversation {
       rivalQuestions.filter((text) => !takenBack.includes(text)),
     );
     this.checkPrompt();
+    this.checkPromptsGrow(action);
     this.checkTools();
   }
 
@@ -358,6 +361,33 @@ export class Conversation {
     const stored = tokensIn(this.stored.map(({ parts }) => parts.map(({ text, input }) => text ?? input?.id)));
     const replied = tokensIn(lastCall.reply);
     expect(told, "the model's prompt matches the store").toEqual(stored.filter((token) => !replied.includes(token)));
+
+    const shown = this.stored.flatMap(({ parts }) => parts).filter(({ input }) => !replied.includes(input?.id));
+    const given = lastCall.prompt.flatMap(({ content }) => content);
+    expect(
+      given.filter(({ media }) => media),
+      'it has every file',
+    ).toHaveLength(shown.filter(({ type }) => type === 'file').length);
+    const results = given.flatMap(({ toolResponse }) => toolResponse ?? []);
+    for (const [index, { state, output }] of shown.filter(sdk.isToolUIPart).entries()) {
+      expect(results[index].output, 'it has every result').toEqual(
+        state === 'output-available' ? output : expect.anything(),
+      );
+    }
+  }
+
+  /** Only going back, another version and a delete may change how a prompt begins. */
+  checkPromptsGrow({ names }) {
+    if (['edit', 'regenerate', 'switch', 'delete'].includes(names[0])) {
+      this.lastPrompt = [];
+    }
+    for (const prompt of this.cluster.prompts) {
+      const parts = viaJson(
+        prompt.flatMap(({ role, content }) => content.map(({ metadata, ...part }) => [role, part])),
+      );
+      expect(parts.slice(0, this.lastPrompt.length), 'a prompt begins with the one before it').toEqual(this.lastPrompt);
+      this.lastPrompt = parts;
+    }
   }
 
   checkTools() {

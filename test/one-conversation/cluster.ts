@@ -10,6 +10,8 @@ export class Cluster {
   /** The last prompt, and the tokens that the model has written since. */
   lastCall = undefined;
   invalidPrompts = [];
+  /** Those that no check has looked at yet. */
+  prompts = [];
   paid = [];
   /** A place in an approved tool, if the next one should wait. */
   inTool = undefined;
@@ -53,6 +55,7 @@ export class Cluster {
     const successor = await this.startInstance(index);
     dead.kill();
     dead.close();
+    await dead.lastCalls();
 
     const { snapshotId } = await this.latest(chatId);
     await this.store.saveSnapshot(snapshotId, (current) => ({ ...current, heartbeatAt: new Date(0).toISOString() }));
@@ -94,6 +97,7 @@ export class Cluster {
   reply(prompt) {
     const reply = this.replies.shift() ?? [this.token()];
     this.lastCall = { prompt, reply };
+    this.prompts.push(prompt);
     const callsIn = (message, kind) => (message?.content ?? []).flatMap((part) => part[kind]?.name ?? []).join();
     const isValid = prompt.every(
       (message, index) =>

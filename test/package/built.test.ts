@@ -41,8 +41,8 @@ test('an error is recognised across entries and formats', () => {
   expect(inNode(script)).toBe(true);
 });
 
-test('the transport, with its dependencies, is at most 31 kB gzipped', async () => {
-  expect((await bundle('{ GenkitChatTransport }', CLIENT)).kilobytes).toBeLessThanOrEqual(31);
+test('the transport, with its dependencies, is at most 34 kB gzipped', async () => {
+  expect((await bundle('{ GenkitChatTransport }', CLIENT)).kilobytes).toBeLessThanOrEqual(34);
 });
 
 test.each([

@@ -157,6 +157,23 @@ describe('deleteChat', () => {
     expect(await rowCounts(db)).toEqual(NO_ROWS);
   });
 
+  test("removes a sub-agent's session, which nobody can open as a chat", async () => {
+    const runClerk = async () =>
+      (await clerk.run({ message: { role: 'user', content: [{ text: 'a' }] } }, { init: {} })).result;
+    const moreTools = (ai) => [
+      ai.defineTool({ name: 'delegate', description: '' }, async () => (await runClerk()).sessionId),
+    ];
+    const { ai, model, chats, ann, db } = await serveOnPostgres([request('delegate', {}), 'Found.', 'Done.'], {
+      agent: { moreTools },
+    });
+    const clerk = ai.defineAgent({ name: 'clerk', model, store: chats.store, use: chats.middleware() });
+    const tab = await ann.newTab().say('hi');
+    await expect(ann.via.loadChat(tab.cards[0].output)).rejects.toMatchObject({ status: 'PERMISSION_DENIED' });
+    expect(await titlesOf(ann)).toEqual(['hi']);
+    await ann.via.deleteChat(tab.id);
+    expect(await rowCounts(db)).toEqual(NO_ROWS);
+  });
+
   test('is not undone by a tool that ends later', async () => {
     const pause = hold();
     const turns = [];

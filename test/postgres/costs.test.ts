@@ -69,7 +69,8 @@ test('followers on one instance share one copy of a stream', async () => {
   const followers = [await openTab(), await openTab(), await openTab()];
   const following = followers.map((tab) => tab.resumeStream());
   await Promise.all(followers.map((tab) => tab.shows('Once')));
-  expect(sent.filter(({ rows }) => JSON.stringify(rows ?? []).includes('Once'))).toHaveLength(1);
+  const polls = sent.filter(({ sql }) => sql.includes('left join genkit_chat_stream_batches'));
+  expect(new Set(polls.map(({ values: [streams] }) => streams.length))).toEqual(new Set([1]));
   pause.release();
   await Promise.all([turn, ...following]);
 });

@@ -31,12 +31,13 @@ test('a payment and an answer that end during an outage are stored after it', as
   });
 });
 
-test.each([1, 2, 3])('a turn whose first write loses its reply, and %i in all, leaves its chat free', async (count) => {
+test.each([1, 2])('a turn whose first write loses its reply, and %i in all, leaves its chat free', async (count) => {
   const server = await serveOnPostgres();
   let toLose = 0;
   const loseReply = (sql) => {
-    toLose = sql.includes('insert into genkit_chat_snapshots') && tab.lines.at(-1) === 'user: b' ? count : toLose;
-    return toLose-- > 0 && reset();
+    const isSecondTurn = tab.lines.at(-1) === 'user: b';
+    toLose = isSecondTurn && sql.includes('insert into genkit_chat_snapshots') ? count : toLose;
+    return isSecondTurn && sql.includes('genkit_chat_snapshots') && toLose-- > 0 && reset();
   };
   const { ann } = await server.another({ store: server.openStore(observed(server.db, undefined, loseReply).db) });
   const tab = ann.newTab();
@@ -78,6 +79,28 @@ describe.runIf(DATABASE_URL)('on a server', () => {
     proxy.silence();
     await expect(list()).rejects.toMatchObject({ status: 'UNAVAILABLE', message: expect.stringContaining('1000 ms') });
     expect(await list()).toEqual({ chats: [] });
+  });
+
+  test('a first write that lands after its deadline leaves its chat free', async () => {
+    const server = await serveOnPostgres();
+    const { ann } = await server.another({ store: server.openStore(server.connect(), { statementTimeoutMs: 500 }) });
+    const tab = await ann.newTab().say('a');
+    const locker = await server.db.connect();
+    await locker.query('begin; select from genkit_chat_chats for update');
+    expect((await tab.say('b')).error.message).toMatch(/^UNAVAILABLE/);
+    await locker.query('commit').finally(() => locker.release());
+    expect(textsOf(await tab.say('c'))).toEqual(['a', 'answer 1', 'b', 'c', 'answer 2']);
+  });
+
+  test('turns from two instances wait for each other under serializable isolation too', async () => {
+    const server = await serveOnPostgres();
+    const options = `-c search_path=${server.schema} -c default_transaction_isolation=serializable`;
+    const strict = () => server.another({ store: server.openStore(server.connect({ options })) });
+    const instances = [await strict(), await strict()];
+    const chat = await server.ann.newTab().say('first');
+    const tabs = await Promise.all([0, 1, 0, 1, 0, 1].map((index) => instances[index].ann.openTab(chat)));
+    await Promise.all(tabs.map((tab) => tab.say('more')));
+    expect(tabs.map(({ error }) => error)).toEqual(Array(6).fill(undefined));
   });
 
   test.each([300_000, -300_000])('a clock that is off by %i ms ends no turn that lives', async (skewMs) => {

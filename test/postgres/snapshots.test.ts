@@ -148,7 +148,7 @@ describe('storage', () => {
     sent.length = 0;
     await put(store, 'next', { messages: historyOf(length + 1) }, { parentId: 'before' });
     await put(store, 'next', { messages: historyOf(length + 2) }, { parentId: 'before' });
-    const saves = sent.splice(0);
+    const saves = sent.splice(0).map(({ sql, values }) => [sql, values]);
     await store.getSnapshot({ sessionId: 'chat' });
     await database.drop();
     return { saveBytes: JSON.stringify(saves).length, saveStatements: saves.length, readStatements: sent.length };

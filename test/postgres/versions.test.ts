@@ -226,3 +226,14 @@ test('a switch that the last release left half done is completed, not marked as 
   expect(textsOf({ messages })).toEqual(['hi', 'answer 1']);
   expect(messages[1].metadata.genkit.error).toBeUndefined();
 });
+
+test('a switch through a wrapped store does not bring back a chat that was deleted meanwhile', async () => {
+  const { ann, openStore, another } = await serveOnPostgres();
+  const tab = await ann.newTab().say('hi');
+  await tab.regenerate();
+  const store = openStore();
+  const saveSnapshot = (...args) => ann.via.deleteChat(tab.id).then(() => store.saveSnapshot(...args));
+  const wrapped = await another({ store: { ...store, saveSnapshot } });
+  await expect(wrapped.ann.via.switchVersion(tab.id, tab.messages[1].id, 0)).rejects.toThrow('deleted');
+  expect((await ann.via.listChats()).chats).toEqual([]);
+});

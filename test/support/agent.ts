@@ -101,9 +101,9 @@ function defineTools(ai, runs, beforeTool) {
 /** A real agent whose model plays `script`: a list of replies, or a function of the prompt. */
 export function defineAgent(
   script,
-  { store = new InMemorySessionStore(), use, beforeTool, plugins, model, moreTools, ...config } = {},
+  { store = new InMemorySessionStore(), use, beforeTool, plugins, promptDir, model, moreTools, ...config } = {},
 ) {
-  const ai = genkit({ plugins });
+  const ai = genkit({ plugins, promptDir });
   const prompts = [];
   const runs = [];
   model ??= ai.defineModel({ name: 'scripted', apiVersion: 'v2' }, ({ messages }, options) => {

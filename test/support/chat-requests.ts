@@ -7,10 +7,15 @@ export const approvals = { needsApproval: ['pay'] };
 export const picture = { type: 'file', mediaType: 'image/png', url: 'data:image/png;base64,AAAA' };
 export const failure = (status, message = 'secret cause') => new genkitBeta.GenkitError({ status, message });
 
-/** The SDK merges metadata, so an answer that went on has its `error` and `stopped` cleared, where a restore has none. */
-function withoutCleared(message) {
-  const { error, stopped, ...rest } = message.metadata?.genkit ?? {};
-  const genkit = { ...rest, ...(error && { error }), ...(stopped && { stopped }) };
+/** The SDK merges metadata, so an answer that went on has its `error`, `stopped` and `finishReason` cleared, where a restore has none. */
+export function withoutCleared(message) {
+  const { error, stopped, finishReason, ...rest } = message.metadata?.genkit ?? {};
+  const genkit = {
+    ...rest,
+    ...(error && { error }),
+    ...(stopped && { stopped }),
+    ...(finishReason && { finishReason }),
+  };
   return message.metadata?.genkit ? { ...message, metadata: { ...message.metadata, genkit } } : message;
 }
 

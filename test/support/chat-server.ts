@@ -24,11 +24,15 @@ function mortal(target, life) {
           return new Promise(() => {});
         }
         const result = value.apply(target, args);
+        life.calls.add(result);
+        Promise.allSettled([result]).then(() => life.calls.delete(result));
         return key === 'open' ? result.then((writer) => mortal(writer, life)) : result;
       };
     },
   });
 }
+
+export const serveHandler = (handler) => serve(getRequestListener(handler, { overrideGlobalObjects: false }));
 
 /**
  * One instance of the chat server over HTTP, with a real agent whose model plays `script`.
@@ -45,7 +49,7 @@ export async function serveChats(
     ...options
   } = {},
 ) {
-  const life = { isOver: false };
+  const life = { isOver: false, calls: new Set() };
   const errors = [];
   const chats = createChatServer({
     store: mortal(store, life),
@@ -55,13 +59,15 @@ export async function serveChats(
   });
   const defined = defineAgent(script, { store: chats.store, use: chats.middleware(...use), ...agent });
   const handler = chats.handler(defined.agent);
-  const http = await serve(getRequestListener(handler, { overrideGlobalObjects: false }));
+  const http = await serveHandler(handler);
   function kill() {
     life.isOver = true;
     http.drop();
   }
+  /** What an instance had sent to the store before it died may still arrive there. */
+  const lastCalls = () => Promise.allSettled(life.calls);
   onTestFinished(kill);
-  return { ...defined, ...http, chats, store, handler, errors, kill };
+  return { ...defined, ...http, chats, store, handler, errors, kill, lastCalls };
 }
 
 /** Signs a user in by the `user` header. */

@@ -36,7 +36,9 @@ export const linesOn = (messages) => messages.map(textOf);
 /** The SDK cannot remove metadata, so an answer that went on has `error: null` where a restored one has nothing. */
 const withoutCleared = (messages) =>
   JSON.parse(
-    JSON.stringify(messages, (key, value) => (['error', 'stopped'].includes(key) ? value || undefined : value)),
+    JSON.stringify(messages, (key, value) =>
+      ['error', 'stopped', 'finishReason'].includes(key) ? value || undefined : value,
+    ),
   );
 
 /** A tab's network. `before` may delay or fail a request, by its kind: `turn`, `join`, `getSnapshot`, `stop`... */

@@ -11,6 +11,7 @@ export interface HookContext<Chunk = ModelChunk> {
 
 export interface ModelRequest {
   messages: Message[];
+  tools?: { name: string; inputSchema?: { type?: unknown } | null }[];
 }
 
 export interface ModelResponse {
@@ -18,6 +19,9 @@ export interface ModelResponse {
   candidates?: { message?: Message; finishReason?: string }[];
   finishReason?: string;
   usage?: Usage;
+  /** The provider's own response is in one of these two. */
+  raw?: unknown;
+  custom?: unknown;
 }
 
 export type CallModel = (request: ModelRequest, context: HookContext) => Promise<ModelResponse>;
@@ -25,4 +29,8 @@ export type CallModel = (request: ModelRequest, context: HookContext) => Promise
 /** The Gemini and Anthropic plugins answer in the older form, which Genkit reads only if there is no `message`. */
 export function messageIn(response: ModelResponse): Message | undefined {
   return response.message ?? response.candidates?.[0]?.message;
+}
+
+export function finishReasonIn(response: ModelResponse): string | undefined {
+  return response.finishReason ?? response.candidates?.[0]?.finishReason;
 }

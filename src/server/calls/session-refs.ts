@@ -6,14 +6,18 @@ import { madeUpRef, withRef } from './provider-refs';
 
 /** Gives the calls of one model message refs that are unique in the session, the same while streaming and when whole. */
 export class SessionRefs {
-  private readonly taken: Set<string | undefined>;
+  private readonly taken = new Set<string | undefined>();
   /** The refs that were streamed, filed under the provider's name and ref. */
   private streamed = new CallQueue<string>();
   /** Those of them whose input is still growing. */
   private readonly growing = new Map<string, string>();
 
   constructor(history: Message[]) {
-    this.taken = new Set(history.flatMap(({ content }) => content.map((part) => part.toolRequest?.ref)));
+    for (const { content } of history) {
+      for (const { toolRequest } of content) {
+        this.taken.add(toolRequest?.ref);
+      }
+    }
   }
 
   /** A streamed request counts as partial: Anthropic streams `{}`, and only the response has the input. */

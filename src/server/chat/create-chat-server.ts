@@ -1,16 +1,21 @@
 import type { UIMessage } from 'ai';
 import type { Agent, SessionStore } from 'genkit/beta';
+import type { GenkitPluginV2 } from 'genkit/plugin';
 import { isChatListStore } from '../../formats/chat-list-store';
 import type { ChatList, ListChatsOptions } from '../../formats/chat-wire';
+import { GenkitChatError } from '../../genkit/genkit-chat-error';
 import type { LoadedChat } from '../../history/genkit-ui-message';
 import { loadedChatOf } from '../../history/restore';
 import type { NeedsApproval } from '../../translate/needs-approval';
 import { copyAsJson } from '../../util/json';
-import { ChatAgent, storeForAgent } from './agent/chat-agent';
-import { innerMiddleware, outerMiddleware } from './agent/middleware';
+import { storeForAgent } from './agent/agent-store';
+import { ChatAgent } from './agent/chat-agent';
+import { innerMiddleware, outerMiddleware, pluginOf } from './agent/middleware';
+import { type CurrentCall, scope } from './agent/scope';
 import { callerOf } from './caller';
 import { clientViewOf } from './engine/client-view';
 import { Engine } from './engine/engine';
+import { OwnRuns } from './engine/own-runs';
 import { ErrorMask } from './errors';
 import { createHandler } from './http/handler';
 import { validate } from './http/read-body';
@@ -25,6 +30,10 @@ export interface ChatServer<State = unknown, Auth extends ChatAuth = ChatAuth> {
   store: SessionStore<State>;
   /** The list for the agent's `use`, with the app's own middleware inside it. A sub-agent that uses it too streams into its call's card. */
   middleware<Own extends unknown[]>(...own: Own): (Own[number] | { name: string })[];
+  /** A Genkit plugin that registers our two middlewares, so that a `.prompt` file can name them in its `use`. */
+  plugin(): GenkitPluginV2;
+  /** Inside a tool: its chat, a key for this call, and what it last asked the user. Anywhere else it throws. */
+  currentCall(): CurrentCall;
   /** The agent's route. Mount it for POST on its path and on every path below. */
   handler<AgentState>(agent: Agent<AgentState>): (request: Request) => Promise<Response>;
   /** A chat as it was on the screen, for rendering on the server. A new chat is empty. */
@@ -55,9 +64,12 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
   const { store, streamManager, authenticate, waitUntil, heartbeatMs, maxRequestBytes } = withDefaults(options);
   const errors = new ErrorMask(options.onError);
   const listStore = isChatListStore(store) ? store : undefined;
+  // The server passes the custom state through without looking at it.
+  const sessions = store as SessionStore;
+  const turnStore = turnStoreOf(sessions, errors.report);
+  const hasUsers = authenticate !== undefined;
   const engine = new Engine({
-    // The server passes the custom state through without looking at it.
-    store: turnStoreOf(store as SessionStore, errors.report),
+    store: turnStore,
     streamManager,
     errors,
     heartbeatMs,
@@ -65,15 +77,19 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
     // The turn runs whether or not the host takes its promise.
     waitUntil: (turn) => void (async () => waitUntil?.(turn))().catch(errors.report),
   });
+  const ownRuns = new OwnRuns(sessions, turnStore, engine.deadTurns, hasUsers);
+  const outer = outerMiddleware(ownRuns.assertIsFree);
   const list = new UserChats(listStore, engine);
-  const callerFor = (auth: Auth | null | undefined) => callerOf(auth, { hasUsers: authenticate !== undefined, errors });
+  const callerFor = (auth: Auth | null | undefined) => callerOf(auth, { hasUsers, errors });
   const signIn = async (request: Request) => callerFor(await authenticate?.(request));
   const chatAgentOf = <AgentState>(agent: Agent<AgentState>) => new ChatAgent(agent as Agent, errors);
   const idOf = (chatId: string) => validate(IdSchema, chatId);
 
   return {
-    store: storeForAgent(store),
-    middleware: (...own) => [outerMiddleware, ...own, innerMiddleware],
+    store: storeForAgent(sessions, ownRuns.save) as SessionStore<State>,
+    middleware: (...own) => [outer, ...own, innerMiddleware],
+    plugin: () => pluginOf([outer, innerMiddleware]),
+    currentCall,
     handler: (agent) =>
       createHandler({ agent: chatAgentOf(agent), engine, list, errors, heartbeatMs, maxRequestBytes, signIn }),
 
@@ -92,4 +108,15 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
     renameChat: async (chatId, title, caller) => list.rename(idOf(chatId), title, callerFor(caller?.auth)),
     deleteChat: async (chatId, caller) => list.delete(idOf(chatId), callerFor(caller?.auth)),
   };
+}
+
+function currentCall(): CurrentCall {
+  const call = scope.getStore()?.call;
+  if (!call) {
+    throw new GenkitChatError(
+      'FAILED_PRECONDITION',
+      'chats.currentCall() works only inside a tool, in a turn of the chat server.',
+    );
+  }
+  return { ...call };
 }

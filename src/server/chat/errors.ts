@@ -35,6 +35,15 @@ export function publicError(
   return error;
 }
 
+/** The errors that the app should hear of, and whose text the user may see. */
+const explainedErrors = new WeakMap<object, string>();
+
+export function explainedError(status: string, text: string, cause: unknown): GenkitChatError {
+  const error = new GenkitChatError(status, text, { cause });
+  explainedErrors.set(error, text);
+  return error;
+}
+
 export function isPublicError(error: unknown): error is GenkitChatError {
   return error instanceof GenkitChatError && publicErrors.has(error);
 }
@@ -78,7 +87,9 @@ export class ErrorMask {
     if (name === 'UserFacingError' && isString(originalMessage)) {
       return publicError(status, originalMessage, { details: jsonCopyOf(detail), cause: error });
     }
-    return publicError(status, STATUSES[status]?.sentence ?? '', { cause: error });
+    return publicError(status, explainedErrors.get(Object(error)) ?? STATUSES[status]?.sentence ?? '', {
+      cause: error,
+    });
   }
 
   /** For an error that the user need not hear of. */

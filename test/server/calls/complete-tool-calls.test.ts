@@ -6,10 +6,11 @@ import { chatWith, expectRestoreToEqualScreen, outline, until } from '../../supp
 import { anthropic, gemini } from '../../support/vendors';
 
 const mended = (script, options?) => serveAgent(script, { use: [completeToolCalls()], ...options });
+const on = ({ plugin, model }) => ({ plugins: [plugin], model });
 const forecastFor = (city) => `forecast {"city":"${city}"} → {"city":"${city}","degrees":${city.length}}`;
 
 describe("with Genkit's Gemini plugin", () => {
-  const calls = (name, ...inputs) => inputs.map((args) => ({ functionCall: { name, args } }));
+  const calls = (name, ...inputs) => inputs.map((args) => ({ functionCall: { name, args }, thoughtSignature: 'sig' }));
   const lastOutputs = ({ bodies }) =>
     bodies
       .at(-1)
@@ -18,7 +19,7 @@ describe("with Genkit's Gemini plugin", () => {
 
   test('results that finish out of order reach their own card, and the vendor in request order', async () => {
     const vendor = await gemini([calls('forecast', { city: 'Valparaíso' }, { city: 'Rome' }), [{ text: 'Warm.' }]]);
-    const server = await mended([], { ...vendor, beforeTool: (_, { city }) => sleep(city.length * 3) });
+    const server = await mended([], { ...on(vendor), beforeTool: (_, { city }) => sleep(city.length * 3) });
     const chat = await chatWith(server).say('both');
     expect(server.runs.map(({ input }) => input.city)).toEqual(['Rome', 'Valparaíso']);
     expect(outline(chat.lastMessage)).toEqual([forecastFor('Valparaíso'), forecastFor('Rome'), 'text Warm.']);
@@ -29,7 +30,7 @@ describe("with Genkit's Gemini plugin", () => {
 
   test('two interrupts of one tool each get their own answer', async () => {
     const vendor = await gemini([calls('pay', { sum: 1 }, { sum: 1000 }), [{ text: 'One paid.' }]]);
-    const server = await mended([], vendor);
+    const server = await mended([], on(vendor));
     const chat = await chatWith(server, { needsApproval: ['pay'] }).say('pay both');
     await chat.decide(chat.cards[1], { approved: false });
     await chat.decide(chat.cards[0], { approved: true });
@@ -46,7 +47,7 @@ describe("with Genkit's Anthropic plugin", () => {
 
   test('the input is on the card while the tool runs, and is never an empty object', async () => {
     const [vendor, running] = [await anthropic(replies), hold()];
-    const chat = chatWith(await mended([], { ...vendor, beforeTool: running }));
+    const chat = chatWith(await mended([], { ...on(vendor), beforeTool: running }));
     const turn = chat.say('go');
     await until(() => expect(chat.cards).toMatchObject([{ toolCallId: 'toolu_1', state: 'input-available' }]));
     const shownWhole = chat.state.renders
@@ -60,7 +61,7 @@ describe("with Genkit's Anthropic plugin", () => {
   });
 
   test('without the middleware that input is missing', async () => {
-    const chat = await chatWith(await serveAgent([], await anthropic(replies))).say('go');
+    const chat = await chatWith(await serveAgent([], on(await anthropic(replies)))).say('go');
     expect(chat.cards).toMatchObject([{ input: {}, state: 'output-available' }]);
   });
 });

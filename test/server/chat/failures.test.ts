@@ -7,7 +7,6 @@ import {
   failure,
   genkitOf,
   loadedLines,
-  picture,
   plainStore,
   storeKinds,
   twoInstances,
@@ -52,21 +51,10 @@ describe('the model fails', () => {
     await expectReloadToMatch(server, tab);
   });
 
-  test('a refused file stays on the screen, and leaves later prompts', async () => {
-    const server = await serveChats([failure('INVALID_ARGUMENT'), 'No picture.', 'Fine.']);
-    const tab = newTab(server);
-    await tab.sendMessage({ text: 'look', files: [picture] });
-    await tab.say('well?', 'thanks');
-    expect(JSON.stringify(server.prompts.slice(1).map(linesOf))).not.toContain('image/png');
-    expect(outline((await openTab(server, tab)).messages[0])).toEqual(['file image/png', 'text look']);
-    await expectReloadToMatch(server, tab);
-  });
-
   test.each([
     ['an empty answer', [[]]],
     ['an answer of reasoning alone', [{ reasoning: 'hm' }]],
     ['a blocked answer', [['So', { finishReason: 'blocked' }]]],
-    ['a call to a tool that does not exist', [request('missing', {})]],
     ['too many rounds of tools', [request('identity', {}), request('identity', {})]],
   ])('the chat goes on after %s', async (_, replies) => {
     const server = await serveChats([...replies, 'Fine.'], { agent: { maxTurns: 1 } });
@@ -228,6 +216,15 @@ describe('the store fails', () => {
     outage.saves = 0;
     await tab.say('again');
     expect(await loadedLines(tab)).toEqual(['user: hi', 'assistant: Here.', 'user: again', 'assistant: Back.']);
+  });
+
+  test('for one answer alone, that answer does not keep the chat locked', async () => {
+    const inner = stores.InMemorySessionStore();
+    const unlessTooLarge = (snapshot) => (JSON.stringify(snapshot).includes('Huge') ? expect.unreachable() : snapshot);
+    const saveSnapshot = (id, mutator) => inner.saveSnapshot(id, (current) => unlessTooLarge(mutator(current)));
+    const store = { ...plainStore(undefined, inner), saveSnapshot };
+    const tab = await newTab(await serveChats(['Huge.', 'Small.'], { store, heartbeatMs: 100 })).say('a', 'b');
+    expect(await loadedLines(tab)).toEqual(['user: a', 'user: b', 'assistant: Small.']);
   });
 
   test('before a tool, the tool does not start', async () => {

@@ -33,6 +33,16 @@ describe('tools that end after Stop has closed their turn', () => {
     expect(server.errors).toEqual([]);
   });
 
+  test('hide nothing that agent.run() has added since', async () => {
+    const { server, tab, letToolsEnd } = await stoppedInTools();
+    await server.agent.run(
+      { message: { role: 'user', content: [{ text: 'well?' }] } },
+      { init: { sessionId: tab.id } },
+    );
+    await letToolsEnd();
+    expect([(await openTab(server, tab)).answer, server.errors.length]).toEqual(['Noted.', 2]);
+  });
+
   test('go to onError once a later turn has begun', async () => {
     const { server, tab, letToolsEnd } = await stoppedInTools();
     await tab.say('well?');

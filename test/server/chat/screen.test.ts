@@ -1,5 +1,5 @@
 import { setImmediate as nextTick } from 'node:timers/promises';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { genkitBeta, hold, linesOf, request, require, responsesIn } from '../../support/agent';
 import { outline, until } from '../../support/chat';
 import { expectReloadToMatch, expectValidPrompts, failure, genkitOf, wiretap } from '../../support/chat-requests';
@@ -25,19 +25,27 @@ describe('usage and trace', () => {
   test('usage is summed over tool rounds and resumes, and starts again with each answer', async () => {
     const server = await serveChats([request('identity', {}), request('pay', { sum: 5 }), 'Paid.', 'Fine.']);
     const tab = await newTab(server).say('pay');
-    expect(genkitOf(tab).usage).toEqual({ inputTokens: 6, outputTokens: 10 });
+    expect(genkitOf(tab).usage).toEqual({ inputTokens: 6, outputTokens: 10, totalTokens: 16 });
     await tab.decide(tab.cards[1], { approved: true });
-    expect(genkitOf(tab).usage).toEqual({ inputTokens: 9, outputTokens: 15 });
+    expect(genkitOf(tab).usage).toEqual({ inputTokens: 9, outputTokens: 15, totalTokens: 24 });
     await tab.say('thanks');
-    expect(genkitOf(tab).usage).toEqual({ inputTokens: 3, outputTokens: 5 });
+    expect(genkitOf(tab).usage).toEqual({ inputTokens: 3, outputTokens: 5, totalTokens: 8 });
     expect(genkitOf(tab).traceId).toMatch(/^[\da-f]{32}$/);
     await expectReloadToMatch(server, tab);
+  });
+
+  test("a failed turn's trace is marked as failed", async () => {
+    const server = await serveChats([new Error('down')]);
+    const run = vi.spyOn(server.agent, 'run');
+    await newTab(server).say('hi');
+    // Genkit marks the span of an action that throws.
+    expect(run.mock.settledResults).toMatchObject([{ type: 'rejected' }]);
   });
 
   test('an answer that was typed past keeps its usage', async () => {
     const server = await serveChats([request('question', {}), 'Fine.']);
     const tab = await newTab(server).say('ask me', 'never mind');
-    expect(tab.messages[1].metadata.genkit.usage).toEqual({ inputTokens: 3, outputTokens: 5 });
+    expect(tab.messages[1].metadata.genkit.usage).toEqual({ inputTokens: 3, outputTokens: 5, totalTokens: 8 });
     await expectReloadToMatch(server, tab);
   });
 });
@@ -57,7 +65,7 @@ describe('a sub-agent', () => {
     await turn;
     expect(tab.cards[0].output).toEqual({ response: 'It is sunny.' });
     expect(tab.answer).toBe('Sunny.');
-    expect(genkitOf(tab).usage).toEqual({ inputTokens: 9, outputTokens: 15 });
+    expect(genkitOf(tab).usage).toEqual({ inputTokens: 9, outputTokens: 15, totalTokens: 24 });
     await expectReloadToMatch(server, tab);
   });
 
@@ -164,7 +172,7 @@ describe('a tool', () => {
     const tab = await newTab(server).say('go');
     await expectReloadToMatch(server, tab);
     await tab.respond(tab.cards[1], { output: 'yes' });
-    expect(responsesIn(server.prompts[1]).map(({ output }) => output)).toEqual([value, 'yes']);
+    expect(responsesIn(server.prompts[1]).map(({ output }) => output)).toEqual([value ?? null, 'yes']);
     expect(server.ran()).toEqual(['identity']);
     await expectReloadToMatch(server, tab);
   });

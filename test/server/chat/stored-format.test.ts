@@ -21,7 +21,10 @@ async function opened(name, script) {
 describe.each(Object.keys(chats))('version 1 of a %s chat', (name) => {
   test('restores its screen, for its owner only', async () => {
     const { server, tab } = await opened(name, []);
-    expect(comparable(tab.messages)).toEqual(comparable(chats[name].screen));
+    const [restored, screen] = [tab.messages, chats[name].screen].map(comparable);
+    expect(restored.map(({ parts }) => parts)).toEqual(screen.map(({ parts }) => parts));
+    // A later release may say more of a message, but nothing else.
+    expect(restored).toMatchObject(viaJson(screen));
     await expect(openTab(server, tab, as('bob'))).rejects.toMatchObject({ status: 'PERMISSION_DENIED' });
   });
 
@@ -49,7 +52,7 @@ test('a failed chat can be retried, without its refused file', async () => {
   const { server, tab } = await opened('failed', [' done.']);
   await tab.sendMessage();
   expect(tab.answer).toBe('Half done.');
-  expect(linesOf(server.prompts[0])[0]).toBe('user: look');
+  expect(linesOf(server.prompts[0])[0]).toMatch(/^user: \[A file is left out.* \| look$/);
 });
 
 test('a waiting chat can be approved', async () => {

@@ -1,15 +1,18 @@
-import type { Usage } from '../../../formats/answer-summary';
+import type { AnswerSummary, Usage } from '../../../formats/answer-summary';
 import type { ChatState } from '../../../formats/chat-record';
 import type { GenkitChatError } from '../../../genkit/genkit-chat-error';
-import type { AgentChunk, AgentInput, Message, ResponsePart, SessionState } from '../../../genkit/protocol';
-import { copyAsJson, fieldsOf } from '../../../util/json';
+import { isOpenInterrupt } from '../../../genkit/parts';
+import type { AgentChunk, AgentInput, Message, Part, ResponsePart, SessionState } from '../../../genkit/protocol';
+import { finishReasonOf } from '../../../translate/translator';
+import { copyAsJson } from '../../../util/json';
 import { ignore } from '../../../util/waiting';
 import type { ErrorMask } from '../errors';
 import type { Header } from '../store/turn-store';
 import { lastReplyIndex, lastSummaryOf, withSummary } from '../stored-answer';
 import { Draft } from './draft';
-import { withRefusalMarked } from './prompt';
-import type { LiveSession } from './scope';
+import type { LiveSession } from './genkit-internals';
+import { type Marks, markedIn } from './left-out';
+import { withTotal } from './providers';
 import { SentMessage } from './sent-message';
 
 /** How long a tool that is running at Stop has to finish. */
@@ -24,7 +27,6 @@ export interface Job {
   state: ChatState;
   /** Unset if the turn only closes calls. */
   input: AgentInput | undefined;
-  hasFailedBefore: boolean;
 }
 
 export type Ending =
@@ -39,26 +41,35 @@ export class AgentRun {
   readonly draft: Draft;
   readonly sent = new SentMessage();
   /** Set once the agent has entered our middleware. */
-  session: LiveSession | undefined;
+  session: Pick<LiveSession, 'getCustom' | 'getArtifacts'> | undefined;
   traceId: string | undefined;
-  /** True if the stored answer has more than the stream. */
-  hasUnsentChunks = false;
+  /** True if the store has a change that the stream lacks. */
+  isStreamIncomplete = false;
   private readonly aborter = new AbortController();
   readonly signal = this.aborter.signal;
   private earlyEnd: EarlyEnd | undefined;
-  private usage: Usage | undefined;
+  private usage: Usage;
+  /** What a custom agent sent while a step with calls was still open. */
+  private readonly heldParts: Part[] = [];
   private finalState: ChatState | undefined;
   /** The result of each call, or `undefined` if it has none, and whether the draft has that in time. */
   private readonly calls: { result: Promise<ResponsePart | undefined>; isInDraft: boolean }[] = [];
 
   constructor(
+    readonly chatId: string,
     readonly job: Job,
     private readonly feed: { add(chunk: AgentChunk): void },
     readonly errors: ErrorMask,
   ) {
     const { messages = [] } = job.state;
     this.draft = new Draft(messages, job.input?.resume);
-    ({ usage: this.usage, traceId: this.traceId } = lastSummaryOf(messages));
+    const { usage = {}, traceId } = lastSummaryOf(messages);
+    this.usage = withTotal(usage);
+    this.traceId = traceId;
+  }
+
+  get failure(): { cause: unknown } | undefined {
+    return this.earlyEnd?.kind === 'failed' ? this.earlyEnd : undefined;
   }
 
   stop(): void {
@@ -73,16 +84,17 @@ export class AgentRun {
   async end(finishReason: Header['finishReason'] = 'stop'): Promise<Ending> {
     const sessionState = this.sessionState();
     const { earlyEnd, draft } = this;
+    this.addOwnParts([]);
     // Chunks that are left now never passed `clientTransform`, so they are stored and not sent.
-    this.hasUnsentChunks = draft.endStep().length > 0;
-    if (earlyEnd?.kind === 'failed' && draft.settled.at(-1)?.role !== 'model') {
-      draft.settled = withRefusalMarked(draft.settled, statusOf(earlyEnd.cause), this.job);
-    }
+    this.isStreamIncomplete ||= draft.endStep().length > 0;
     // An answer with nothing in it is still an answer.
     if (!earlyEnd && lastReplyIndex(draft.settled) < 0) {
       draft.settle([{ role: 'model', content: [] }]);
     }
-    this.finalState = { messages: this.messages(), ...sessionState };
+    this.finalState = {
+      messages: this.messages(earlyEnd ? {} : { finishReason: finishReasonOf(finishReason) }),
+      ...sessionState,
+    };
     if (earlyEnd?.kind === 'failed') {
       return { kind: 'failed', error: await this.errors.mask(earlyEnd.cause) };
     }
@@ -95,12 +107,42 @@ export class AgentRun {
   }
 
   addUsage(usage: Usage | undefined): void {
-    for (const [counter, count] of Object.entries(usage ?? {})) {
-      const soFar = this.usage?.[counter];
+    for (const [counter, count] of Object.entries(withTotal(usage ?? {}))) {
+      const soFar = this.usage[counter];
       if (typeof count === 'number') {
         this.usage = { ...this.usage, [counter]: count + (typeof soFar === 'number' ? soFar : 0) };
       }
     }
+  }
+
+  markAsLeftOut(marks: Marks): void {
+    if (marks.size > 0) {
+      this.draft.settled = markedIn(this.draft.settled, marks);
+      this.isStreamIncomplete = true;
+    }
+  }
+
+  /** Takes parts that a custom agent has sent by itself, and that have passed its `clientTransform`. */
+  addOwnParts(parts: Part[]): void {
+    const { draft, heldParts } = this;
+    heldParts.push(...parts);
+    // Nothing may come between calls and their answers.
+    const hasOpenCalls = draft.step?.isWhole || draft.settled.at(-1)?.content.some(isOpenInterrupt);
+    if (heldParts.length === 0 || hasOpenCalls || this.finalState) {
+      return;
+    }
+    const content = heldParts.splice(0);
+    for (const part of content) {
+      draft.currentStep().add(part);
+    }
+    this.send({ modelChunk: { role: 'model', index: draft.index, content } });
+  }
+
+  /** Stores a custom agent's whole message, and streams what the screen lacks of it as `clientTransform` shows it. */
+  completeOwnMessage(message: Message, shown: Message | undefined): void {
+    const step = this.draft.currentStep();
+    this.addOwnParts(step.missingFrom(shown?.role === 'model' ? shown.content : []));
+    step.replaceText(message);
   }
 
   addCall(running: Promise<ResponsePart | undefined>): void {
@@ -120,7 +162,7 @@ export class AgentRun {
 
   /** Takes a chunk that has passed the agent's `clientTransform`. Its `turnEnd` names a snapshot that was never stored. */
   send({ modelChunk, customPatch, artifact }: AgentChunk): void {
-    if (this.finalState || (modelChunk && !this.session) || !(modelChunk ?? customPatch ?? artifact)) {
+    if (this.finalState || !(modelChunk ?? customPatch ?? artifact)) {
       return;
     }
     const isDiscard = modelChunk?.custom === DISCARD;
@@ -129,9 +171,9 @@ export class AgentRun {
     this.feed.add(chunk);
   }
 
-  private messages(): Message[] {
+  private messages(ending?: AnswerSummary): Message[] {
     const { job, usage, traceId } = this;
-    return job.input ? withSummary(this.draft.messages(), { usage, traceId }) : (job.state.messages ?? []);
+    return job.input ? withSummary(this.draft.messages(), { usage, traceId, ...ending }) : (job.state.messages ?? []);
   }
 
   /** State that cannot be stored fails the turn, and the store keeps the last that could. */
@@ -149,11 +191,4 @@ export class AgentRun {
     this.earlyEnd ??= end;
     this.aborter.abort();
   }
-}
-
-function statusOf(cause: unknown): { status: string } {
-  const { status = 'INTERNAL', message } = fieldsOf(cause);
-  // Genkit looks up a message's resources before each model call, so an unknown one would fail every later turn.
-  const isUnknownResource = status === 'NOT_FOUND' && String(message).includes('matching resource');
-  return { status: isUnknownResource ? 'INVALID_ARGUMENT' : String(status) };
 }

@@ -1,45 +1,24 @@
 import { randomUUID } from 'node:crypto';
 import type { ActionContext } from 'genkit';
-import type { Agent, SessionSnapshot, SessionStore } from 'genkit/beta';
+import type { Agent } from 'genkit/beta';
 import { reportedError } from '../../../genkit/errors';
-import type { AgentInput, Message, SessionState } from '../../../genkit/protocol';
+import { isRequest } from '../../../genkit/parts';
+import type { AgentChunk, AgentInput, Message, SessionState } from '../../../genkit/protocol';
 import { appMetadataOf } from '../../../translate/translator';
 import { copyAsJson } from '../../../util/json';
 import { ignore, whenAborted, within } from '../../../util/waiting';
 import type { ErrorMask } from '../errors';
 import type { ChatSnapshot } from '../store/snapshot-header';
-import type { ChatRef } from '../store/turn-store';
 import { type AgentRun, type Ending, TOOL_GRACE_MS } from './agent-run';
 import { Generation } from './generation';
-import { withoutRefused } from './prompt';
-import { type Scope, scope } from './scope';
+import { type GenkitAi, type Hooks, isCustomAgent, isFromGenerate, sessionOf, watchModels } from './genkit-internals';
+import { forAgent } from './left-out';
+import { scope } from './scope';
+import { sideHooks } from './side-generation';
 import type { DraftStore } from './tool-call';
 
 /** How much longer than its tools the agent itself has to return after a Stop. */
 const AGENT_GRACE_MS = 500;
-
-/**
- * The store that the agent is given. In a turn the server does the storing, so the agent reads a snapshot that the
- * server has prepared, and its own save goes nowhere. At any other time it is the app's store.
- */
-export function storeForAgent<State>(store: SessionStore<State>): SessionStore<State> {
-  return {
-    async getSnapshot(options) {
-      const prepared = scope.getStore()?.prepared;
-      if (!prepared || prepared.snapshotId !== options.snapshotId) {
-        return store.getSnapshot(options);
-      }
-      // It holds this agent's own state.
-      return prepared as SessionSnapshot<State>;
-    },
-    async saveSnapshot(snapshotId, mutator, options) {
-      return scope.getStore()?.prepared
-        ? (snapshotId ?? randomUUID())
-        : store.saveSnapshot(snapshotId, mutator, options);
-    },
-    ...(store.onSnapshotStateChange && { onSnapshotStateChange: store.onSnapshotStateChange.bind(store) }),
-  };
-}
 
 /** The app's Genkit agent, as the chat server drives it. */
 export class ChatAgent {
@@ -70,45 +49,66 @@ export class ChatAgent {
   }
 
   /** Never rejects. */
-  async run(run: AgentRun, chat: ChatRef, store: DraftStore): Promise<Ending> {
+  async run(run: AgentRun, context: ActionContext, store: DraftStore): Promise<Ending> {
     const { input } = run.job;
-    const running = input && this.runAgent(run, chat, store, input).catch((error: unknown) => run.fail(error));
+    const running = input && this.runAgent(run, context, store, input).catch((error: unknown) => run.fail(error));
     const givenUp = whenAborted(run.signal).then(() => running && within(TOOL_GRACE_MS + AGENT_GRACE_MS, running));
     return run.end(await Promise.race([running, givenUp]));
   }
 
   /** The answer's last message as the client got it, with as much of its metadata as `clientTransform.state` lets out. */
   async shownMessageOf(run: AgentRun, context: ActionContext): Promise<Message> {
-    const lastSpoken = ({ messages = [] }: SessionState) => messages.findLast(({ role }) => role !== 'tool');
-    const last = lastSpoken(run.state());
+    const last = lastSpokenIn(run.state());
     if (last?.role !== 'model' || Object.keys(appMetadataOf(last)).length === 0) {
       return run.sent.message();
     }
     const shown = await this.transformState({ ...run.job.state, ...run.state() }, context);
-    return { ...run.sent.message(), metadata: appMetadataOf(lastSpoken(shown)) };
+    return { ...run.sent.message(), metadata: appMetadataOf(lastSpokenIn(shown)) };
   }
 
-  private async runAgent(run: AgentRun, { chatId: sessionId, context }: ChatRef, store: DraftStore, input: AgentInput) {
+  private async runAgent(run: AgentRun, context: ActionContext, store: DraftStore, input: AgentInput) {
+    const { chatId: sessionId } = run;
     const { custom, artifacts = [], messages = [] } = run.job.state;
-    const history = withoutRefused(messages).map(withoutPendingOutputs);
+    const history = forAgent(input.resume ? messages.with(-1, withoutPendingOutputs(messages.at(-1))) : messages);
     // The agent adds the message to the history itself.
-    const prepared = prepare({
+    const snapshot = prepare({
       sessionId,
       custom,
       artifacts,
       messages: input.message ? history.slice(0, -1) : history,
     });
-    const generate: Scope['generate'] = (hookContext, next, session) => {
-      run.session = session();
-      return new Generation(run, store, hookContext).run(next);
-    };
+    const isCustom = await isCustomAgent(this.agent);
+    let saved: SessionState = {};
+    let hasUnseenModel = false;
+
+    function onSave(state: SessionState): void {
+      saved = state;
+      // Genkit makes a result of a turn's failure, which leaves its trace a success. It lets a store's error through.
+      if (run.failure) {
+        throw run.failure.cause;
+      }
+    }
+    function onChunk(chunk: AgentChunk): void {
+      const { modelChunk } = chunk;
+      const isHandWritten =
+        modelChunk && !isFromGenerate(modelChunk) && (!run.session || modelChunk.index === undefined);
+      if (isCustom && isHandWritten && (modelChunk.role ?? 'model') === 'model') {
+        run.addOwnParts(modelChunk.content ?? []);
+      } else if (modelChunk && !run.session) {
+        hasUnseenModel = true;
+      } else {
+        run.send(chunk);
+      }
+    }
+
+    const hooksFor = (ai: GenkitAi) => hooksOfAgent(ai, run, store);
     // Genkit types a part as a union with one member for each field. Ours set one field, but do not say so.
     const genkitInput = copyAsJson(input) as Parameters<Agent['run']>[0];
-    const { result } = await scope.run({ prepared, generate }, () =>
+    const { result } = await scope.run({ chatId: sessionId, prepared: { snapshot, onSave }, hooksFor }, () =>
       this.agent.run(genkitInput, {
-        init: { sessionId, snapshotId: prepared.snapshotId },
+        init: { sessionId, snapshotId: snapshot.snapshotId },
         context,
-        onChunk: (chunk) => run.send(chunk),
+        onChunk,
         onTraceStart: ({ traceId }) => {
           run.traceId = traceId;
         },
@@ -118,37 +118,67 @@ export class ChatAgent {
       throw reportedError(result.error);
     }
     if (!run.session) {
-      throw this.errors.misconfigured(
-        `Give the agent "${this.name}" the chat server's middleware: \`use: chats.middleware()\`.`,
-      );
+      const replies = (saved.messages ?? []).slice(history.length);
+      if (!isCustom || hasUnseenModel || replies.some(({ content }) => content.some(isRequest))) {
+        throw this.errors.misconfigured(
+          `Give the agent "${this.name}" the chat server's middleware: \`use: chats.middleware()\`.`,
+        );
+      }
+      await this.keepOwnAnswer(run, context, saved, replies.length > 0 ? replies : newMessagesOf(result, history));
     }
     return result.finishReason;
   }
 
+  /** A custom agent has answered without a model. */
+  private async keepOwnAnswer(run: AgentRun, context: ActionContext, state: SessionState, replies: Message[]) {
+    const { custom, artifacts } = state;
+    run.session = { getCustom: () => custom, getArtifacts: () => artifacts };
+    const spoken = replies.filter(({ role }) => role === 'model');
+    if (spoken.length > 0) {
+      const message = { ...spoken.at(-1), role: 'model' as const, content: spoken.flatMap(({ content }) => content) };
+      const messages = [...(run.job.state.messages ?? []), message];
+      run.completeOwnMessage(message, lastSpokenIn(await this.transformState({ ...state, messages }, context)));
+    }
+  }
+
   private read(state: SessionState | undefined, context: ActionContext): Promise<ChatSnapshot | undefined> {
-    const prepared = prepare(state);
-    return scope.run({ prepared }, () => this.agent.getSnapshotData({ snapshotId: prepared.snapshotId, context }));
+    const snapshot = prepare(state);
+    return scope.run({ prepared: { snapshot } }, () =>
+      this.agent.getSnapshotData({ snapshotId: snapshot.snapshotId, context }),
+    );
   }
 }
 
+function hooksOfAgent(ai: GenkitAi, run: AgentRun, store: DraftStore): Hooks {
+  const session = sessionOf(ai);
+  // A custom agent may run another agent by itself.
+  if (session?.sessionId !== run.chatId) {
+    return sideHooks(ai, run);
+  }
+  run.session = session;
+  watchModels(ai);
+  return new Generation(run, store);
+}
+
+/** An agent that has said nothing gives the session's last message as its result. */
+function newMessagesOf({ message }: { message?: Message }, history: Message[]): Message[] {
+  return message && JSON.stringify(message.content) !== JSON.stringify(history.at(-1)?.content) ? [message] : [];
+}
+
+function lastSpokenIn({ messages = [] }: SessionState): Message | undefined {
+  return messages.findLast(({ role }) => role !== 'tool');
+}
+
 /** The resume holds every response whole. Genkit would rebuild these from their output alone. */
-function withoutPendingOutputs(message: Message): Message {
-  const content = message.content.map((part) => {
-    if (!part.toolRequest || !part.metadata) {
-      return part;
-    }
-    const { pendingOutput: _, ...metadata } = part.metadata;
-    return { ...part, metadata };
+function withoutPendingOutputs(message: Message | undefined): Message {
+  const content = (message?.content ?? []).map((part) => {
+    const { pendingOutput: _, ...metadata } = part.metadata ?? {};
+    return part.metadata ? { ...part, metadata } : part;
   });
-  return { ...message, content };
+  return { ...message, role: 'model', content };
 }
 
 function prepare(state: SessionState | undefined): ChatSnapshot {
-  return {
-    snapshotId: randomUUID(),
-    sessionId: state?.sessionId,
-    createdAt: new Date().toISOString(),
-    status: 'completed',
-    state,
-  };
+  const createdAt = new Date().toISOString();
+  return { snapshotId: randomUUID(), sessionId: state?.sessionId, createdAt, status: 'completed', state };
 }

@@ -1,10 +1,13 @@
+import { withStamp } from '../../../formats/stamp';
 import type { Message, ModelChunk, Resume } from '../../../genkit/protocol';
 import { Step } from './step';
 
-/** The chat's messages while a turn runs. They only grow, and at any moment they are a valid history. */
+/** The chat's messages while a turn runs. At any moment they are a valid history. */
 export class Draft {
   settled: Message[];
   step: Step | undefined;
+  /** The plugin whose model writes the step. Unset for a resumed one, which has that noted already. */
+  provider: string | undefined;
 
   /** With a `resume`, the last message of `history` is the one whose calls it answers. */
   constructor(history: Message[], resume: Resume | undefined) {
@@ -20,7 +23,7 @@ export class Draft {
   }
 
   messages(): Message[] {
-    return [...this.settled, ...(this.step?.messages() ?? [])];
+    return [...this.settled, ...this.stepMessages()];
   }
 
   currentStep(): Step {
@@ -43,12 +46,25 @@ export class Draft {
       { role: 'model', index, content: step.unfinishedRequests() },
       { role: 'tool', index: index + 1, content: step.takeUnsent('all') },
     ];
-    this.settle(step.messages());
+    this.settle(this.stepMessages());
     return chunks.filter(({ content }) => content?.length);
   }
 
   settle(messages: Message[]): void {
     this.settled.push(...messages);
     this.step = undefined;
+  }
+
+  takeBackLastMessage(): void {
+    this.settled.pop();
+  }
+
+  withProvider(message: Message): Message {
+    const { provider } = this;
+    return provider && message.role === 'model' ? withStamp(message, { provider }) : message;
+  }
+
+  private stepMessages(): Message[] {
+    return this.step?.messages().map((message) => this.withProvider(message)) ?? [];
   }
 }

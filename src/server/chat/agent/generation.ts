@@ -1,94 +1,65 @@
-import { isRequest, isResponse } from '../../../genkit/parts';
-import type { Message, ModelChunk, RequestPart, ResponsePart } from '../../../genkit/protocol';
+import { setImmediate } from 'node:timers/promises';
+import { stampOf } from '../../../formats/stamp';
+import { isRequest } from '../../../genkit/parts';
+import type { Message, RequestPart, ResponsePart } from '../../../genkit/protocol';
 import { whenAborted, within } from '../../../util/waiting';
+import type { CallModel, HookContext, ModelRequest, ModelResponse } from '../../calls/model-hook';
+import { explainedError } from '../errors';
+import { type AgentRun, TOOL_GRACE_MS } from './agent-run';
+import { AnswerStream } from './answer-stream';
 import {
-  type CallModel,
-  type HookContext,
-  type ModelRequest,
-  type ModelResponse,
-  messageIn,
-} from '../../calls/model-hook';
-import { SessionRefs } from '../../calls/session-refs';
-import { type AgentRun, DISCARD, TOOL_GRACE_MS } from './agent-run';
-import { toPrompt } from './prompt';
-import { type CallGenerate, type CallTool, type Scope, scope } from './scope';
+  type CallGenerate,
+  type CallTool,
+  type Envelope,
+  type Hooks,
+  isPastMaxTurns,
+  standInTool,
+} from './genkit-internals';
+import { withPosition } from './left-out';
+import { contentOf, ModelCall } from './model-call';
+import { Round } from './round';
+import { scope } from './scope';
+import { sideScope } from './side-generation';
 import { type DraftStore, ToolCall } from './tool-call';
 
-/** One `generate` call of the agent, with all its rounds of tools. What it lets through to the stream, it adds to the draft. */
-export class Generation implements Scope {
+/** How long a model that is stopped has to report what it has used. */
+const USAGE_GRACE_MS = 200;
+
+/** The `generate` call that writes the answer, with all its rounds of tools. */
+export class Generation implements Hooks {
+  readonly tools = [standInTool];
+  private stream: AnswerStream | undefined;
+  private round = new Round();
+  /** What the last model call gave Genkit. */
+  private lastContent: string | undefined;
   private readonly runningTools = new Set<Promise<unknown>>();
-  private isOver = false;
+  private runningModel: Promise<unknown> | undefined;
 
   constructor(
     private readonly turn: AgentRun,
     private readonly store: DraftStore,
-    private readonly context: HookContext,
   ) {}
 
-  /** It returns even after an error or a Stop, since Genkit drops the chunks that it has buffered when `generate` throws. */
-  async run(next: CallGenerate): Promise<ModelResponse> {
-    const { turn } = this;
-    const { draft, signal } = turn;
-    const known = draft.step?.takeUnsent('known') ?? [];
-    if (known.length > 0) {
-      this.emit({ role: 'tool', index: draft.index + 1, content: known });
-    }
-
-    const context = { ...this.context, abortSignal: signal, onChunk: (chunk: ModelChunk) => this.take(chunk) };
-    const generating = signal.aborted
-      ? undefined
-      : scope.run(this, () => next(context)).catch((error: unknown) => turn.fail(error));
-    const response = await Promise.race([generating, whenAborted(signal)]);
-    if (signal.aborted) {
-      await within(TOOL_GRACE_MS, Promise.allSettled(this.runningTools));
-    }
-
-    const final = signal.aborted ? { finishReason: 'other' } : this.conclude(response ?? {});
-    this.endStep();
-    this.isOver = true;
-    return final;
+  generate(envelope: Envelope, context: HookContext, next: CallGenerate): Promise<ModelResponse> {
+    return this.stream ? this.nextRound(envelope, context, next) : this.allRounds(envelope, context, next);
   }
 
   async model(request: ModelRequest, context: HookContext, next: CallModel): Promise<ModelResponse> {
-    const { draft, signal } = this.turn;
-    signal.throwIfAborted();
-    if (draft.step?.isWhole) {
-      this.endStep();
+    const { turn } = this;
+    turn.signal.throwIfAborted();
+    if (turn.draft.step?.isWhole) {
+      this.answer.endStep();
     }
-    const refs = new SessionRefs(draft.settled);
-    let attempts = 0;
-
-    const response = await next(
-      { ...request, messages: toPrompt(request.messages) },
-      {
-        ...context,
-        abortSignal: signal,
-        onChunk: (chunk) =>
-          context.onChunk?.({ ...chunk, content: chunk.content?.map((part) => refs.forStreamed(part)) }),
-        // Each model action that starts is an attempt, also one that `fallback` calls past all later middleware.
-        onTraceStart: () => {
-          if (attempts++ > 0) {
-            this.discardAttempt(refs);
-          }
-        },
-      },
-    );
-    signal.throwIfAborted();
-    this.turn.addUsage(response.usage);
-    const message = messageIn(response);
-    const isBlocked = (response.finishReason ?? response.candidates?.[0]?.finishReason) === 'blocked';
-    if (!message || isBlocked) {
-      return response;
-    }
-    return {
-      ...response,
-      message: this.complete({ ...message, content: message.content.map((part) => refs.forWhole(part)) }, context),
-    };
+    const calling = new ModelCall(turn, this.answer, this.round).call(request, context, next);
+    this.runningModel = calling;
+    const response = await calling;
+    this.lastContent = contentOf(response.message);
+    return response;
   }
 
   async tool(request: RequestPart, context: HookContext<unknown>, next: CallTool): Promise<ResponsePart | undefined> {
     this.turn.signal.throwIfAborted();
-    const running = new ToolCall(this.turn, this.store, this, request).call(context, next);
+    const running = new ToolCall(this.turn, this.store, this.answer, withRealName(request)).call(context, next);
     this.turn.addCall(running);
     this.runningTools.add(running);
     try {
@@ -98,83 +69,114 @@ export class Generation implements Scope {
     }
   }
 
-  /** Sends a chunk through the agent, and so through its `clientTransform`. */
-  emit(chunk: ModelChunk): void {
-    if (!this.isOver) {
-      this.context.onChunk?.(chunk);
-    }
+  private get answer(): AnswerStream {
+    this.stream ??= new AnswerStream(this.turn, undefined);
+    return this.stream;
   }
 
-  private take(chunk: ModelChunk): void {
-    const { draft, signal } = this.turn;
-    const { role = 'model', content = [] } = chunk;
-    if (signal.aborted || this.isOver) {
-      return;
+  private async allRounds(envelope: Envelope, context: HookContext, next: CallGenerate): Promise<ModelResponse> {
+    const { turn } = this;
+    const { draft, signal } = turn;
+    const stream = new AnswerStream(turn, context.onChunk);
+    this.stream = stream;
+    if (draft.step?.isWhole) {
+      stream.sendResults();
+    } else {
+      stream.endStep();
     }
-    if (role === 'model') {
-      // Changed in place, since Genkit copies all earlier chunks for each new one.
-      chunk.index = draft.index;
-      const step = draft.currentStep();
-      for (const part of content) {
-        step.add(part);
-      }
-      this.emit(chunk);
-    } else if (role === 'user') {
-      // Middleware hands the model a file this way. The model remembers it, and the screen does not show it.
-      this.endStep();
-      draft.settle([{ role, content }]);
-    } else if (content.some((part) => isResponse(part) && !part.metadata?.partial)) {
-      this.endStep();
-    } else if (role === 'tool') {
-      this.emit(chunk);
+
+    const generate = () =>
+      this.ask(this.withoutHalfOfJson(envelope), { ...context, abortSignal: signal, onChunk: stream.take }, next);
+    const generating = signal.aborted
+      ? undefined
+      : scope.run(sideScope(turn), generate).catch((error: unknown) => turn.fail(explained(error)));
+    const response = await Promise.race([generating, whenAborted(signal)]);
+    if (signal.aborted) {
+      const [tools, model] = [Promise.allSettled(this.runningTools), Promise.allSettled([this.runningModel])];
+      await Promise.all([within(TOOL_GRACE_MS, tools), within(USAGE_GRACE_MS, model)]);
     }
+
+    const final = signal.aborted ? { finishReason: 'other' } : this.conclude(response ?? {});
+    stream.end();
+    if (turn.failure) {
+      // Genkit drops the chunks that it has buffered when `generate` throws.
+      await setImmediate();
+      throw turn.failure.cause;
+    }
+    return final;
   }
 
-  /** Streams what the provider did not, and gives the message as it is stored. */
-  private complete(final: Message, context: HookContext): Message {
-    const step = this.turn.draft.currentStep();
-    const missing = step.missingFrom(final.content);
-    if (missing.length > 0) {
-      context.onChunk?.({ content: missing });
+  private async nextRound(envelope: Envelope, context: HookContext, next: CallGenerate): Promise<ModelResponse> {
+    const { draft } = this.turn;
+    // Genkit cannot open a call for a second time, so it was told that the restart had a result.
+    if (draft.step?.hasInterrupts) {
+      return { finishReason: 'interrupted' };
     }
-    step.complete(final);
-    // A call that a plugin streamed and then dropped must not run.
-    return { ...final, content: step.parts.filter((part) => !isRequest(part) || !part.toolRequest.partial) };
+    this.answer.endStep();
+    // The last two messages are the step that has just ended.
+    const { messages } = envelope.request;
+    const position = draft.settled.findLastIndex(({ role }) => role === 'tool');
+    const [calls, results] = messages.slice(-2);
+    if (!calls || results?.role !== 'tool') {
+      return this.ask(envelope, context, next);
+    }
+    const content = calls.content.map((part) => (isRequest(part) ? withRealName(part) : part));
+    const step = [withPosition({ ...calls, content }, position - 1), withPosition(results, position)];
+    return this.ask(withMessages(envelope, [...messages.slice(0, -2), ...step]), context, next);
+  }
+
+  private ask(envelope: Envelope, context: HookContext, next: CallGenerate): Promise<ModelResponse> {
+    // A resume runs its tools, and calls the model in a round of its own.
+    if (envelope.request.resume) {
+      return next(envelope, context);
+    }
+    this.round = new Round();
+    return this.round.ask(envelope.request.messages, (messages) => next(withMessages(envelope, messages), context));
+  }
+
+  /** A model cannot go on from the middle of a JSON answer, so that call is made again. */
+  private withoutHalfOfJson(envelope: Envelope): Envelope {
+    const { messages, output } = envelope.request;
+    const last = messages.at(-1);
+    if (!output?.jsonSchema || !last || !stampOf(last).wasAskedToGoOn) {
+      return envelope;
+    }
+    this.turn.draft.takeBackLastMessage();
+    this.answer.tellOfDiscard();
+    return withMessages(envelope, messages.slice(0, -1));
   }
 
   private conclude(response: ModelResponse): ModelResponse {
     const { draft } = this.turn;
-    const { message, finishReason } = response;
+    const { message } = response;
+    if (draft.step?.hasInterrupts) {
+      this.answer.endInterruptedStep(draft.step);
+      return { ...response, finishReason: 'interrupted', message: draft.settled.at(-1) };
+    }
     if (!message) {
       return response;
     }
-    if (!draft.step?.isWhole) {
-      // Middleware has answered in the model's place.
-      this.complete(message, { onChunk: (chunk) => this.take(chunk) });
+    // Middleware may have answered in the model's place, or changed its message.
+    const isChanged = draft.step?.isWhole && contentOf(message) !== this.lastContent;
+    if (isChanged && !draft.step?.isStartOf(message.content)) {
+      this.answer.discardStep();
     }
-    const step = draft.currentStep();
+    const step = draft.step?.isWhole && !isChanged ? draft.step : this.answer.completeStep(message);
     step.metadata = message.metadata;
-    if (finishReason !== 'interrupted') {
-      return response;
-    }
-    const interrupted = step.interrupted(message);
-    draft.settle([interrupted]);
-    return { ...response, message: interrupted };
+    return response;
   }
+}
 
-  private discardAttempt(refs: SessionRefs): void {
-    const { draft, signal } = this.turn;
-    refs.forgetStreamed();
-    if (signal.aborted || !draft.step?.parts.length) {
-      return;
-    }
-    draft.step = undefined;
-    this.emit({ role: 'model', index: draft.index, content: [], custom: DISCARD });
-  }
+function withMessages(envelope: Envelope, messages: Message[]): Envelope {
+  return { ...envelope, request: { ...envelope.request, messages } };
+}
 
-  private endStep(): void {
-    for (const chunk of this.turn.draft.endStep()) {
-      this.emit(chunk);
-    }
-  }
+function withRealName(call: RequestPart): RequestPart {
+  const { toolName: name } = stampOf(call);
+  return name === undefined ? call : { ...call, toolRequest: { ...call.toolRequest, name } };
+}
+
+function explained(error: unknown): unknown {
+  const text = 'The agent has reached maxTurns, its limit on rounds of tools in one turn.';
+  return isPastMaxTurns(error) ? explainedError('ABORTED', text, error) : error;
 }

@@ -1,42 +1,57 @@
-// Genkit's middleware hooks. Each finds out from the scope what it is part of, and hands over to that.
-import type { RequestPart } from '../../../genkit/protocol';
-import { callModelCompleting } from '../../calls/complete-tool-calls';
-import type { CallModel, HookContext, ModelRequest, ModelResponse } from '../../calls/model-hook';
-import { type CallTool, type LiveSession, scope } from './scope';
+// The two middlewares that `chats.middleware()` puts around the app's own.
+import type { ActionContext } from 'genkit';
+import type { GenkitPluginV2 } from 'genkit/plugin';
+import type { HookContext } from '../../calls/model-hook';
+import { type GenkitAi, type Hooks, sessionOf } from './genkit-internals';
+import { callModelOutsideTurn } from './prompt';
+import { scope } from './scope';
 
-type CallGenerate = (envelope: unknown, context: HookContext) => Promise<ModelResponse>;
+/** `.prompt` files name these two, so their names are public. */
+const OUTER = 'genkit-chat-transport/outer';
+const INNER = 'genkit-chat-transport/inner';
+
+type AssertIsFree = (chatId: string, context: ActionContext) => Promise<void>;
+
+export interface Middleware {
+  name: string;
+  instantiate(given: { ai: GenkitAi }): Partial<Hooks>;
+}
 
 /** Goes before the app's own middleware, to see what the app's lets out. */
-export const outerMiddleware = {
-  name: 'genkit-chat-transport/outer',
-  instantiate: ({ ai }: { ai: { currentSession(): LiveSession } }) => ({
-    generate(envelope: unknown, context: HookContext, next: CallGenerate) {
-      const current = scope.getStore();
-      const callNext = (inner: HookContext) => next(envelope, inner);
-      return current?.generate?.(context, callNext, () => ai.currentSession()) ?? callNext(context);
-    },
+export function outerMiddleware(assertIsFree: AssertIsFree): Middleware {
+  return { name: OUTER, instantiate: ({ ai }) => scope.getStore()?.hooksFor?.(ai) ?? outsideTurn(ai, assertIsFree) };
+}
 
-    model(request: ModelRequest, context: HookContext, next: CallModel) {
-      return scope.getStore()?.model?.(request, context, next) ?? callModelCompleting(request, context, next);
+function outsideTurn(ai: GenkitAi, assertIsFree: AssertIsFree): Hooks {
+  const session = sessionOf(ai);
+  let checked: Promise<void> | undefined;
+  return {
+    async generate(envelope, context, next) {
+      checked ??= session && assertIsFree(session.sessionId, ai.currentContext() ?? {});
+      await checked;
+      return next(envelope, context);
     },
-
-    tool(request: RequestPart, context: HookContext<unknown>, next: CallTool) {
-      return scope.getStore()?.tool?.(request, context, next) ?? next(request, context);
-    },
-  }),
-};
+    model: callModelOutsideTurn,
+  };
+}
 
 /** Goes after the app's own middleware, so that one which waits, as `retry` does, starts nothing after a Stop. */
-export const innerMiddleware = {
-  name: 'genkit-chat-transport/inner',
+export const innerMiddleware: Middleware = {
+  name: INNER,
   instantiate: () => ({ model: unlessStopped, tool: unlessStopped }),
 };
 
-async function unlessStopped<Request, Response>(
+async function unlessStopped<Request, Response, Chunk>(
   request: Request,
-  context: HookContext,
-  next: (request: Request, context: HookContext) => Promise<Response>,
+  context: HookContext<Chunk>,
+  next: (request: Request, context: HookContext<Chunk>) => Promise<Response>,
 ): Promise<Response> {
   context.abortSignal?.throwIfAborted();
   return next(request, context);
+}
+
+export function pluginOf(middlewares: Middleware[]): GenkitPluginV2 {
+  const registered = middlewares.map((each) => ({ ...each, toJson: () => ({ name: each.name }) }));
+  // Genkit's own middleware can also be called with a config, and makes plugins. A `.prompt` file needs neither.
+  return { version: 'v2', name: 'genkit-chat-transport', middleware: () => registered } as unknown as GenkitPluginV2;
 }

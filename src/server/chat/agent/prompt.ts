@@ -1,99 +1,82 @@
-// What a model gets of the stored history.
-import { stampOf, withStamp } from '../../../formats/stamp';
-import type { GenkitChatError } from '../../../genkit/genkit-chat-error';
-import { kindOf } from '../../../genkit/parts';
+// What any model gets of the stored history. Each prompt begins with the one before it, so nothing here looks ahead.
+import { stampOf } from '../../../formats/stamp';
+import { kindOf, signatureOf } from '../../../genkit/parts';
 import type { Message, Part } from '../../../genkit/protocol';
 import { isAcceptedBack } from '../../../history/content';
-import { refusalAfter } from '../../../history/refusals';
+import { callModelCompleting } from '../../calls/complete-tool-calls';
+import type { CallModel, HookContext, ModelRequest, ModelResponse } from '../../calls/model-hook';
 import { withProviderRefs } from '../../calls/provider-refs';
 
 const GO_ON: Message = { role: 'user', content: [{ text: 'Go on from where you left off.' }] };
-const LEFT_OUT = { error: 'The model could not take this result, so it was left out.' };
 
 /** No provider gets an empty message, a request without its response, or a prompt that ends with the model's message. */
 export function toPrompt(messages: Message[]): Message[] {
   const prompt: Message[] = [];
-  for (const message of withProviderRefs(messages)) {
-    const content = message.content.filter(isSendable);
+  const endsWithModel = () => prompt.at(-1)?.role === 'model' && !prompt.at(-1)?.metadata?.agentPreamble;
+  for (const message of withProviderRefs(messages).map(withSendableParts)) {
     const last = prompt.at(-1);
-    if (!content.some(saysSomething)) {
-      continue;
+    const isSent = message.content.some(saysSomething);
+    if (isSent && message.role === 'model' && last?.role === 'model') {
+      // Gemini wants a user's turn between two of the model's.
+      prompt[prompt.length - 1] = { ...message, content: [...last.content, ...message.content] };
+    } else if (isSent) {
+      prompt.push(message);
     }
-    if (message.role === 'model' && last?.role === 'model') {
-      // An answer that went on after a Stop or a failure. Gemini wants a user's turn between two of the model's.
-      prompt[prompt.length - 1] = { ...message, content: [...last.content, ...content] };
-    } else {
-      prompt.push({ ...message, content });
+    if (endsWithModel() && stampOf(message).wasAskedToGoOn) {
+      prompt.push(GO_ON);
     }
   }
-  const last = prompt.at(-1);
-  const endsWithModel = last?.role === 'model' && !last.metadata?.agentPreamble;
-  return endsWithModel ? [...prompt, GO_ON] : prompt;
+  return endsWithModel() ? [...prompt, GO_ON] : prompt;
 }
 
+/** For a sub-agent or a script, whose prompt is its own affair, but for the parts that would break a plugin. */
+export function callModelOutsideTurn(
+  request: ModelRequest,
+  context: HookContext,
+  next: CallModel,
+): Promise<ModelResponse> {
+  return callModelCompleting({ ...request, messages: request.messages.map(withSendableParts) }, context, next);
+}
+
+function withSendableParts(message: Message): Message {
+  return message.content.every(isSendable) ? message : { ...message, content: sendablePartsOf(message.content) };
+}
+
+/** Gemini's plugin throws on a call without input and on a result without output, and Anthropic refuses blank text. */
 function isSendable(part: Part): boolean {
-  const isEmpty = (part.text ?? part.reasoning) === '' && !part.metadata;
-  return !isEmpty && isAcceptedBack(part);
-}
-
-function saysSomething(part: Part): boolean {
-  return kindOf(part) !== 'reasoning' && part.text?.trim() !== '';
-}
-
-/** Marks what the model has not answered yet, if the error says that it was refused. */
-export function withRefusalMarked(
-  messages: Message[],
-  error: Pick<GenkitChatError, 'status'>,
-  { hasFailedBefore }: { hasFailedBefore: boolean },
-): Message[] {
-  const start = messages.findLastIndex(({ role }) => role === 'model') + 1;
-  const unanswered = messages.slice(start).filter(({ role }) => role !== 'system');
-  const withFiles = unanswered.filter((message) => !stampOf(message).refused && message.content.some(hasMedia));
-  const refused = refusalAfter(error, { hasFiles: withFiles.length > 0, hasFailedBefore });
-  // A tool's result may be a receipt, so it is given up only when nothing else has helped.
-  const suspects = new Set(
-    withFiles.length > 0 ? withFiles : unanswered.filter(({ role }) => role === 'user' || hasFailedBefore),
-  );
-  return messages.map((message) => (refused && suspects.has(message) ? withStamp(message, { refused }) : message));
-}
-
-/** The last question is never left out whole, since a retry asks for an answer to it. */
-export function withoutRefused(messages: Message[]): Message[] {
-  const lastQuestion = messages.findLast(({ role }) => role === 'user');
-  return messages.flatMap((message, index) => {
-    const { refused } = stampOf(message);
-    if (!refused) {
-      return message;
-    }
-    const content = message.content.flatMap(withoutMedia);
-    if (message.role === 'tool') {
-      return { ...message, content: refused === 'all' ? content.map(withoutOutput) : content };
-    }
-    const isAskedNow = message === lastQuestion && index === messages.length - 1;
-    const isAnswered = messages[index + 1]?.role === 'model';
-    if (refused === 'files' && content.length > 0) {
-      return { ...message, content };
-    }
-    return isAskedNow || isAnswered ? message : [];
-  });
-}
-
-function hasMedia({ media, toolResponse }: Part): boolean {
-  return Boolean(media ?? toolResponse?.content?.some(hasMedia));
-}
-
-function withoutMedia(part: Part): Part[] {
-  const { media, toolResponse } = part;
-  if (toolResponse?.content) {
-    return [
-      { ...part, toolResponse: { ...toolResponse, content: toolResponse.content.filter((inner) => !inner.media) } },
-    ];
+  const { toolRequest, toolResponse } = part;
+  if (toolRequest) {
+    return toolRequest.input !== undefined && toolRequest.input !== null;
   }
-  return media ? [] : [part];
+  if (toolResponse) {
+    return toolResponse.output !== undefined && (toolResponse.content ?? []).every(isSendable);
+  }
+  return isAcceptedBack(part) && (Boolean(signatureOf(part)) || (part.text ?? part.reasoning)?.trim() !== '');
 }
 
-function withoutOutput(part: Part): Part {
-  return part.toolResponse
-    ? { toolResponse: { name: part.toolResponse.name, ref: part.toolResponse.ref, output: LEFT_OUT } }
-    : part;
+function sendablePartsOf(parts: Part[]): Part[] {
+  const sendable: Part[] = [];
+  for (const part of parts) {
+    const { text, toolRequest, toolResponse } = part;
+    const last = sendable.at(-1);
+    if (isSendable(part)) {
+      sendable.push(part);
+    } else if (toolRequest) {
+      sendable.push({ ...part, toolRequest: { ...toolRequest, input: {} } });
+    } else if (toolResponse) {
+      const { output = null, content } = toolResponse;
+      sendable.push({
+        ...part,
+        toolResponse: { ...toolResponse, output, content: content && sendablePartsOf(content) },
+      });
+    } else if (text && last?.text) {
+      // White space between two texts keeps their words apart.
+      sendable[sendable.length - 1] = { ...last, text: last.text + text };
+    }
+  }
+  return sendable;
+}
+
+export function saysSomething(part: Part): boolean {
+  return kindOf(part) !== 'reasoning' && part.text?.trim() !== '';
 }

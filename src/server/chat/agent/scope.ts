@@ -1,25 +1,27 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { RequestPart, ResponsePart, SessionState } from '../../../genkit/protocol';
-import type { CallModel, HookContext, ModelRequest, ModelResponse } from '../../calls/model-hook';
+import type { SessionState } from '../../../genkit/protocol';
+import type { Interrupt } from '../../../translate/needs-approval';
 import type { ChatSnapshot } from '../store/snapshot-header';
+import type { GenkitAi, Hooks } from './genkit-internals';
 
-export type CallGenerate = (context: HookContext) => Promise<ModelResponse>;
-export type CallTool = (request: RequestPart, context: HookContext<unknown>) => Promise<ResponsePart | undefined>;
-
-/** Genkit's session, as far as a draft reads it. */
-export interface LiveSession {
-  getCustom(): unknown;
-  getArtifacts(): SessionState['artifacts'];
+/** The call of a tool that is running. */
+export interface CurrentCall {
+  chatId: string;
+  /** The same for every run of this call, and different from any other call's. Use it as an idempotency key. */
+  key: string;
+  /** What the tool last passed to `interrupt()` in this call, as the server stored it. `undefined` if it has not asked. */
+  interrupt: Interrupt | undefined;
 }
 
-/** What our middleware and our store do, at one place in a turn. Without a hook, a call just passes through. */
+/** Where the code is running, for our middleware and our store. Genkit gives them no context that reaches them all. */
 export interface Scope {
-  /** The agent reads this in place of a stored snapshot, and its own save goes nowhere. */
-  prepared?: ChatSnapshot;
-  generate?(context: HookContext, next: CallGenerate, session: () => LiveSession): Promise<ModelResponse>;
-  model?(request: ModelRequest, context: HookContext, next: CallModel): Promise<ModelResponse>;
-  tool?(request: RequestPart, context: HookContext<unknown>, next: CallTool): Promise<ResponsePart | undefined>;
+  /** The chat whose turn this is. */
+  chatId?: string;
+  /** The agent reads `snapshot` in place of a stored one, and its own save goes to `onSave`. */
+  prepared?: { snapshot: ChatSnapshot; onSave?(state: SessionState): void };
+  call?: CurrentCall;
+  /** What our middleware does in a `generate` that begins here. */
+  hooksFor?(ai: GenkitAi): Hooks;
 }
 
-/** Genkit gives its hooks no context that reaches all of them. */
 export const scope = new AsyncLocalStorage<Scope>();

@@ -1,25 +1,32 @@
-import { withStamp } from '../../../formats/stamp';
+import { randomUUID } from 'node:crypto';
+import { type Outcome, stampOf, withStamp } from '../../../formats/stamp';
 import { keyOfCall } from '../../../genkit/call-queue';
-import { isOpenInterrupt, isRequest, isServerToolDump } from '../../../genkit/parts';
+import { isRequest, isServerToolDump, kindOf } from '../../../genkit/parts';
 import type { Message, Metadata, Part, RequestPart, ResponsePart } from '../../../genkit/protocol';
 import { StreamedContent } from '../../../translate/streamed-content';
-import { OUTCOME_UNKNOWN } from '../../../translate/tool-card';
+import { NOT_RUN, OUTCOME_UNKNOWN } from '../../../translate/tool-card';
+import { isRecord } from '../../../util/json';
 import { withCardList } from '../stored-answer';
 import { GrowingContent } from './growing-content';
+import type { CurrentCall } from './scope';
 import { withFinalParts } from './with-final-parts';
 
-const NOT_RUN = 'The tool did not run.';
+const MAY_HAVE_RUN = { outcome: 'unknown', errorText: OUTCOME_UNKNOWN } as const;
+const HAS_NOT_RUN = { outcome: 'not-run', errorText: NOT_RUN } as const;
 
 /** One model message with the results of its calls, for as long as either may still grow. */
 export class Step {
   /** True once the model has ended its message. */
   isWhole = false;
+  /** True if an earlier turn ended with this message. */
+  isResumed = false;
   metadata: Metadata | undefined;
   private content = new GrowingContent();
   private readonly streamed = new StreamedContent();
-  /** All three are by `keyOfCall`. */
+  /** All four are by `keyOfCall`. */
   private readonly started = new Set<string>();
   private readonly responses = new Map<string, ResponsePart>();
+  private readonly interrupts = new Map<string, unknown>();
   private readonly sent = new Set<string>();
 
   /** The step of a message that an earlier turn ended with. */
@@ -28,11 +35,36 @@ export class Step {
     step.content.parts.push(...content);
     step.metadata = metadata;
     step.isWhole = true;
+    step.isResumed = true;
     return step;
   }
 
   get parts(): Part[] {
     return this.content.parts;
+  }
+
+  get hasInterrupts(): boolean {
+    return this.interrupts.size > 0;
+  }
+
+  get awaitsResults(): boolean {
+    return this.parts.filter(isRequest).length > this.responses.size + this.interrupts.size;
+  }
+
+  /** Whether a message only adds to what has been streamed. */
+  isStartOf(final: Part[]): boolean {
+    const joined = (parts: Part[], kind: 'text' | 'reasoning') => parts.map((part) => part[kind] ?? '').join('');
+    const others = (parts: Part[]) =>
+      parts.flatMap(
+        ({ metadata: _, ...part }) =>
+          part.toolRequest?.name ?? (kindOf(part) === 'attachment' ? JSON.stringify(part) : []),
+      );
+    const finalOthers = others(final);
+    return (
+      joined(final, 'text').startsWith(joined(this.parts, 'text')) &&
+      joined(final, 'reasoning').startsWith(joined(this.parts, 'reasoning')) &&
+      others(this.parts).every((other, index) => other === finalOthers[index])
+    );
   }
 
   add(part: Part): void {
@@ -55,8 +87,39 @@ export class Step {
     this.isWhole = true;
   }
 
-  markStarted(request: RequestPart): void {
-    this.started.add(keyOfCall(request.toolRequest));
+  /** Like `complete`, for a step whose text was streamed as `clientTransform` changed it. */
+  replaceText(final: Message): void {
+    const isText = (part: Part) => kindOf(part) === 'text';
+    const textOf = (parts: Part[]) => parts.map(({ text = '' }) => text).join('');
+    const first = this.parts.findIndex(isText);
+    if (first >= 0 && textOf(this.parts) !== textOf(final.content)) {
+      const others = this.parts.filter((part) => !isText(part));
+      this.replaceParts(others.toSpliced(first, 0, ...final.content.filter(isText)));
+    }
+    this.complete(final);
+  }
+
+  /** The call gets its key when it first starts, and keeps it in the store. */
+  markStarted(request: RequestPart): Omit<CurrentCall, 'chatId'> {
+    const name = keyOfCall(request.toolRequest);
+    this.started.add(name);
+    const index = this.parts.findIndex(({ toolRequest }) => toolRequest && keyOfCall(toolRequest) === name);
+    const stored = this.parts[index] ?? request;
+    const { key = randomUUID() } = stampOf(stored);
+    if (index >= 0) {
+      this.parts[index] = withStamp(stored, { key });
+    }
+    const asked = stored.metadata?.resolvedInterrupt;
+    return { key, interrupt: isRecord(asked) ? asked : Boolean(asked) || undefined };
+  }
+
+  markInterrupted(request: RequestPart, interrupt: unknown): void {
+    this.markNotStarted(request);
+    this.interrupts.set(keyOfCall(request.toolRequest), interrupt);
+  }
+
+  knownResponseTo(request: RequestPart): ResponsePart | undefined {
+    return this.responses.get(keyOfCall(request.toolRequest));
   }
 
   markNotStarted(request: RequestPart): void {
@@ -68,20 +131,16 @@ export class Step {
   }
 
   /** The message as Genkit stores one with interrupts: the results of the other calls go on their requests. */
-  interrupted(revised: Message): Message {
-    const interrupts = new Map(
-      revised.content
-        .filter(isRequest)
-        .filter(isOpenInterrupt)
-        .map((part) => [keyOfCall(part.toolRequest), part.metadata?.interrupt]),
-    );
+  interrupted(): Message {
     const content = this.wholeParts().map((part) => {
       if (!isRequest(part)) {
         return part;
       }
-      const interrupt = interrupts.get(keyOfCall(part.toolRequest));
+      const interrupt = this.interrupts.get(keyOfCall(part.toolRequest));
       if (interrupt) {
-        return { ...part, metadata: { ...part.metadata, interrupt } };
+        const { resolvedInterrupt, ...metadata } = part.metadata ?? {};
+        const open = { ...part, metadata: { ...metadata, interrupt } };
+        return resolvedInterrupt ? withStamp(open, { isAskedAgain: true }) : open;
       }
       const { toolResponse, metadata } = this.responseTo(part);
       const { output, ...response } = toolResponse;
@@ -129,8 +188,8 @@ export class Step {
   }
 
   private responseTo(request: RequestPart): ResponsePart {
-    const key = keyOfCall(request.toolRequest);
-    return this.responses.get(key) ?? errorResponse(request, this.started.has(key) ? OUTCOME_UNKNOWN : NOT_RUN);
+    const mayHaveRun = this.started.has(keyOfCall(request.toolRequest));
+    return this.knownResponseTo(request) ?? errorResponse(request, mayHaveRun ? MAY_HAVE_RUN : HAS_NOT_RUN);
   }
 
   private wholeParts(): Part[] {
@@ -154,11 +213,10 @@ function asWhole(part: Part): Part {
 /** A response that tells the model of an error, and shows as `output-error`. */
 export function errorResponse(
   { toolRequest: { name, ref } }: RequestPart,
-  errorText: string,
-  forModel = errorText,
+  { outcome, errorText, forModel = errorText }: { outcome: Outcome; errorText: string; forModel?: string },
 ): ResponsePart {
   return withStamp<ResponsePart>(
     { toolResponse: { name, ref, output: { error: forModel } } },
-    { card: { state: 'output-error', errorText } },
+    { card: { state: 'output-error', errorText, outcome } },
   );
 }

@@ -92,7 +92,7 @@ export class Chat implements ChatRef {
   async append(latest: Head | undefined, { turn, base, state, ...outcome }: NextSnapshot): Promise<Head> {
     const { chatId, caller } = this;
     const header: Header = {
-      snapshotId: this.idAfter(latest),
+      snapshotId: idOfTurnAfter(chatId, latest),
       chatId,
       parentId: latest?.snapshotId,
       createdAt: dateAfter(latest?.createdAt),
@@ -114,15 +114,6 @@ export class Chat implements ChatRef {
       throw chatIsDeleted();
     }
     return checked;
-  }
-
-  /** Every instance derives the same id for the turn after a snapshot, so whoever creates it holds the chat's lock. */
-  idAfter(latest: Head | undefined): string {
-    const hash = createHash('sha256')
-      .update(JSON.stringify([this.chatId, latest?.snapshotId]))
-      .digest('hex');
-    // Shaped as the UUIDs that Genkit gives a store.
-    return hash.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5');
   }
 
   /** Changes a turn for as long as it runs. A save that comes after its end, or after the chat's, is refused. */
@@ -183,4 +174,13 @@ export class Chat implements ChatRef {
 export function sharedLength(before: Message[], after: Message[]): number {
   const firstChanged = after.findIndex((message, index) => message !== before[index]);
   return firstChanged < 0 ? after.length : firstChanged;
+}
+
+/** Every instance derives the same id for the turn after a snapshot, so whoever creates it holds the chat's lock. */
+export function idOfTurnAfter(chatId: string, latest: Head | undefined): string {
+  const hash = createHash('sha256')
+    .update(JSON.stringify([chatId, latest?.snapshotId]))
+    .digest('hex');
+  // Shaped as the UUIDs that Genkit gives a store.
+  return hash.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5');
 }

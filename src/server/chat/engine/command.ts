@@ -20,7 +20,9 @@ interface Request {
   /** How the client retries a turn that failed. By `repeating`, its retry looks just like a request that came twice. */
   retriesBy: 'new-request' | 'repeating';
   /** The last answer on the client's screen, if the server gave it. */
-  lastAnswer: { id: string; snapshotId: string } | undefined;
+  lastAnswerId: string | undefined;
+  /** The snapshot that the client's screen shows, if it says. */
+  seenSnapshotId: string | undefined;
   answers: CallAnswers;
 }
 

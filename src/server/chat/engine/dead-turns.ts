@@ -8,8 +8,8 @@ export const MISSED_HEARTBEATS = 3;
 
 /** Closes the turns whose instance has died, for whoever looks at their chat next. */
 export class DeadTurns {
-  /** The tokens of this instance's own turns. It knows that those live, whatever their heartbeat says. */
-  readonly ownTokens = new Set<string>();
+  /** By token. This instance can ask its own turns whether they live, whatever their heartbeat says. */
+  readonly ownTurns = new Map<string | undefined, { isAlive(): Promise<boolean> }>();
 
   constructor(
     private readonly store: TurnStore,
@@ -21,6 +21,9 @@ export class DeadTurns {
   async closeIfDead(chat: ChatRef, head: Head, stillMs = 0): Promise<Head | undefined> {
     if (!this.isDead(head, stillMs)) {
       return head;
+    }
+    if (await this.ownTurns.get(turnOf(head)?.token)?.isAlive()) {
+      return this.store.head(chat, head.snapshotId);
     }
     const draft = await this.store.read(chat, head, offsetOfAnswer(head));
     if (!draft) {
@@ -44,9 +47,9 @@ export class DeadTurns {
   }
 
   private isDead(head: Head, stillMs: number): boolean {
-    const { token = '', heartbeatMs = this.heartbeatMs } = turnOf(head) ?? {};
+    const { heartbeatMs = this.heartbeatMs } = turnOf(head) ?? {};
     const silentMs = Math.max(head.readAt - (Date.parse(head.heartbeatAt ?? '') || 0), stillMs);
-    return isRunning(head) && silentMs > heartbeatMs * MISSED_HEARTBEATS && !this.ownTokens.has(token);
+    return isRunning(head) && silentMs > heartbeatMs * MISSED_HEARTBEATS;
   }
 }
 

@@ -33,7 +33,8 @@ export function closedMessages(messages: Message[], ending: Ending): Message[] {
   if (ending.kind === 'finished') {
     return messages;
   }
-  const mark = ending.kind === 'stopped' ? { stopped: true } : { error: ending.error.message };
+  const mark =
+    ending.kind === 'stopped' ? { stopped: true } : { error: ending.error.message, finishReason: 'error' as const };
   return withSummary(messages, { ...lastSummaryOf(messages), ...mark });
 }
 
@@ -55,7 +56,7 @@ export function resultOf(closed: Header, messages: Message[], extra?: Omit<ChatR
     ...lastSummaryOf(messages),
     // An answer without content has no message to carry these.
     ...(finishReason === 'aborted' && { stopped: true }),
-    ...(error && { error: reportedError(error).message }),
+    ...(error && { error: reportedError(error).message, finishReason: 'error' }),
   };
   return { sessionId, snapshotId, finishReason, error, genkitChat: { summary, ...extra } };
 }

@@ -31,7 +31,7 @@ export interface EngineOptions {
 
 /** Runs, joins and stops the turns of one chat server. It knows nothing of HTTP. */
 export class Engine {
-  private readonly deadTurns: DeadTurns;
+  readonly deadTurns: DeadTurns;
   private readonly setting: TurnSetting;
   /** By `keyOf`, the turns that this instance has accepted and not yet closed. */
   private readonly turns = new Map<string, Turn>();
@@ -109,12 +109,9 @@ export class Engine {
     const turn = new Turn(chat, agent, command, this.setting);
     const key = keyOf(chat, command.requestId);
     this.turns.set(key, turn);
-    this.deadTurns.ownTokens.add(turn.token);
-    void turn.closed.then(() => {
-      this.turns.delete(key);
-      this.deadTurns.ownTokens.delete(turn.token);
-    });
-    this.options.waitUntil(turn.play());
+    this.deadTurns.ownTurns.set(turn.token, turn);
+    void turn.closed.then(() => this.turns.delete(key));
+    this.options.waitUntil(turn.play().finally(() => this.deadTurns.ownTurns.delete(turn.token)));
     return turn;
   }
 

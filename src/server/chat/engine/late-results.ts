@@ -1,41 +1,56 @@
 // What really happened wins: a result that comes after its turn was closed replaces "outcome unknown".
+
 import { stampOf, withStamp } from '../../../formats/stamp';
 import { keyOfCall } from '../../../genkit/call-queue';
 import { GenkitChatError } from '../../../genkit/genkit-chat-error';
 import { isResponse } from '../../../genkit/parts';
 import type { Message, ResponsePart } from '../../../genkit/protocol';
 import { OUTCOME_UNKNOWN } from '../../../translate/tool-card';
+import { ignore } from '../../../util/waiting';
 import type { ErrorMask } from '../errors';
 import type { Head } from '../store/turn-store';
 import { withCardList } from '../stored-answer';
 import type { Chat } from './chat';
 import { offsetOfAnswer } from './dead-turns';
-import { turnOf } from './endings';
+import { isRunning, turnOf } from './endings';
+import { keepTrying } from './keep-trying';
+
+/** A result that cannot be stored goes to `onError`. Never rejects. */
+export async function storeLateResults(
+  chat: Chat,
+  begun: Head,
+  results: Promise<ResponsePart | undefined>[],
+  errors: ErrorMask,
+): Promise<void> {
+  async function store(result: ResponsePart | undefined): Promise<void> {
+    if (result && !(await keepTrying(() => tryToStore(chat, begun, result), errors.report).catch(ignore))) {
+      const text = `The result of the tool ${result.toolResponse.name} came too late for chat ${chat.chatId}. It is in \`details\`.`;
+      errors.report(new GenkitChatError('DATA_LOSS', text, { details: result.toolResponse }));
+    }
+  }
+  await Promise.all(results.map((coming) => coming.then(store)));
+}
 
 /**
- * Stores the result in a snapshot of its own, so that it takes the chat's lock as a turn would. If a later turn has
- * begun, its model was told that the outcome is unknown, and the result goes to `onError`.
+ * The result gets a snapshot of its own, so that it takes the chat's lock as a turn would. Gives false if a later turn
+ * has begun, whose model was told that the outcome is unknown.
  */
-export async function storeLateResult(chat: Chat, begun: Head, result: ResponsePart, errors: ErrorMask): Promise<void> {
-  const token = turnOf(begun)?.token;
-  let head = await chat.headOf(begun.snapshotId);
-  let isResultMissing = head !== undefined;
-  while (head?.record?.turn && head.record.turn.token === token) {
-    const base = await chat.read(head, offsetOfAnswer(begun));
-    const messages = withResult(base.state.messages ?? [], result);
-    isResultMissing = messages !== undefined;
-    if (!messages) {
-      break;
+async function tryToStore(chat: Chat, begun: Head, result: ResponsePart): Promise<boolean> {
+  const isOwn = (head: Head | undefined) => turnOf(head)?.token === turnOf(begun)?.token;
+  for (let latest = await chat.latest(); latest; ) {
+    const head = isOwn(latest) ? latest : await chat.headOf(begun.snapshotId);
+    const base = head && (await chat.read(head, offsetOfAnswer(begun)));
+    const messages = base && withResult(base.state.messages ?? [], result);
+    const turn = turnOf(latest);
+    if (!messages || !turn || !isOwn(latest) || isRunning(latest)) {
+      return !messages;
     }
-    const { status, finishReason, error } = head;
-    const state = { ...base.state, messages };
+    const { status, finishReason, error } = latest;
     // This gives another snapshot if one was first, such as that of another late result. The next round tells.
-    head = await chat.append(head, { status, finishReason, error, turn: head.record.turn, base, state });
+    latest = await chat.append(latest, { status, finishReason, error, turn, base, state: { ...base.state, messages } });
   }
-  if (isResultMissing) {
-    const text = `The tool ${result.toolResponse.name} ended after chat ${chat.chatId} had moved on. Its result is in \`details\`.`;
-    errors.report(new GenkitChatError('DATA_LOSS', text, { details: result.toolResponse }));
-  }
+  // The chat has been deleted.
+  return true;
 }
 
 /** Gives `undefined` unless the messages say that this call's outcome is unknown. */

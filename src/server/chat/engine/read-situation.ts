@@ -48,7 +48,7 @@ async function headBefore(
   const visited = new Set<string>();
   for (let head = latest; head && !visited.has(head.snapshotId); head = await chat.headOf(head.parentId)) {
     // A snapshot of the chat server may be from another version.
-    if ((head.status ?? 'completed') === 'completed' && !head.record && head.length <= start) {
+    if ((head.status ?? 'completed') === 'completed' && !head.record?.turn && head.length <= start) {
       return head;
     }
     visited.add(head.snapshotId);

@@ -2,21 +2,20 @@ import { randomUUID } from 'node:crypto';
 import { versionsOf } from '../../../formats/chat-record';
 import type { GenkitChatError } from '../../../genkit/genkit-chat-error';
 import type { AgentResult } from '../../../genkit/protocol';
-import { deferred, whenAborted, within } from '../../../util/waiting';
-import { AgentRun, type Ending } from '../agent/agent-run';
+import { deferred, onAbort, within } from '../../../util/waiting';
+import type { AgentRun } from '../agent/agent-run';
 import type { ChatAgent } from '../agent/chat-agent';
 import { chatIsDeleted, type ErrorMask, publicError, tabIsBehind } from '../errors';
-import type { Content, Head } from '../store/turn-store';
+import type { Head } from '../store/turn-store';
+import { type Begun, beginTurn, type Repeated } from './begin-turn';
 import type { Chat } from './chat';
 import type { TurnCommand } from './command';
 import { MISSED_HEARTBEATS, offsetOfAnswer } from './dead-turns';
-import { decide, type Plan } from './decide/decide';
-import { closedHeader, isRunning, resultOf, turnOf, unstoredResultOf } from './endings';
+import { isRunning, resultOf, turnOf, unstoredResultOf } from './endings';
 import { keepTrying } from './keep-trying';
-import { storeLateResult } from './late-results';
+import { storeLateResults } from './late-results';
 import { Lease } from './lease';
 import type { Lines, Place } from './lines';
-import { readSituation } from './read-situation';
 import { Feed } from './stream/feed';
 import type { Followers } from './stream/followers';
 import type { Streams } from './stream/streams';
@@ -29,15 +28,6 @@ export interface TurnSetting {
   errors: ErrorMask;
   heartbeatMs: number;
   keepsVersions: boolean;
-}
-
-/** The turn is stored, and holds the chat. */
-interface Begun {
-  head: Head;
-  plan: Plan;
-  run: AgentRun;
-  content: Content;
-  isSenderBehind: boolean;
 }
 
 /** One command on its way through the engine: it waits for the chat, is stored, runs and is closed. Its client may leave. */
@@ -53,6 +43,8 @@ export class Turn {
   /** docs/architecture.md has the diagram. */
   private state: 'arriving' | 'waiting' | 'running' | 'stopping' | 'closed' = 'arriving';
   private place: Place | undefined;
+  /** Set while the store has not taken the turn's end, and the client has been told so. */
+  private overdueEnd: (() => Promise<unknown>) | undefined;
 
   constructor(
     private readonly chat: Chat,
@@ -69,7 +61,7 @@ export class Turn {
   async play(): Promise<void> {
     try {
       const claim = await this.claim();
-      await ('plan' in claim ? this.run(claim) : this.join(claim));
+      await (claim.kind === 'begun' ? this.run(claim) : this.join(claim.head));
     } catch (cause) {
       const error = await this.setting.errors.mask(cause);
       this.acceptance.resolve(error);
@@ -88,9 +80,15 @@ export class Turn {
     }
   }
 
+  /** A turn whose end the store will never take must not keep its chat locked, so that end gets one last try. */
+  async isAlive(): Promise<boolean> {
+    const [lastTry] = await Promise.allSettled([this.overdueEnd?.()]);
+    return lastTry.status === 'fulfilled';
+  }
+
   /** Takes the chat's lock, or gives the head of the turn that this request has had already. */
-  private async claim(): Promise<Begun | Head> {
-    const { chat, command, setting } = this;
+  private async claim(): Promise<Begun | Repeated> {
+    const { chat, agent, command, setting, token, feed } = this;
     let latest = await setting.lines.arrive(chat);
     // No call is open while a turn runs, so an answer has nothing to wait for.
     const mayWait = command.kind !== 'answer-calls';
@@ -101,14 +99,14 @@ export class Turn {
 
     for (;;) {
       if (latest && this.repeats(latest)) {
-        return latest;
+        return { kind: 'repeated', head: latest };
       }
       if (latest && isRunning(latest) && mayWait) {
         latest = await this.waitFor(chat.untilClosed(latest), latest);
         continue;
       }
-      const attempt = await this.begin(latest);
-      if (!('rival' in attempt)) {
+      const attempt = await beginTurn(chat, latest, { ...setting, agent, command, token, feed });
+      if (attempt.kind !== 'outrun') {
         return attempt;
       }
       latest = attempt.rival;
@@ -136,48 +134,6 @@ export class Turn {
     return latest;
   }
 
-  private async begin(latest: Head | undefined): Promise<Begun | Head | { rival: Head }> {
-    const { chat, agent, command, setting } = this;
-    const { requestId, retriesBy, lastAnswer } = command;
-    // After a regenerate or an edit, the messages alone no longer show that a request has had its turn.
-    const earlier = retriesBy === 'new-request' && (await chat.findTurn(requestId, latest, lastAnswer?.snapshotId));
-    if (earlier) {
-      return earlier;
-    }
-
-    const read = isRunning(latest) ? undefined : await readSituation(chat, latest, { ...setting, agent, command });
-    const plan = read ? decide(read.situation, command) : 'behind';
-    if (!read || plan === 'behind' || plan === 'answered') {
-      const own = plan === 'answered' ? latest : await chat.findTurn(requestId, latest);
-      return own ?? Promise.reject(tabIsBehind());
-    }
-
-    const { base } = read;
-    const run = new AgentRun(plan, this.feed, setting.errors);
-    const content = { offset: base.offset, state: { ...plan.state, messages: run.draft.messages() } };
-    const { answerId, questionId } = plan;
-    const startsAt = base.offset + (plan.state.messages?.length ?? 0);
-    const turn = { requestId, answerId, questionId, token: this.token, startsAt, heartbeatMs: setting.heartbeatMs };
-    const head = await chat
-      .append(latest, { status: 'pending', turn, base, state: content.state })
-      .catch((error: unknown) => this.storedDespite(error, latest));
-    const isSenderBehind = lastAnswer?.snapshotId !== latest?.snapshotId;
-    return isRunning(head, this.token) ? { head, plan, run, content, isSenderBehind } : { rival: head };
-  }
-
-  /** A write whose reply was lost may have been stored, and would then lock the chat until its heartbeats are missed. */
-  private async storedDespite(cause: unknown, latest: Head | undefined): Promise<Head> {
-    const { chat, token } = this;
-    const { errors } = this.setting;
-    const findOwn = () => chat.headOf(chat.idAfter(latest)).then((head) => (isRunning(head, token) ? head : undefined));
-    const own = await findOwn().catch(() => {
-      const error = publicError('UNAVAILABLE', 'The answer could not be begun.');
-      const release = (head?: Head) => head && chat.update(head, (now) => closedHeader(now, { kind: 'failed', error }));
-      keepTrying(() => findOwn().then(release), errors.report).catch(errors.report);
-    });
-    return own ?? Promise.reject(cause);
-  }
-
   private async join(earlier: Head): Promise<void> {
     const following = new AbortController();
     const feed = await this.setting.followers.follow(this.chat, earlier, following.signal);
@@ -194,7 +150,7 @@ export class Turn {
     const { chat, agent, feed } = this;
     const { streams, errors, heartbeatMs } = this.setting;
     this.state = this.stopper.signal.aborted ? 'stopping' : 'running';
-    void whenAborted(this.stopper.signal).then(() => run.stop());
+    onAbort(this.stopper.signal, () => run.stop());
     const { answerId } = plan;
     const version = versionsOf(plan.state).get(answerId);
     feed.add({ genkitChat: { stored: { answerId, snapshotId: head.snapshotId, version, isSenderBehind } } });
@@ -203,31 +159,30 @@ export class Turn {
 
     const lease = new Lease(chat, head, content, run);
     void lease.hold(heartbeatMs, errors.report);
-    void whenAborted(lease.stopSignal).then(() => this.stop());
-    const ending = await agent.run(run, chat, lease);
-    const closed = await this.storeEnding(lease, ending);
+    onAbort(lease.stopSignal, () => this.stop());
+    const ending = await agent.run(run, chat.context, lease);
+    const closed = await this.storeEnding(() => lease.close(ending)).catch(
+      (error: unknown) => void errors.report(error),
+    );
     // First, so that a client which answers at once does not find this turn still in the line.
     this.close();
+    const isOwnEnd = closed && !turnOf(closed)?.isAbandoned;
+    const late = storeLateResults(chat, head, isOwnEnd ? run.resultsToCome() : run.results(), errors);
     feed.end(await this.resultOf(closed, head, run));
-
-    const results = turnOf(closed)?.isAbandoned ? run.results() : run.resultsToCome();
-    const stored = results.map(async (coming) => {
-      const result = await coming;
-      await (result && keepTrying(() => storeLateResult(chat, head, result, errors), errors.report));
-    });
-    await Promise.all([published, Promise.all(stored).catch(errors.report)]);
+    await Promise.all([published, late]);
   }
 
   /** While the store is down, the client is told after a while, and the instance goes on trying. */
-  private async storeEnding(lease: Lease, ending: Ending): Promise<Head | undefined> {
+  private async storeEnding(storeEnd: () => Promise<Head | undefined>): Promise<Head | undefined> {
     const { errors, heartbeatMs } = this.setting;
-    const closing = keepTrying(() => lease.close(ending), errors.report);
-    const inTime = await within(heartbeatMs * MISSED_HEARTBEATS, Promise.allSettled([closing]));
-    if (!inTime) {
+    const storing = keepTrying(storeEnd, errors.report);
+    if (!(await within(heartbeatMs * MISSED_HEARTBEATS, Promise.allSettled([storing])))) {
       const error = publicError('UNAVAILABLE', 'The answer could not be stored yet. Load the chat again later.');
+      this.overdueEnd = storeEnd;
+      this.close();
       this.feed.end(unstoredResultOf({ kind: 'failed', error }));
     }
-    return closing;
+    return storing;
   }
 
   private async resultOf(closed: Head | undefined, begun: Head, run: AgentRun): Promise<AgentResult> {
@@ -242,7 +197,7 @@ export class Turn {
     const result = resultOf(
       closed,
       run.state().messages ?? [],
-      run.hasUnsentChunks ? { isStreamIncomplete: true } : {},
+      run.isStreamIncomplete ? { isStreamIncomplete: true } : {},
     );
     return { ...result, message: await agent.shownMessageOf(run, chat.context) };
   }

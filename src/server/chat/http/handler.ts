@@ -87,7 +87,7 @@ async function respond(request: Request, route: Route): Promise<Response> {
 async function submitTurn(call: Call): Promise<{ feed: Feed; streamId: string }> {
   assertHasFewParts(call.body);
   const { data, init = {}, genkitChat } = validate(TurnBodySchema, call.body);
-  const command = toCommand(data, genkitChat);
+  const command = toCommand(data, init.snapshotId, genkitChat);
   const chat = await chatOf(call, init.sessionId || init.snapshotId ? init : { sessionId: randomUUID() });
   const feed = await call.engine.submit(chat, call.agent, command);
   return { feed, streamId: streamIdOf(chat.chatId, command.requestId) };

@@ -25,7 +25,11 @@ const GOING_BACK: Record<TurnIntent['action'] | 'unknown', Redo['goesBack'] | un
 };
 
 /** Genkit's own client and the transport's first release send no `intent`. */
-export function toCommand(data: AgentInput, intent: TurnIntent | undefined): TurnCommand {
+export function toCommand(
+  data: AgentInput,
+  namedSnapshotId: string | undefined,
+  intent: TurnIntent | undefined,
+): TurnCommand {
   const { message, resume } = data;
   const { respond = [], restart = [] } = resume ?? {};
   const cards = respond.map((part) => stampOf(part).cards).find(Boolean) ?? [];
@@ -33,11 +37,14 @@ export function toCommand(data: AgentInput, intent: TurnIntent | undefined): Tur
   const stamp = message ? stampOf(message).turn : ridingStamp;
   // Genkit's own client may well send the same words twice.
   const isRecognisable = stamp !== undefined || (resume !== undefined && !message);
-  const requestId = intent?.requestId ?? (isRecognisable ? digestOf(data) : randomUUID());
+  const requestId =
+    intent?.requestId ??
+    (isRecognisable ? digestOf(resume && namedSnapshotId ? [data, namedSnapshotId] : data) : randomUUID());
   const common = {
     requestId,
     retriesBy: intent ? ('new-request' as const) : ('repeating' as const),
-    lastAnswer: intent?.lastAnswer,
+    lastAnswerId: intent?.lastAnswer?.id,
+    seenSnapshotId: intent ? intent.lastAnswer?.snapshotId : namedSnapshotId,
     answers: { respond: ridingStamp ? respond.map(withoutRidingText) : respond, restart, cards },
   };
 
@@ -56,7 +63,7 @@ export function toCommand(data: AgentInput, intent: TurnIntent | undefined): Tur
   return goesBack ? { ...asking, kind: 'redo', goesBack } : { ...asking, kind: 'ask' };
 }
 
-function digestOf(data: AgentInput): string {
+function digestOf(data: object): string {
   return createHash('sha256').update(JSON.stringify(data)).digest('base64url');
 }
 

@@ -11,6 +11,7 @@ import {
   type Content,
   type Head,
   type Header,
+  NEEDS_PARENT,
   type NewSnapshot,
   OWN_TURN_STORE,
   type OwnTurnStore,
@@ -136,7 +137,8 @@ class SessionStoreAdapter implements TurnStore {
       // Genkit types a part as a union with one member for each field. Ours set one field, but do not say so.
       return (seen.after ?? null) as SessionSnapshot | null;
     }
-    const savedId = await this.saves.run(snapshotId, () => this.store.saveSnapshot(snapshotId, mutator, { context }));
+    const options = { context, [NEEDS_PARENT]: true };
+    const savedId = await this.saves.run(snapshotId, () => this.store.saveSnapshot(snapshotId, mutator, options));
     if (savedId === null || !seen.after) {
       return { head: seen.before && this.headOf(seen.before), isSaved: false };
     }

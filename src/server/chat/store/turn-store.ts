@@ -73,3 +73,6 @@ export const OWN_TURN_STORE = Symbol.for('genkit-chat-transport.turnStore');
 
 /** Gives none if `store` wraps the original, since its own methods must then see every read and write. */
 export type OwnTurnStore = (store: object) => TurnStore | undefined;
+
+/** Among the options of `saveSnapshot`: a new snapshot must not be stored once its parent has been deleted. */
+export const NEEDS_PARENT = Symbol.for('genkit-chat-transport.needsParent');

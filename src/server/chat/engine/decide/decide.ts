@@ -1,5 +1,7 @@
 // What a command does to a chat. All of this folder is pure.
+
 import type { ChatState } from '../../../../formats/chat-record';
+import { stampOf, withStamp } from '../../../../formats/stamp';
 import type { AgentInput, Message } from '../../../../genkit/protocol';
 import type { StoredTurn } from '../../../../history/stored-turns';
 import { isRestoredId } from '../../../../history/ui-messages';
@@ -42,7 +44,7 @@ export function decide(chat: Situation, command: TurnCommand): Decision {
   if (command.kind === 'ask' || command.kind === 'redo') {
     return decideOnQuestions(chat, command);
   }
-  if (command.kind === 'go-on' && !chat.latest && !command.lastAnswer) {
+  if (command.kind === 'go-on' && !chat.latest && !command.lastAnswerId) {
     throw badRequest('The request has neither a message nor a resume.');
   }
   if (!seesLastAnswer(chat, command)) {
@@ -73,8 +75,15 @@ function goesBack(command: Redo, asked: StoredTurn): boolean {
   }
 }
 
-function seesLastAnswer({ turns }: Situation, { lastAnswer }: TurnCommand): boolean {
-  return !lastAnswer || isRestoredId(lastAnswer.id) || lastAnswer.id === turns.at(-1)?.answerId;
+function seesLastAnswer(
+  { turns, history, latest }: Situation,
+  { lastAnswerId: id, seenSnapshotId }: TurnCommand,
+): boolean {
+  // A tool that has asked again is in the same answer. Approving its $5 must not approve its $500.
+  if (waitingMessageOf(history)?.content.some((part) => stampOf(part).isAskedAgain)) {
+    return seenSnapshotId === latest?.snapshotId;
+  }
+  return id === undefined || isRestoredId(id) || id === turns.at(-1)?.answerId;
 }
 
 /** A client that retries by repeating sends the results on its screen again. */
@@ -94,9 +103,20 @@ function resume(chat: Situation, { answers }: TurnCommand): Decision {
 }
 
 function goOn(chat: Situation): Decision {
-  const { stopped, error, ...summary } = lastSummaryOf(chat.history);
-  const isCutShort = chat.turns.at(-1)?.replies.length === 0 || stopped || error;
-  return isCutShort ? planOf(chat, withSummary(chat.history, summary), {}) : 'behind';
+  const { stopped, error, finishReason, ...summary } = lastSummaryOf(chat.history);
+  const isCutShort = chat.turns.at(-1)?.replies.length === 0 || stopped || error || finishReason === 'length';
+  const history = withSummary(chat.history, summary);
+  const last = history.at(-1);
+  if (!isCutShort || !last) {
+    return 'behind';
+  }
+  // Release 0.2 may have marked the question as refused, and the one that is being asked is never cut.
+  const unmarked = last.role === 'user' && stampOf(last).refused ? withStamp(last, { refused: undefined }) : last;
+  return planOf(
+    chat,
+    history.with(-1, last.role === 'model' ? withStamp(last, { wasAskedToGoOn: true }) : unmarked),
+    {},
+  );
 }
 
 function decideOnQuestions(chat: Situation, command: Ask | Redo): Decision {
@@ -129,7 +149,7 @@ function redo(chat: Situation, command: Ask | Redo, redone: StoredTurn): Plan {
 /** Earlier questions travel along with a new one in case they never arrived. */
 function askNewQuestions(chat: Situation, command: Ask | Redo): Decision {
   const isRegenerate = command.kind === 'redo' && command.goesBack === 'always';
-  const isDeleted = !chat.latest && command.lastAnswer !== undefined;
+  const isDeleted = !chat.latest && command.lastAnswerId !== undefined;
   if (isDeleted && isRegenerate) {
     return 'behind';
   }
@@ -165,7 +185,6 @@ function ask(chat: Situation, command: Ask | Redo): Plan {
   };
 }
 
-function planOf({ state, turns, latest }: Situation, messages: Message[], input: AgentInput | undefined): Plan {
-  const hasFailedBefore = latest?.finishReason === 'failed';
-  return { state: { ...state, messages }, input, answerId: turns.at(-1)?.answerId ?? '', hasFailedBefore };
+function planOf({ state, turns }: Situation, messages: Message[], input: AgentInput | undefined): Plan {
+  return { state: { ...state, messages }, input, answerId: turns.at(-1)?.answerId ?? '' };
 }

@@ -1,0 +1,119 @@
+import { withStamp } from '../../../formats/stamp';
+import { isResponse } from '../../../genkit/parts';
+import type { Message, ModelChunk, ResponsePart } from '../../../genkit/protocol';
+import type { HookContext } from '../../calls/model-hook';
+import { type AgentRun, DISCARD } from './agent-run';
+import type { Step } from './step';
+
+/** Keeps a `generate`'s stream and the draft alike: what it lets through to the one, it adds to the other. */
+export class AnswerStream {
+  private isOver = false;
+
+  /** `send` goes through the agent, and so through its `clientTransform`. */
+  constructor(
+    private readonly turn: AgentRun,
+    private readonly send: HookContext['onChunk'],
+  ) {}
+
+  /** Takes a chunk that has passed the app's middleware. */
+  readonly take = (chunk: ModelChunk): void => {
+    const { draft, signal } = this.turn;
+    const { role = 'model', content = [] } = chunk;
+    if (signal.aborted || this.isOver) {
+      return;
+    }
+    if (role === 'model') {
+      // Changed in place, since Genkit copies all earlier chunks for each new one.
+      chunk.index = draft.index;
+      const step = draft.currentStep();
+      for (const part of content) {
+        step.add(part);
+      }
+      this.emit(chunk);
+    } else if (role === 'user') {
+      // Middleware hands the model a file this way. The model remembers it, and the screen does not show it.
+      this.endStep();
+      draft.settle([{ role, content }]);
+    } else if (!content.some((part) => isResponse(part) && !part.metadata?.partial)) {
+      this.emit(chunk);
+    } else if (!draft.step?.hasInterrupts) {
+      this.endStep();
+    }
+  };
+
+  /** Streams what the provider did not, and gives the step with the message as it is stored. */
+  completeStep(final: Message, { onChunk }: HookContext = { onChunk: this.take }): Step {
+    const step = this.turn.draft.currentStep();
+    const missing = step.missingFrom(final.content);
+    if (missing.length > 0) {
+      onChunk?.({ content: missing });
+    }
+    step.complete(final);
+    return step;
+  }
+
+  /** Shows the results that the step has. */
+  sendResults(): void {
+    this.emitResponses(this.turn.draft.step?.takeUnsent('known') ?? []);
+  }
+
+  /** A tool that keeps its `sendChunk` may call it after its step has ended. */
+  preview(step: Step, part: ResponsePart): void {
+    if (this.turn.draft.step === step) {
+      this.emitResponses([{ ...part, metadata: { ...part.metadata, partial: true } }]);
+    }
+  }
+
+  /** A whole response would end the step on the screen, so one that comes ahead of its siblings' travels as a preview. */
+  sendEarly(step: Step, result: ResponsePart): void {
+    if (step.awaitsResults) {
+      this.preview(step, withStamp(result, { isFinal: true }));
+    }
+  }
+
+  /** Takes back what the model's message has streamed. */
+  discardStep(): void {
+    const { draft, signal } = this.turn;
+    if (!signal.aborted && draft.step?.parts.length) {
+      draft.step = undefined;
+      this.tellOfDiscard();
+    }
+  }
+
+  tellOfDiscard(): void {
+    this.emit({ role: 'model', index: this.turn.draft.index, content: [], custom: DISCARD });
+  }
+
+  endStep(): void {
+    for (const chunk of this.turn.draft.endStep()) {
+      this.emit(chunk);
+    }
+  }
+
+  /** Stores the step as a message that waits for answers. */
+  endInterruptedStep(step: Step): void {
+    const { draft } = this.turn;
+    if (step.isResumed) {
+      // The screen has these cards from the turn before, and no later chunk would bring their results.
+      this.sendResults();
+    }
+    draft.settle([draft.withProvider(step.interrupted())]);
+  }
+
+  end(): void {
+    this.endStep();
+    this.isOver = true;
+  }
+
+  private emitResponses(content: ResponsePart[]): void {
+    if (content.length > 0) {
+      this.emit({ role: 'tool', index: this.turn.draft.index + 1, content });
+    }
+  }
+
+  private emit(chunk: ModelChunk): void {
+    if (!this.isOver) {
+      this.send?.(chunk);
+    }
+  }
+}

@@ -1,0 +1,52 @@
+import { createHash } from 'node:crypto';
+import { keyOfCall } from '../../../genkit/call-queue';
+import type { ModelChunk } from '../../../genkit/protocol';
+import type { AgentRun } from './agent-run';
+import { type GenkitAi, type Hooks, sessionOf } from './genkit-internals';
+import { callModelOutsideTurn } from './prompt';
+import { type CurrentCall, type Scope, scope } from './scope';
+
+/** The tool that a sub-agent runs in. */
+export interface Host {
+  call: CurrentCall;
+  preview(text: string): void;
+  /** Gives the error to throw in this one's place. */
+  mask(error: unknown): Promise<unknown>;
+}
+
+/** A place in a turn where a `generate` is no part of the answer: in middleware, or in the tool that is `host`. */
+export function sideScope(turn: AgentRun, host?: Host): Scope {
+  return { chatId: turn.chatId, call: host?.call, hooksFor: (ai) => sideHooks(ai, turn, host) };
+}
+
+/** It gives its real result, stops with the turn, and its tokens count as the answer's. */
+export function sideHooks(ai: GenkitAi, turn: AgentRun, host?: Host): Hooks {
+  const { signal: abortSignal } = turn;
+  sessionOf(ai);
+  return {
+    generate: (envelope, context, next) =>
+      // What its own middleware generates is no part of the preview.
+      scope
+        .run(sideScope(turn), () => next(envelope, { ...context, abortSignal }))
+        .catch(async (error: unknown) => Promise.reject(host && !abortSignal.aborted ? await host.mask(error) : error)),
+
+    async model(request, context, next) {
+      const onChunk = (chunk: ModelChunk) => {
+        host?.preview((chunk.content ?? []).map((part) => part.text ?? '').join(''));
+        context.onChunk?.(chunk);
+      };
+      const response = await callModelOutsideTurn(request, { ...context, abortSignal, onChunk }, next);
+      turn.addUsage(response.usage);
+      return response;
+    },
+
+    tool(request, context, next) {
+      const inner = host && { ...host, call: callWithin(host.call, keyOfCall(request.toolRequest)) };
+      return scope.run(sideScope(turn, inner), () => next(request, { ...context, abortSignal }));
+    },
+  };
+}
+
+function callWithin({ chatId, key }: CurrentCall, name: string): CurrentCall {
+  return { chatId, key: createHash('sha256').update(`${key}${name}`).digest('hex').slice(0, 32), interrupt: undefined };
+}
