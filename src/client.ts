@@ -3,4 +3,7 @@ export { messagesFromSnapshot } from './compat/messages-from-snapshot';
 export { mapGenkitMessageToUI } from './compat/to-ui';
 export { GenkitChatError } from './genkit/genkit-chat-error';
 export { getInterrupt, restartInterrupt } from './history/interrupts';
+export { GenkitChat } from './hook/genkit-chat';
+export type { GenkitChatOptions } from './hook/options';
+export type { GenkitChatState, QueuedMessage } from './hook/public-state';
 export type * from './public-types';

@@ -3,7 +3,7 @@ export type { ChatTransport, UIMessage, UIMessageChunk } from 'ai';
 export type { GenkitChatTransportConfig, TurnStorage } from './client/config';
 export type { ResolvedToolResult } from './compat/lookups';
 export type { AnswerMetadata } from './formats/answer-metadata';
-export type { ChatList, ChatSummary, ListChatsOptions } from './formats/chat-wire';
+export type { ChatList, ChatSummary, ListChatsOptions, PageOptions } from './formats/chat-wire';
 export type { Artifact, Message as GenkitMessage, Part as GenkitPart, Snapshot } from './genkit/protocol';
 export type { RetryOptions } from './genkit/retry';
 export type { GenkitUIMessage, LoadedChat } from './history/genkit-ui-message';

@@ -1,5 +1,5 @@
 export type { ChatListStore } from './formats/chat-list-store';
-export type { ChatList, ChatSummary, ListChatsOptions } from './formats/chat-wire';
+export type { ChatList, ChatSummary, ListChatsOptions, PageOptions } from './formats/chat-wire';
 export type { CurrentCall } from './server/chat/agent/scope';
 export { type ChatServer, createChatServer } from './server/chat/create-chat-server';
 export type { ChatAuth, ChatServerOptions } from './server/chat/options';

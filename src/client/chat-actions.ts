@@ -14,9 +14,10 @@ async function tryAction(
   post: Post,
   action: Action,
   data: object,
+  genkitChat?: object,
 ): Promise<{ result: unknown } | undefined> {
   // Genkit's own route may be mounted on every path below it. The unknown snapshot makes it refuse to run a turn.
-  const response = await post(routeUnder(url, action), { data, init: { snapshotId: action } });
+  const response = await post(routeUnder(url, action), { data, init: { snapshotId: action }, genkitChat });
   const isOtherServer = !heartbeatOf(response) && (response.ok || [400, 404, 405].includes(response.status));
   if (isOtherServer) {
     void readErrorText(response);
@@ -25,8 +26,14 @@ async function tryAction(
   return { result: await readResult(response, 'Mount the handler on every path below its route.') };
 }
 
-export async function callAction(url: string, post: Post, action: Action, data: object): Promise<unknown> {
-  const reply = await tryAction(url, post, action, data);
+export async function callAction(
+  url: string,
+  post: Post,
+  action: Action,
+  data: object,
+  genkitChat?: object,
+): Promise<unknown> {
+  const reply = await tryAction(url, post, action, data, genkitChat);
   if (reply) {
     return reply.result;
   }

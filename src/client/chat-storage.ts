@@ -10,16 +10,24 @@ const memory: TurnStorage = {
   removeItem: (key) => items.delete(key),
 };
 
+/** What did not fit in each storage. It lasts as long as the page. */
+const overflows = new WeakMap<TurnStorage, Map<string, string>>();
+
 /** One chat's entries in `storage`. */
 export class ChatStorage {
   readonly key: string;
   readonly storage: TurnStorage;
+  readonly outboxKey: string;
   private readonly refusalsKey: string;
+  private readonly overflow: Map<string, string>;
 
   constructor({ url, storage }: GenkitChatTransportConfig, chatId: string) {
     this.storage = storage ?? attempt(() => sessionStorage) ?? memory;
     this.key = `genkit-chat:${url}:${chatId}`;
     this.refusalsKey = `genkit-chat-refused:${url}:${chatId}`;
+    this.outboxKey = `genkit-chat-outbox:${url}:${chatId}`;
+    this.overflow = overflows.get(this.storage) ?? new Map();
+    overflows.set(this.storage, this.overflow);
   }
 
   readTurn(): TurnRecord | undefined {
@@ -68,26 +76,47 @@ export class ChatStorage {
 
   clear(): void {
     this.remove(this.key);
+    this.remove(this.outboxKey);
     this.removeRefusals();
+  }
+
+  read(key: string): unknown {
+    return attempt(() => JSON.parse(this.overflow.get(key) ?? this.storage.getItem(key) ?? 'null'));
+  }
+
+  /** A value that does not fit stays in memory, and the first of `lesser` that fits is what a reload finds. */
+  write(key: string, value: object, lesser: Iterable<object> = []): void {
+    // The old value must not stand in for the new one.
+    this.remove(key);
+    const json = attempt(() => JSON.stringify(value));
+    if (!json || this.tryToSet(key, json)) {
+      return;
+    }
+    this.overflow.set(key, json);
+    for (const each of lesser) {
+      if (this.tryToSet(key, JSON.stringify(each))) {
+        return;
+      }
+    }
+  }
+
+  remove(key: string): void {
+    this.overflow.delete(key);
+    attempt(() => this.storage.removeItem(key));
+  }
+
+  private tryToSet(key: string, json: string): boolean {
+    try {
+      this.storage.setItem(key, json);
+      return true;
+    } catch {
+      return false;
+    }
   }
 
   private holds({ requestId }: TurnRecord): boolean {
     const stored = this.readTurn();
     return stored !== undefined && stored.requestId === requestId;
-  }
-
-  private read(key: string): unknown {
-    return attempt(() => JSON.parse(this.storage.getItem(key) ?? 'null'));
-  }
-
-  private write(key: string, value: object): void {
-    // If the new value does not fit, the old one must not stand in for it.
-    this.remove(key);
-    attempt(() => this.storage.setItem(key, JSON.stringify(value)));
-  }
-
-  private remove(key: string): void {
-    attempt(() => this.storage.removeItem(key));
   }
 }
 

@@ -39,7 +39,7 @@ export interface GenkitChatTransportConfig extends StreamOptions, RequestOptions
    */
   branching?: boolean;
   /**
-   * Holds the turn in flight, so that it can be resumed after a reload. One that throws never fails a turn.
+   * Holds the turn in flight and the hook's outbox, so that they outlive a reload. One that throws never fails a turn.
    * @default `sessionStorage`, or memory where there is none
    */
   storage?: TurnStorage;

@@ -1,6 +1,5 @@
 import type { ChatTransport, UIMessage, UIMessageChunk } from 'ai';
-import { type ChatList, ChatListSchema, type ListChatsOptions } from '../formats/chat-wire';
-
+import { type ChatList, ChatListSchema, type ListChatsOptions, type PageOptions } from '../formats/chat-wire';
 import { unexpectedBody } from '../genkit/errors';
 import { GenkitChatError, toChatError } from '../genkit/genkit-chat-error';
 import { readSnapshot } from '../genkit/get-snapshot';
@@ -16,9 +15,10 @@ import { type GenkitChatTransportConfig, sessionIdOf } from './config';
 import { LiveTurn } from './live-turn';
 import { liveTurnsOf } from './live-turns';
 import { loadChat, withTurnInFlight } from './load-chat';
+import { tellOtherTabs } from './other-tabs';
 import { failedStream, reportError } from './report-error';
 import { send } from './send';
-import { KEEPS_CHATS, OBSERVER, type Observed } from './turn-observer';
+import { CONFIG, type LoadObserver, OBSERVER, type Observed } from './turn-observer';
 
 type SendOptions = Parameters<ChatTransport<UIMessage>['sendMessages']>[0];
 type ReconnectOptions = Parameters<ChatTransport<UIMessage>['reconnectToStream']>[0] & { abortSignal?: AbortSignal };
@@ -45,13 +45,13 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
   }
 
   /** @internal */
-  get [KEEPS_CHATS](): boolean {
-    return this.config.stateManagement !== 'client';
+  get [CONFIG](): GenkitChatTransportConfig {
+    return this.config;
   }
 
   /** Sends what the messages ask for, and streams the answer. The SDK calls it. A failure is an `error` chunk. */
   async sendMessages(options: SendOptions & { messages: UI_MESSAGE[] }): Promise<ReadableStream<UIMessageChunk>> {
-    const { config } = this;
+    const config = this.configFor(options);
     try {
       const storage = new ChatStorage(config, options.chatId);
       const stored = storage.readTurn();
@@ -59,7 +59,9 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
         refused: storage.readRefusals(),
         undelivered: stored?.isFollowed ? undefined : stored,
       });
-      if ((options as Observed)[OBSERVER]?.isRetry && plan.intent.action === 'edit-or-retry') {
+      const observer = (options as Observed)[OBSERVER];
+      plan.intent.revision = observer?.revision;
+      if (observer?.isRetry && plan.intent.action === 'edit-or-retry') {
         plan.intent.action = 'send';
       }
       const turn = new LiveTurn(config, options, plan.record, plan);
@@ -83,7 +85,7 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
       return null;
     }
 
-    const turn = new LiveTurn(this.config, options, record);
+    const turn = new LiveTurn(this.configFor(options), options, record);
     return (await turn.replay(streamId)) ? turn.stream : null;
   }
 
@@ -94,8 +96,9 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
    * @example
    * const { messages, custom, artifacts } = await transport.loadChat(chatId);
    */
-  loadChat(chatId: string): Promise<LoadedChat<UI_MESSAGE>> {
-    return typed(loadChat(this.config, chatId));
+  loadChat(chatId: string, options: PageOptions = {}): Promise<LoadedChat<UI_MESSAGE>> {
+    const { limit, before, [OBSERVER]: observer }: PageOptions & Observed<LoadObserver> = options;
+    return typed(loadChat(this.configFor(options), chatId, { limit, before }, observer));
   }
 
   /** Adds what only this tab knows to messages that a server restored: the question that is still being answered. */
@@ -145,6 +148,7 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
   async deleteChat(chatId: string): Promise<void> {
     await this.callFor(chatId, 'deleteChat', {});
     new ChatStorage(this.config, chatId).clear();
+    tellOtherTabs(chatId);
   }
 
   /**
@@ -153,14 +157,26 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
    *
    * @param index Counts from 0, oldest first, as `metadata.genkit.version.index` does.
    */
-  async switchVersion(chatId: string, messageId: string, index: number): Promise<LoadedChat<UI_MESSAGE>> {
-    const snapshot = readSnapshot(await this.callFor(chatId, 'switchVersion', { messageId, index }));
-    return typed(loadedChatOf(snapshot, this.config.needsApproval));
+  async switchVersion(
+    chatId: string,
+    messageId: string,
+    index: number,
+    options: Pick<PageOptions, 'limit'> = {},
+  ): Promise<LoadedChat<UI_MESSAGE>> {
+    const config = this.configFor(options);
+    const data = { sessionId: sessionIdOf(config, chatId), messageId, index };
+    const result = await callAction(config.url, createPost(config), 'switchVersion', data, { limit: options.limit });
+    return typed(loadedChatOf(readSnapshot(result), config.needsApproval));
   }
 
   private callFor(chatId: string, action: Parameters<typeof callAction>[2], data: object): Promise<unknown> {
     const { config } = this;
     return callAction(config.url, createPost(config), action, { sessionId: sessionIdOf(config, chatId), ...data });
+  }
+
+  private configFor(options: object): GenkitChatTransportConfig {
+    const observer = (options as Observed)[OBSERVER];
+    return observer ? { ...this.config, fetch: observer.fetch } : this.config;
   }
 }
 

@@ -60,6 +60,7 @@ export class LiveTurn implements StreamListener {
       this.takeOver();
     }
     addLiveTurn(this);
+    this.notify({ type: 'began', requestId: record.requestId });
     call.abortSignal?.addEventListener('abort', this.onAbortSignal);
     if (call.abortSignal?.aborted) {
       this.onAbortSignal();
@@ -142,7 +143,7 @@ export class LiveTurn implements StreamListener {
     if (streamId && streamId !== this.record.streamId) {
       this.updateRecord({ streamId });
     }
-    this.notify({ type: 'connected' });
+    this.notify({ type: 'connected', isChatServer });
   }
 
   onRefusal(): void {
@@ -173,15 +174,16 @@ export class LiveTurn implements StreamListener {
     }
     if (stored) {
       this.writer.markStored(stored);
-      this.notify({ type: 'stored' });
+      this.notify({ type: 'stored', revision: stored.revision, isSenderBehind: Boolean(stored.isSenderBehind) });
     }
     if (discardsAttempt) {
       this.writer.translator.steps.discardAttempt();
-    }
-    if (discardsAttempt || stored?.isSenderBehind) {
       this.notify({ type: 'lagging' });
     }
     this.writer.addChunk(chunk);
+    if (this.isShown) {
+      this.notify({ type: 'shown' });
+    }
   }
 
   private newWriter(): AnswerWriter {
@@ -196,9 +198,6 @@ export class LiveTurn implements StreamListener {
   /** Two readers of one stream would both run its client tools. The hook keeps a follower from running any. */
   private takeOver(): void {
     this.delivery.stage = 'sent';
-    if (this.record.isFollowed) {
-      this.notify({ type: 'following' });
-    }
     for (const other of otherReadersOf(this)) {
       other.abort({ stopsServer: false });
     }
@@ -206,18 +205,18 @@ export class LiveTurn implements StreamListener {
 
   private conclude(outcome: Outcome): void {
     const result = 'result' in outcome ? outcome.result : undefined;
-    const { summary, isStreamIncomplete } = read(ChatResultSchema, result?.genkitChat) ?? {};
+    const { summary, isStreamIncomplete, revision, isDeleted } = read(ChatResultSchema, result?.genkitChat) ?? {};
     if (isStreamIncomplete || outcome.kind === 'gone') {
       this.notify({ type: 'lagging' });
     }
 
-    if (outcome.kind === 'gone' && this.delivery.stage !== 'accepted') {
-      const { questions, isFollowed } = this.record;
-      this.notify({ type: 'gone', undeliveredIds: isFollowed ? [] : questions.map(({ id }) => id) });
+    // The hook tells of a delete by itself, which must not look like a Stop.
+    if ((outcome.kind === 'gone' && this.delivery.stage !== 'accepted') || (isDeleted && this.call[OBSERVER])) {
       this.opened.resolve('gone');
       this.abort({ stopsServer: false });
       return;
     }
+    this.notify({ type: 'concluded', revision, isAnswered: outcome.kind === 'finished' && !summary?.stopped });
     if (summary?.stopped || summary?.error) {
       this.writer.translator.finishEarly(summary);
     } else if (outcome.kind !== 'finished') {
@@ -233,7 +232,9 @@ export class LiveTurn implements StreamListener {
     if (outcome.kind !== 'finished') {
       // A stream that is gone or cut short says nothing of how the turn went.
       const isUnknown = outcome.kind === 'gone' || (isStreamIncomplete && outcome.error.status === 'NOT_FOUND');
-      this.report(outcome.error, isUnknown && this.delivery.isChatServer ? 'behind' : 'turn');
+      const isRefusedAsStale = outcome.error.status === 'ABORTED' && !revision && !summary?.error;
+      const isBehind = this.isOnChatServer ? isUnknown || isRefusedAsStale : isRefusedResume(outcome.error);
+      this.report(outcome.error, isBehind ? 'behind' : 'turn');
     }
   }
 

@@ -1,30 +1,73 @@
 import type { UIMessage } from 'ai';
-import { chatRecordOf } from '../formats/chat-record';
+import { chatRecordOf, type TurnInStore } from '../formats/chat-record';
+import type { PageOptions } from '../formats/chat-wire';
 import { streamIdOf } from '../formats/stream-id';
 import type { TurnRecord } from '../formats/turn-record';
 import { getSnapshot } from '../genkit/get-snapshot';
 import { createPost } from '../genkit/post';
 import type { Snapshot } from '../genkit/protocol';
 import type { LoadedChat } from '../history/genkit-ui-message';
-import { restore } from '../history/restore';
+import { loadedChatOf, restore, viewOf } from '../history/restore';
 import { addTurnInFlight, awaitsClient, recordOfFollowedTurn } from '../turn/turn-in-flight';
 import { ChatStorage } from './chat-storage';
 import { type GenkitChatTransportConfig, sessionIdOf } from './config';
 import { noteOpeningQuestions } from './opening-questions';
+import type { LoadObserver } from './turn-observer';
 
-export async function loadChat(config: GenkitChatTransportConfig, chatId: string): Promise<LoadedChat> {
+export async function loadChat(
+  config: GenkitChatTransportConfig,
+  chatId: string,
+  page: PageOptions,
+  observer: LoadObserver | undefined,
+): Promise<LoadedChat> {
   const sessionId = sessionIdOf(config, chatId);
   const storage = new ChatStorage(config, chatId);
-  const { snapshot, isChatServer } = await getSnapshot(config, createPost(config), { sessionId });
-  const { state } = isChatServer ? snapshot : await lastCompleted(config, snapshot);
-  // Go's pending snapshots have no state.
-  const restored = restore({ ...snapshot, state: snapshot.state ?? state }, config.needsApproval);
+  const { known } = observer ?? {};
+  const request = { ...page, since: known?.revision };
+  const { snapshot, isChatServer } = await getSnapshot(config, createPost(config), { sessionId }, request);
+  const { revision, isUnchanged, afterId, takesOver } = viewOf(snapshot) ?? {};
+  const loaded = isChatServer ? loadedChatOf(snapshot, config.needsApproval) : await fromOwnRoute(config, snapshot);
+  const stored = known && isUnchanged ? known : caughtUp(known, loaded, afterId);
+  if (!stored) {
+    return loadChat(config, chatId, page, observer && { ...observer, known: undefined });
+  }
+  if (page.before !== undefined) {
+    // A route that cannot page has given everything already.
+    return revision === undefined ? { ...stored, messages: [] } : stored;
+  }
+
+  const latest = chatRecordOf(snapshot.state)?.turn;
+  const isRunning = isChatServer && snapshot.status === 'pending';
   if (isChatServer) {
-    noteOpeningQuestions(sessionId, restored);
+    noteOpeningQuestions(sessionId, stored.messages);
   }
   const messages = isChatServer
-    ? joinRunningTurn(restored, snapshot, { storage, sessionId })
-    : withTurnInFlight(storage, restored);
+    ? joinRunningTurn(stored.messages, { latest, isRunning, storage, sessionId, waitsForOwn: !observer })
+    : withTurnInFlight(storage, stored.messages);
+  const runningIds = latest && isRunning ? [takesOver ?? latest.requestId, latest.requestId] : [];
+  observer?.onLoad?.({ revision, runningIds });
+  return observer ? stored : { ...stored, messages };
+}
+
+/** Puts the turns of a catch-up after the message that they follow. Gives `undefined` if that is not among the known. */
+function caughtUp(
+  known: LoadedChat | undefined,
+  loaded: LoadedChat,
+  afterId: string | undefined,
+): LoadedChat | undefined {
+  if (!known || afterId === undefined) {
+    return loaded;
+  }
+  const kept = known.messages.slice(0, known.messages.findLastIndex(({ id }) => id === afterId) + 1);
+  return kept.length > 0
+    ? { ...loaded, olderCursor: known.olderCursor, messages: [...kept, ...loaded.messages] }
+    : undefined;
+}
+
+async function fromOwnRoute(config: GenkitChatTransportConfig, snapshot: Snapshot): Promise<LoadedChat> {
+  const { state } = await lastCompleted(config, snapshot);
+  // Go's pending snapshots have no state.
+  const messages = restore({ ...snapshot, state: snapshot.state ?? state }, config.needsApproval);
   return { messages, custom: state?.custom, artifacts: state?.artifacts ?? [] };
 }
 
@@ -55,16 +98,22 @@ export function withTurnInFlight(storage: ChatStorage, messages: UIMessage[]): U
   return added ?? messages;
 }
 
+interface Joining {
+  latest: TurnInStore | undefined;
+  isRunning: boolean;
+  storage: ChatStorage;
+  sessionId: string;
+  /** Whether to join this tab's own turn even if it has not been stored yet. */
+  waitsForOwn: boolean;
+}
+
 /** Leaves a record in `storage` from which `reconnectToStream` can stream the turn that is running, whoever sent it. */
 function joinRunningTurn(
   messages: UIMessage[],
-  { status, state }: Snapshot,
-  { storage, sessionId }: { storage: ChatStorage; sessionId: string },
+  { latest, isRunning, storage, sessionId, waitsForOwn }: Joining,
 ): UIMessage[] {
-  const latest = chatRecordOf(state)?.turn;
   const own = storage.readTurn();
   const isOwnLatest = own?.requestId !== undefined && own.requestId === latest?.requestId;
-  const isRunning = status === 'pending';
   const keep = (record: TurnRecord) =>
     storage.writeTurn({ ...record, streamId: streamIdOf(sessionId, record.requestId ?? '') });
 
@@ -77,12 +126,15 @@ function joinRunningTurn(
   // The sender's own turn may still be on its way, or waiting for the one that runs.
   const withOwn =
     own && !own.isFollowed && (isOwnLatest || !isStored(own, messages)) ? addTurnInFlight(messages, own) : undefined;
-  if (own && withOwn) {
+  if (own && withOwn && (isOwnLatest || waitsForOwn)) {
     keep(own);
     return withOwn;
   }
   if (latest && isRunning) {
     keep(recordOfFollowedTurn(messages, latest));
+  } else if (own && withOwn) {
+    // There is nothing to join, but a retry needs the request's id.
+    storage.writeTurn({ ...own, streamId: undefined });
   } else if (own) {
     storage.removeTurn(own);
   }

@@ -11,6 +11,9 @@ const storedIds = new Map<string, string[]>();
 
 export function noteOpeningQuestions(sessionId: string, messages: UIMessage[]): void {
   const start = messages.findIndex(isQuestion);
+  if (start < 0) {
+    return;
+  }
   const end = messages.findIndex(({ role }, index) => index > start && role !== 'user');
   const ids = messages.slice(start, end < 0 ? undefined : end).map(({ id }) => id);
   const known = storedIds.get(sessionId) ?? [];

@@ -14,6 +14,8 @@ const StoredTurnSchema = v.object({
   questionId: v.optional(v.string()),
   /** Random, since a snapshot's id recurs after a chat is deleted. It also names the turn's stream. */
   token: v.optional(v.string()),
+  /** How many messages at the start are the same as in the snapshot before. */
+  kept: v.optional(v.number()),
   /** While it runs: how many messages there were before its own output. */
   startsAt: v.optional(v.number()),
   heartbeatMs: v.optional(v.number()),

@@ -1,5 +1,6 @@
 // What the transport and the chat server add to Genkit's wire, always under the key `genkitChat`.
 import * as v from 'valibot';
+import { MessageSchema } from '../genkit/protocol';
 import { AnswerSummarySchema, VersionSchema } from './answer-summary';
 
 /** In a chunk. */
@@ -12,6 +13,7 @@ export const ChatEventSchema = v.object({
       version: v.optional(VersionSchema),
       /** True if the chat has turns that the sender had not seen. */
       isSenderBehind: v.optional(v.boolean()),
+      revision: v.optional(v.string()),
     }),
   ),
   /** Middleware has given up the model's attempt, and the step begins again. */
@@ -23,6 +25,25 @@ export const ChatResultSchema = v.object({
   summary: AnswerSummarySchema,
   /** True if the stream may lack some of what is stored. */
   isStreamIncomplete: v.optional(v.boolean()),
+  /** The chat's revision once the turn was closed. */
+  revision: v.optional(v.string()),
+  isDeleted: v.optional(v.boolean()),
+});
+
+/** Beside a snapshot's state: which part of the chat its messages are. */
+export const ChatViewSchema = v.object({
+  revision: v.string(),
+  /** True if the client has this revision, and so gets nothing else. */
+  isUnchanged: v.optional(v.boolean()),
+  /** How many stored messages come before these. */
+  offset: v.optional(v.number()),
+  /** In a catch-up: the last UI message that has not changed. These messages follow it. */
+  afterId: v.optional(v.string()),
+  olderCursor: v.optional(v.string()),
+  /** The last question and its answer, with as much as a running turn has saved. */
+  draft: v.optional(v.array(MessageSchema)),
+  /** The request whose turn another instance has taken over, under a new id. */
+  takesOver: v.optional(v.string()),
 });
 
 export const ChatListSchema = v.object({
@@ -31,6 +52,7 @@ export const ChatListSchema = v.object({
 });
 
 export type ChatEvent = v.InferOutput<typeof ChatEventSchema>;
+export type ChatView = v.InferOutput<typeof ChatViewSchema>;
 export type ChatResult = v.InferOutput<typeof ChatResultSchema>;
 
 /** Beside `data` and `init` in a request. */
@@ -42,8 +64,27 @@ export const TurnIntentSchema = /* @__PURE__ */ v.object({
   lastAnswer: v.optional(v.object({ id: v.string(), snapshotId: v.string() })),
   /** Where there is no such answer: the chat's first questions, as far as the sender has seen them stored. */
   openingIds: v.optional(v.array(v.string())),
+  /** From the hook: the latest revision whose turn the user has seen. */
+  revision: v.optional(v.string()),
 });
 export type TurnIntent = v.InferOutput<typeof TurnIntentSchema>;
+
+/** Which part of a chat to load. */
+export interface PageOptions {
+  /**
+   * How many of the last messages to give, rounded up to whole turns. A route that cannot page gives them all.
+   * @default all
+   */
+  limit?: number;
+  /**
+   * The `olderCursor` of a page, to get the messages before it.
+   * @default the end of the chat
+   */
+  before?: string;
+}
+
+/** Beside `data` in a request for a snapshot. With `since`, a revision, only what has changed after it is wanted. */
+export type ViewRequest = PageOptions & { since?: string };
 
 /** One chat in a user's list. */
 export interface ChatSummary {

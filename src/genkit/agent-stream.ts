@@ -153,6 +153,6 @@ export class AgentStream {
   }
 }
 
-function retryOptionsOf({ reconnect = true }: StreamOptions): RetryOptions {
+export function retryOptionsOf({ reconnect = true }: StreamOptions): RetryOptions {
   return reconnect === true ? {} : reconnect || { maxAttempts: 0 };
 }

@@ -41,8 +41,12 @@ export class Connection {
     }
   }
 
-  release(): void {
+  allowAnySilence(): void {
     clearTimeout(this.silenceTimer);
+  }
+
+  release(): void {
+    this.allowAnySilence();
     this.turnSignal.removeEventListener('abort', this.abort);
   }
 }

@@ -23,8 +23,9 @@ export async function getSnapshot(
   { url, getSnapshotUrl = routeUnder(url, 'getSnapshot') }: SnapshotOptions & { url: string },
   post: Post,
   lookup: { sessionId: string } | { snapshotId: string },
+  genkitChat?: object,
 ): Promise<{ snapshot: Snapshot; isChatServer: boolean }> {
-  const response = await post(getSnapshotUrl, { data: lookup });
+  const response = await post(getSnapshotUrl, { data: lookup, genkitChat });
   const isChatServer = heartbeatOf(response) !== undefined;
   if (response.status !== 404) {
     return { snapshot: readSnapshot(await readResult(response, HINT)), isChatServer };

@@ -84,6 +84,8 @@ export const SnapshotSchema = v.object({
   status: Text,
   state: maybe(StateSchema),
   error: Anything,
+  /** What the chat server adds. */
+  genkitChat: Anything,
 });
 
 /** Free-form data on a Genkit message or part. */

@@ -33,4 +33,10 @@ export interface LoadedChat<UI_MESSAGE extends UIMessage = UIMessage> {
   messages: UI_MESSAGE[];
   custom: CustomStateOf<UI_MESSAGE> | undefined;
   artifacts: Artifact[];
+  /** Set if there are earlier messages. Pass it as `before` to get them. */
+  olderCursor?: string;
+  /** On the chat server: the answer that is being written, as far as it has been saved. The hook shows it at once. */
+  draft?: UI_MESSAGE;
+  /** On the chat server: changes whenever the chat does. Given to the hook, it saves loading the chat a second time. */
+  revision?: string;
 }

@@ -2,10 +2,12 @@ import type { UIMessage } from 'ai';
 import type { AnswerMetadata } from '../formats/answer-metadata';
 import { fingerprintOf } from '../formats/artifact-fingerprint';
 import { chatRecordOf, versionsOf } from '../formats/chat-record';
+import { type ChatView, ChatViewSchema } from '../formats/chat-wire';
 import { markRefused } from '../formats/refusal';
 import { stampOf } from '../formats/stamp';
 import type { Snapshot } from '../genkit/protocol';
 import type { NeedsApproval } from '../translate/needs-approval';
+import { read } from '../util/schema';
 import type { LoadedChat } from './genkit-ui-message';
 import { restoreAnswer } from './restore-answer';
 import { storedTurnsOf, withoutRedone } from './stored-turns';
@@ -16,7 +18,8 @@ export function restore(snapshot: Snapshot, needsApproval?: NeedsApproval): UIMe
   const record = chatRecordOf(state);
   const isCompleted = status === 'completed';
   const messages = state?.messages?.slice(0, isCompleted ? undefined : record?.turn?.startsAt) ?? [];
-  const turns = withoutRedone(storedTurnsOf(messages));
+  const { offset = 0 } = viewOf(snapshot) ?? {};
+  const turns = withoutRedone(storedTurnsOf(messages, offset));
   const versions = versionsOf(state);
   const takenIds = new Set<string>();
 
@@ -38,6 +41,13 @@ export function restore(snapshot: Snapshot, needsApproval?: NeedsApproval): UIMe
       return questions;
     }
 
+    // The chat server keeps refs unique. Any other may also be in an earlier page.
+    if (offset > 0 && !replies.some((reply) => stampOf(reply).summary)) {
+      for (const { toolRequest } of replies.flatMap(({ content }) => content)) {
+        takenIds.add(toolRequest?.ref ?? '');
+      }
+    }
+
     const version = versions.get(answerId);
     const refusedReply = replies.map((reply) => stampOf(reply).refused).findLast(Boolean);
     const genkit = {
@@ -51,7 +61,20 @@ export function restore(snapshot: Snapshot, needsApproval?: NeedsApproval): UIMe
   return [...(turns[0]?.stamp?.greeting ?? []), ...restored];
 }
 
+export function viewOf({ genkitChat }: Snapshot): ChatView | undefined {
+  return read(ChatViewSchema, genkitChat);
+}
+
 export function loadedChatOf(snapshot: Snapshot, needsApproval?: NeedsApproval): LoadedChat {
-  const { custom, artifacts = [] } = snapshot.state ?? {};
-  return { messages: restore(snapshot, needsApproval), custom, artifacts };
+  const { state } = snapshot;
+  const { revision, olderCursor, draft: messages } = viewOf(snapshot) ?? {};
+  const draft = messages && restore({ ...snapshot, state: { ...state, messages } }, needsApproval).at(-1);
+  return {
+    messages: restore(snapshot, needsApproval),
+    custom: state?.custom,
+    artifacts: state?.artifacts ?? [],
+    ...(olderCursor && { olderCursor }),
+    ...(draft?.role === 'assistant' && { draft }),
+    ...(revision && { revision }),
+  };
 }

@@ -21,8 +21,8 @@ export interface StoredTurn {
   start: number;
 }
 
-/** Splits a history into turns, redone ones included. */
-export function storedTurnsOf(messages: Message[]): StoredTurn[] {
+/** Splits a history into turns, redone ones included. `offset` is the number of the chat's messages before it. */
+export function storedTurnsOf(messages: Message[], offset = 0): StoredTurn[] {
   const turns: StoredTurn[] = [];
   for (const [start, message] of messages.entries()) {
     if (message.role === 'model' || message.role === 'tool') {
@@ -30,7 +30,7 @@ export function storedTurnsOf(messages: Message[]): StoredTurn[] {
       if (turns.length === 0) {
         turns.push(turn);
       }
-      turn.answerId ??= restoredId(start);
+      turn.answerId ??= restoredId(offset + start);
       turn.replies.push(message);
     }
     const stamp = turnStampOf(message);
@@ -39,7 +39,7 @@ export function storedTurnsOf(messages: Message[]): StoredTurn[] {
       const questions = message.role === 'tool' ? stamp.questions : unpackQuestions(stamp.questions, message.content);
       turns.push({ stamp, questions, answerId: stamp.answerId, replies: [], refused, start });
     } else if (message.role === 'user' && !awaitsModel(turns.at(-1))) {
-      const question = foreignQuestionOf(message, restoredId(start));
+      const question = foreignQuestionOf(message, restoredId(offset + start));
       turns.push({ questions: question.parts.length > 0 ? [question] : [], replies: [], refused, start });
     }
   }

@@ -145,6 +145,10 @@ function readList(last: string | null, { links, items }: Pieces): unknown[] {
   return list.reverse();
 }
 
+export function isHash(text: string): boolean {
+  return /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/.test(text);
+}
+
 /** 128 bits of SHA-256, written as the `uuid` column that holds them. */
 function hashOf(text: string): string {
   const hex = createHash('sha256').update(text).digest('hex');

@@ -75,11 +75,17 @@ export function readLinks(query: Query, chat: string, stretches: Stretch[]) {
   return walk<Link & { hash: string }>(query, chat, stretches, 'hash, item', 'usual');
 }
 
-export async function readItems(query: Query, chat: string, stretches: Stretch[]): Promise<unknown[][] | undefined> {
+/** Each item comes with the link that the list before it ends in. */
+export async function readItems(query: Query, chat: string, stretches: Stretch[]) {
   const column = '(select json from genkit_chat_items where chat = $1 and hash = chain.item)';
   const lists = await walk<{ previous: string | null; json: string | null }>(query, chat, stretches, column, 'long');
-  const isWhole = lists?.every((steps) => steps.every(({ json }) => json !== null));
-  return isWhole ? lists?.map((steps) => steps.map(({ json }) => JSON.parse(json ?? ''))) : undefined;
+  if (!lists?.every((steps) => steps.every(({ json }) => json !== null))) {
+    return undefined;
+  }
+  return lists.map((steps) => ({
+    items: steps.map(({ json }): unknown => JSON.parse(json ?? '')),
+    anchors: steps.map(({ previous }) => previous ?? undefined),
+  }));
 }
 
 export async function countLinks(query: Query, chat: string, last: string | null): Promise<number> {

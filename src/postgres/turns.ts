@@ -1,10 +1,22 @@
 import type { ChatState } from '../formats/chat-record';
+import { MessageSchema } from '../genkit/protocol';
 import { headerOf, snapshotOf, withFirstHeartbeat } from '../server/chat/store/snapshot-header';
-import type { ChatRef, Content, Head, Header, NewSnapshot, Slice, TurnStore } from '../server/chat/store/turn-store';
+import type {
+  ChatRef,
+  Content,
+  Head,
+  Header,
+  NewSnapshot,
+  Place,
+  Slice,
+  TurnStore,
+} from '../server/chat/store/turn-store';
+import { read } from '../util/schema';
 import type { Changes } from './changes';
 import type { Query } from './database';
 import {
   type Field,
+  isHash,
   joinRow,
   lastLinkOf,
   noPieces,
@@ -57,11 +69,29 @@ export class PostgresTurns implements TurnStore {
       const { row, fields } = stored;
       const lists = await readItems(this.query, row.chat, stretchesOf(stored, fields, offset));
       if (lists) {
-        const entries = fields.map((field, index) => [field.name, valueOfField(field, lists[index] ?? [])]);
-        return { head: stored.head, offset, state: { messages: [], ...Object.fromEntries(entries) } };
+        const entries = fields.map((field, index) => [field.name, valueOfField(field, lists[index]?.items ?? [])]);
+        const { anchors } = lists[fields.findIndex(({ name }) => name === 'messages')] ?? {};
+        return { head: stored.head, offset, anchors, state: { messages: [], ...Object.fromEntries(entries) } };
       }
     }
     return undefined;
+  }
+
+  async readBefore(chat: ChatRef, head: Head, { position, anchor }: Place, count: number) {
+    const row = this.stored.get(head)?.row;
+    const stretch = { last: anchor ?? null, count: Math.min(count, position) };
+    const [list] = (row && anchor && isHash(anchor) && (await readItems(this.query, row.chat, [stretch]))) || [];
+    if (list) {
+      return { messages: list.items.flatMap((item) => read(MessageSchema, item) ?? []), anchors: list.anchors };
+    }
+    // A running turn may have rewritten the messages that the anchor was among.
+    const slice = position <= head.length ? await this.read(chat, head, position - stretch.count) : undefined;
+    return (
+      slice && {
+        messages: slice.state.messages?.slice(0, stretch.count) ?? [],
+        anchors: slice.anchors?.slice(0, stretch.count),
+      }
+    );
   }
 
   async create(chat: ChatRef, { header, basis, title, ...content }: NewSnapshot): Promise<Head | undefined> {
@@ -148,7 +178,7 @@ export class PostgresTurns implements TurnStore {
         : Promise.reject(rowsAreMissing());
     }
     const state: ChatState = Object.fromEntries(
-      inHeader.map((field, index) => [field.name, valueOfField(field, lists[index] ?? [])]),
+      inHeader.map((field, index) => [field.name, valueOfField(field, lists[index]?.items ?? [])]),
     );
     const head = { ...headerOf({ ...snapshot, state }), length, readAt };
     const stored = { row, head, fields: fields.filter((field) => !inHeader.includes(field)) };

@@ -3,8 +3,10 @@
 import { Chat, type UseChatHelpers, type UseChatOptions, useChat } from '@ai-sdk/react';
 import type { UIMessage } from 'ai';
 import { useEffect, useMemo, useSyncExternalStore } from 'react';
-import { GenkitChat } from './genkit-chat';
-import { type GenkitChatOptions, type GenkitChatState, statusOf } from './types';
+import { GenkitChat } from '../hook/genkit-chat';
+import type { GenkitChatOptions } from '../hook/options';
+import type { GenkitChatState } from '../hook/public-state';
+import { withDraft } from '../hook/state/screen';
 
 /** The options of `useChat`, with `id` and `transport` required. It always resumes, and makes its own `chat`. */
 export type UseGenkitChatOptions<UI_MESSAGE extends UIMessage = UIMessage> = GenkitChatOptions<UI_MESSAGE> &
@@ -12,12 +14,12 @@ export type UseGenkitChatOptions<UI_MESSAGE extends UIMessage = UIMessage> = Gen
 
 /** All that `useChat` gives, and what the hook adds. */
 export type UseGenkitChatHelpers<UI_MESSAGE extends UIMessage = UIMessage> = UseChatHelpers<UI_MESSAGE> &
-  Omit<GenkitChatState<UI_MESSAGE>, 'problem' | 'isJoining'> &
-  Pick<GenkitChat<UI_MESSAGE>, 'retry' | 'unqueue' | 'switchVersion'>;
+  Omit<GenkitChatState<UI_MESSAGE>, 'draft'> &
+  Pick<GenkitChat<UI_MESSAGE>, 'retry' | 'unqueue' | 'switchVersion' | 'loadOlder'>;
 
 /**
  * `useChat` for a Genkit agent, with no glue left to write. It loads the chat, joins a running turn, sends answers to
- * tool calls by itself, queues messages, and keeps up with other tabs and devices.
+ * tool calls by itself, keeps what has not reached the server, and keeps up with other tabs and devices.
  *
  * @example
  * const transport = new GenkitChatTransport({ url: '/api/chat' });
@@ -32,24 +34,24 @@ export function useGenkitChat<UI_MESSAGE extends UIMessage = UIMessage>(
     [options.id],
   );
   genkitChat.options = options;
-  useEffect(() => genkitChat.attach(), [genkitChat]);
+  useEffect(() => genkitChat.attach(), [genkitChat, options.live]);
 
-  const helpers = useChat<UI_MESSAGE>({ ...options, chat: genkitChat.chat, resume: false });
-  const { problem, isJoining, ...state } = useSyncExternalStore(
-    genkitChat.subscribe,
-    genkitChat.getState,
-    genkitChat.getState,
-  );
-  const { sendMessage, regenerate, resumeStream, stop, clearError, retry, unqueue, switchVersion } = genkitChat;
-  const isStreaming = helpers.status === 'submitted' || helpers.status === 'streaming';
-  // Looking for a failed question on the server takes a moment, and its error stays on the screen meanwhile.
-  const showsJoin = isJoining && !isStreaming && problem?.kind !== 'turn';
+  const { chat, subscribe, getState } = genkitChat;
+  const helpers = useChat<UI_MESSAGE>({ ...options, chat, resume: false });
+  const { draft, status, ...state } = useSyncExternalStore(subscribe, getState, getState);
+  // Only a stream is throttled. The SDK's copy would still be empty when `isLoading` turns false.
+  const isStreaming = status === 'streaming' && helpers.status === 'streaming';
+  const shown = isStreaming ? helpers.messages : chat.messages;
+  const messages = useMemo(() => withDraft(shown, draft), [shown, draft]);
+  const { sendMessage, regenerate, setMessages, resumeStream, stop, clearError } = genkitChat;
+  const { retry, unqueue, switchVersion, loadOlder } = genkitChat;
   return {
     ...helpers,
-    // Throttled, the SDK's copy would still be empty when `isLoading` turns false.
-    messages: isStreaming ? helpers.messages : genkitChat.chat.messages,
     ...state,
-    ...statusOf(showsJoin ? 'submitted' : helpers.status, problem),
-    ...{ sendMessage, regenerate, resumeStream, stop, clearError, retry, unqueue, switchVersion },
+    messages,
+    // The answer is not on the screen until the SDK has read its first chunk.
+    status: status === 'streaming' && !isStreaming ? 'submitted' : status,
+    ...{ sendMessage, regenerate, setMessages, resumeStream, stop, clearError },
+    ...{ retry, unqueue, switchVersion, loadOlder },
   };
 }

@@ -106,7 +106,7 @@ export function serverKindOf(messages: UIMessage[]): ServerKind | undefined {
 function withoutRefused(ask: Ask, refused: RefusedQuestion[]): Ask {
   const questions = ask.questions.flatMap((marked) => {
     const question = withoutRefusalMark(marked);
-    const refusal = refused.findLast(({ id }) => id === marked.id)?.refused ?? refusalMarkOf(marked);
+    const refusal = refusalMarkOf(marked) ?? refused.findLast(({ id }) => id === marked.id)?.refused;
     if (!refusal || marked === ask.questions.at(-1)) {
       return question;
     }

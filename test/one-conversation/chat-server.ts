@@ -301,7 +301,7 @@ export class Conversation {
     const takenBack = [];
     await until(async () => {
       for (const { hook, chat } of this.tabs.filter(({ hook }) => hook?.getState().queue.length > 0)) {
-        const isHeld = hook.getState().problem || chat.lastMessage.metadata?.genkit?.open?.length;
+        const isHeld = hook.getState().error || chat.lastMessage.metadata?.genkit?.open?.length;
         expect(isHeld, 'the queue moves on').toBeTruthy();
         for (const { id, message } of hook.getState().queue) {
           takenBack.push(message.text) && hook.unqueue(id);

@@ -1,5 +1,4 @@
-import { GenkitChatTransport } from 'genkit-chat-transport/client';
-import { GenkitChat } from '../../src/react/genkit-chat';
+import { GenkitChat, GenkitChatTransport } from 'genkit-chat-transport/client';
 import { viaJson } from '../support/agent';
 import { MemoryStorage, TestChat } from '../support/chat';
 
@@ -45,9 +44,7 @@ class Tab {
   }
 
   get isBusy() {
-    return (
-      this.chat.status === 'submitted' || this.chat.status === 'streaming' || Boolean(this.hook?.getState().isJoining)
-    );
+    return ['submitted', 'streaming'].includes((this.hook?.getState() ?? this.chat).status);
   }
 }
 

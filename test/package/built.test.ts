@@ -11,7 +11,7 @@ import { root } from './typecheck';
 const [ROOT, CLIENT] = ['genkit-chat-transport', 'genkit-chat-transport/client'];
 const BOTH = ['GenkitChatError', 'getInterrupt', 'mapGenkitMessageToUI', 'messagesFromSnapshot', 'restartInterrupt'];
 const EXPORTS = {
-  [CLIENT]: [...BOTH, 'GenkitChatTransport'],
+  [CLIENT]: [...BOTH, 'GenkitChat', 'GenkitChatTransport'],
   [`${ROOT}/server`]: ['createChatServer'],
   [`${ROOT}/postgres`]: ['postgresStore'],
   [`${ROOT}/react`]: ['useGenkitChat'],

@@ -85,14 +85,17 @@ describe.each(storingServers)('on %s', (_, serve) => {
     expect(server.ran()).toEqual([]);
   });
 
-  test('a catch-up that fails shows nothing, and is not repeated', async () => {
-    const page = await (await openPage(await serve(['a1']))).say('q1');
+  test('a catch-up that fails shows nothing, and is repeated until it works', async () => {
+    const server = await serve(['a1', 'a2']);
+    const page = await (await openPage(server)).say('q1');
+    await (await openTab(server, page)).say('q2');
     Object.assign(page.network, { isDown: true, requests: [] });
     page.forgetRenders();
     focus();
-    await page.settled();
+    await until(() => expect(page.network.requests.length).toBeGreaterThan(3));
+    page.network.isDown = false;
+    await page.shows('q1', 'a1', 'q2', 'a2');
     expect(page.statuses).toEqual(['ready']);
-    expect(page.network.requests).toHaveLength(1);
   });
 });
 

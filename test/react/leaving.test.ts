@@ -32,9 +32,9 @@ describe.each(resumingServers)('on %s', (_, serve) => {
     expect(page.network.of('stop')).toEqual([]);
   });
 
-  test('another id shows nothing of the first chat, whose turn is there on the way back', async () => {
+  test('another id shows nothing of the first chat, whose turn and queue are there on the way back', async () => {
     const pause = hold();
-    const server = await serve(['other answer', ['One', pause, request('note', { text: 'n' })], ' two']);
+    const server = await serve(['other answer', ['One', pause, request('note', { text: 'n' })], ' two', 'a2']);
     const other = await newTab(server).say('other question');
     const page = await openPage(server);
     const { id } = page;
@@ -54,7 +54,7 @@ describe.each(resumingServers)('on %s', (_, serve) => {
     expect(page.chat.custom?.notes).toBeUndefined();
 
     await page.rerender({ id });
-    await page.shows('q1', 'One two');
+    await page.shows('q1', 'One two', 'queued', 'a2');
     await page.has({ custom: { notes: ['n'] } });
   });
 });

@@ -181,6 +181,8 @@ test('setMessages changes the screen alone, until the next catch-up', async () =
   focus();
   await page.shows('q1', 'a1');
   page.chat.setMessages((messages) => messages.slice(0, 0));
+  // In the same task, the message would be an edit.
+  await page.settled();
   await page.say('q2');
   expect(linesOf(server.prompts[1])).toEqual(['user: q1', 'model: a1', 'user: q2']);
   await page.shows('q1', 'a1', 'q2', 'a2');

@@ -85,7 +85,7 @@ test('Stop while a file is being read ends its turn', async () => {
   const list = Object.assign(Object.create(FileList.prototype), { ...files, length: 1 });
   const turn = page.chat.sendMessage({ text: 'q1', files: list });
   void page.chat.stop();
-  await page.settled();
+  await reading.reached;
   reading.release();
   await turn;
   expect(page.network.of('stop')).not.toEqual([]);

@@ -2,7 +2,7 @@ import type { UIMessage } from 'ai';
 import type { Agent, SessionStore } from 'genkit/beta';
 import type { GenkitPluginV2 } from 'genkit/plugin';
 import { isChatListStore } from '../../formats/chat-list-store';
-import type { ChatList, ListChatsOptions } from '../../formats/chat-wire';
+import type { ChatList, ListChatsOptions, PageOptions } from '../../formats/chat-wire';
 import { GenkitChatError } from '../../genkit/genkit-chat-error';
 import type { LoadedChat } from '../../history/genkit-ui-message';
 import { loadedChatOf } from '../../history/restore';
@@ -13,9 +13,9 @@ import { ChatAgent } from './agent/chat-agent';
 import { innerMiddleware, outerMiddleware, pluginOf } from './agent/middleware';
 import { type CurrentCall, scope } from './agent/scope';
 import { callerOf } from './caller';
-import { clientViewOf } from './engine/client-view';
 import { Engine } from './engine/engine';
 import { OwnRuns } from './engine/own-runs';
+import { clientViewOf } from './engine/view/client-view';
 import { ErrorMask } from './errors';
 import { createHandler } from './http/handler';
 import { validate } from './http/read-body';
@@ -39,7 +39,7 @@ export interface ChatServer<State = unknown, Auth extends ChatAuth = ChatAuth> {
   /** A chat as it was on the screen, for rendering on the server. A new chat is empty. */
   loadChat<UI_MESSAGE extends UIMessage = UIMessage, AgentState = State>(
     chatId: string,
-    options: { agent: Agent<AgentState>; auth?: Auth | null; needsApproval?: NeedsApproval },
+    options: { agent: Agent<AgentState>; auth?: Auth | null; needsApproval?: NeedsApproval } & PageOptions,
   ): Promise<LoadedChat<UI_MESSAGE>>;
   /** One page of the user's chats, latest turn first. */
   listChats(page: ListChatsOptions | undefined, options: { auth: Auth | null }): Promise<ChatList>;
@@ -95,12 +95,18 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
 
     async loadChat<UI_MESSAGE extends UIMessage, AgentState>(
       chatId: string,
-      { agent, auth, needsApproval }: { agent: Agent<AgentState>; auth?: Auth | null; needsApproval?: NeedsApproval },
+      {
+        agent,
+        auth,
+        needsApproval,
+        limit,
+        before,
+      }: { agent: Agent<AgentState>; auth?: Auth | null; needsApproval?: NeedsApproval } & PageOptions,
     ) {
       const chatAgent = chatAgentOf(agent);
       const chat = engine.chat(idOf(chatId), { ...callerFor(auth), agentName: chatAgent.name });
-      const latest = await chat.latest();
-      const loaded = loadedChatOf(latest ? copyAsJson(await clientViewOf(chat, chatAgent, latest)) : {}, needsApproval);
+      const view = await clientViewOf(chat, chatAgent, await chat.latest(), { limit, before });
+      const loaded = loadedChatOf(copyAsJson(view), needsApproval);
       // As with `useChat<UI_MESSAGE>`, the caller vouches for the types of its agent's tools and state.
       return loaded as LoadedChat<UI_MESSAGE>;
     },

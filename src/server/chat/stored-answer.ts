@@ -1,9 +1,11 @@
 // What the chat server notes on an answer's messages: how the answer ended, and how its cards look.
+
 import type { AnswerSummary } from '../../formats/answer-summary';
 import { stampOf, turnStampOf, withStamp } from '../../formats/stamp';
 import { queueOf } from '../../genkit/call-queue';
 import { isRequest } from '../../genkit/parts';
-import type { Message, ResponsePart } from '../../genkit/protocol';
+import type { Message, Part, ResponsePart } from '../../genkit/protocol';
+import { NOT_RUN, OUTCOME_UNKNOWN } from '../../translate/tool-card';
 
 export function lastSummaryOf(messages: Message[]): AnswerSummary {
   const reply = messages[lastReplyIndex(messages)];
@@ -36,4 +38,14 @@ export function withCardList(message: Message, responses: ResponsePart[]): Respo
   });
   const [first, ...rest] = responses;
   return first && cards.some(Boolean) ? [withStamp(first, { cards }), ...rest] : responses;
+}
+
+export function withoutCardList<Response extends Part>(part: Response): Response {
+  return stampOf(part).cards ? withStamp(part, { cards: undefined }) : part;
+}
+
+/** Whether a response only takes the place of a result that a draft did not have yet. */
+export function isStandInResponse(part: Part): boolean {
+  const errorText = stampOf(part).card?.errorText;
+  return errorText === OUTCOME_UNKNOWN || errorText === NOT_RUN;
 }

@@ -62,9 +62,11 @@ export class UserChats {
     const chat = this.chatOf(chatId, caller);
     const store = this.assertIsKept();
     // Only a chat that was seen to be the caller's is deleted.
-    if (await chat.latest()) {
-      await this.engine.stop(chat, undefined);
+    const latest = await chat.latest();
+    if (latest) {
+      // A turn that was stopped first would let its page send the next message.
       await store.deleteChat(chatId);
+      await this.engine.stopAfterDelete(latest);
     }
   }
 

@@ -11,6 +11,7 @@ import { decide, type Plan } from './decide/decide';
 import { closedHeader, isRunning } from './endings';
 import { readSituation } from './read-situation';
 import type { Feed } from './stream/feed';
+import { revisionOf } from './view/revision';
 
 const LOOK_AGAIN_MS = 250;
 
@@ -47,13 +48,19 @@ export async function beginTurn(
   beginning: Beginning,
 ): Promise<Begun | Repeated | { kind: 'outrun'; rival: Head }> {
   const { command, token, feed, errors, heartbeatMs } = beginning;
-  const { requestId, retriesBy, seenSnapshotId } = command;
+  const { requestId, retriesBy, seenSnapshotId, seenRevision } = command;
   // After a regenerate or an edit, the messages alone no longer show that a request has had its turn.
   const earlier = retriesBy === 'new-request' && (await chat.findTurn(requestId, latest, seenSnapshotId));
   if (earlier) {
     return { kind: 'repeated', head: earlier };
   }
 
+  if (seenRevision && !latest) {
+    throw publicError('NOT_FOUND', 'The chat has been deleted.');
+  }
+
+  const isSenderBehind =
+    seenRevision === undefined ? seenSnapshotId !== latest?.snapshotId : seenRevision !== revisionOf(latest);
   const read = isRunning(latest) ? undefined : await readSituation(chat, latest, beginning);
   const plan = read ? decide(read.situation, command) : 'behind';
   if (!read || plan === 'behind' || plan === 'answered') {
@@ -70,7 +77,6 @@ export async function beginTurn(
   const head = await chat
     .append(latest, { status: 'pending', turn, base, state: content.state })
     .catch((error: unknown) => storedDespite(error, chat, idOfTurnAfter(chat.chatId, latest), beginning));
-  const isSenderBehind = seenSnapshotId !== latest?.snapshotId;
   return isRunning(head, token)
     ? { kind: 'begun', head, plan, run, content, isSenderBehind }
     : { kind: 'outrun', rival: head };

@@ -5,8 +5,8 @@ import type { Message } from '../../../genkit/protocol';
 import { deferred, within } from '../../../util/waiting';
 import { dateAfter } from '../../rewind/turn-order';
 import type { Caller } from '../caller';
-import { chatIsDeleted, publicError } from '../errors';
-import type { ChatRef, Content, Head, Header, Slice, TurnStore } from '../store/turn-store';
+import { chatIsDeleted, publicError, tabIsBehind } from '../errors';
+import type { Anchors, ChatRef, Content, Head, Header, Place, Slice, TurnStore } from '../store/turn-store';
 import type { DeadTurns } from './dead-turns';
 import { isRunning, turnOf } from './endings';
 
@@ -17,6 +17,7 @@ const LOOK_BACK = 8;
 /** What a turn goes on from. A new chat has no `head`. */
 export interface Base extends Content {
   head: Head | undefined;
+  anchors?: Anchors;
   /** The snapshot that the custom state and the artifacts are from. */
   snapshotId: string | undefined;
 }
@@ -70,8 +71,16 @@ export class Chat implements ChatRef {
     return slice;
   }
 
+  async readBefore(head: Head | undefined, end: Place, count: number) {
+    const read = head && (await this.store.readBefore(this, head, end, count));
+    if (!read?.messages.length) {
+      throw tabIsBehind();
+    }
+    return read;
+  }
+
   /** A turn that failed on Genkit's own route leaves its question, but the rest of its state is dropped. */
-  async baseAfter(head: Head | undefined): Promise<Base> {
+  async baseAfter(head: Head | undefined, offset = 0): Promise<Base> {
     const visited = new Set<string>();
     let good = head;
     while (good && (good.status ?? 'completed') !== 'completed' && !isRunning(good)) {
@@ -79,10 +88,16 @@ export class Chat implements ChatRef {
       good = visited.has(good.parentId ?? '') ? undefined : await this.headOf(good.parentId);
     }
     const withMessages = head?.length ? head : good;
-    const slice = withMessages && (await this.read(withMessages));
+    const slice = withMessages && (await this.read(withMessages, head?.length ? Math.min(offset, head.length) : 0));
     const rest = good === withMessages ? slice : good && (await this.read(good, good.length));
     const state = { ...rest?.state, messages: slice?.state.messages ?? [] };
-    return { head: slice?.head, offset: slice?.offset ?? 0, state, snapshotId: good?.snapshotId };
+    return {
+      head: slice?.head,
+      offset: slice?.offset ?? 0,
+      anchors: slice?.anchors,
+      state,
+      snapshotId: good?.snapshotId,
+    };
   }
 
   /**
@@ -91,6 +106,8 @@ export class Chat implements ChatRef {
    */
   async append(latest: Head | undefined, { turn, base, state, ...outcome }: NextSnapshot): Promise<Head> {
     const { chatId, caller } = this;
+    const { messages = [] } = state;
+    const kept = sharedLength(base.state.messages ?? [], messages);
     const header: Header = {
       snapshotId: idOfTurnAfter(chatId, latest),
       chatId,
@@ -98,10 +115,13 @@ export class Chat implements ChatRef {
       createdAt: dateAfter(latest?.createdAt),
       updatedAt: new Date().toISOString(),
       ...outcome,
-      record: { v: 1, owner: caller.userId, agent: caller.agentName, turn },
+      record: {
+        v: 1,
+        owner: caller.userId,
+        agent: caller.agentName,
+        turn: { ...turn, kept: turn.kept ?? base.offset + kept },
+      },
     };
-    const { messages = [] } = state;
-    const kept = sharedLength(base.state.messages ?? [], messages);
     const stored = await this.store.create(this, {
       header,
       basis: base.head,

@@ -23,6 +23,8 @@ interface Request {
   lastAnswerId: string | undefined;
   /** The snapshot that the client's screen shows, if it says. */
   seenSnapshotId: string | undefined;
+  /** The latest revision that the user has seen, if the client keeps track of that. */
+  seenRevision: string | undefined;
   answers: CallAnswers;
 }
 

@@ -1,10 +1,5 @@
-// A turn in the store: `pending` with a draft while it runs, and `completed` however it ends.
-// The draft is always a valid answer, so Stop, failure and a crash all end a turn by closing it as it is.
-import type { AnswerSummary } from '../../../formats/answer-summary';
 import type { TurnInStore } from '../../../formats/chat-record';
-import type { ChatResult } from '../../../formats/chat-wire';
-import { reportedError } from '../../../genkit/errors';
-import type { AgentResult, Message } from '../../../genkit/protocol';
+import type { Message } from '../../../genkit/protocol';
 import type { Ending } from '../agent/agent-run';
 import { toWireError } from '../errors';
 import type { Header } from '../store/turn-store';
@@ -23,6 +18,12 @@ export function withTurn(header: Header, fields: Partial<TurnInStore>): Header {
   return record?.turn ? { ...header, record: { ...record, turn: { ...record.turn, ...fields } } } : header;
 }
 
+/** Notes that the turn has written from `offset` on. */
+export function withKept(header: Header, offset: number): Header {
+  const kept = turnOf(header)?.kept;
+  return kept !== undefined && offset < kept ? withTurn(header, { kept: offset }) : header;
+}
+
 /** It is `completed` even after Stop or a failure, since Genkit goes on from no other kind. */
 export function closedHeader(header: Header, ending: Ending): Header {
   const ended = withTurn(header, { startsAt: undefined, heartbeatMs: undefined, isStopRequested: undefined });
@@ -38,7 +39,7 @@ export function closedMessages(messages: Message[], ending: Ending): Message[] {
   return withSummary(messages, { ...lastSummaryOf(messages), ...mark });
 }
 
-function outcomeOf(ending: Ending): Pick<Header, 'finishReason' | 'error'> {
+export function outcomeOf(ending: Ending): Pick<Header, 'finishReason' | 'error'> {
   switch (ending.kind) {
     case 'finished':
       return { finishReason: ending.finishReason };
@@ -47,22 +48,4 @@ function outcomeOf(ending: Ending): Pick<Header, 'finishReason' | 'error'> {
     case 'failed':
       return { finishReason: 'failed', error: toWireError(ending.error) };
   }
-}
-
-/** The last word of a closed turn's stream. `messages` need only hold the end of the chat. */
-export function resultOf(closed: Header, messages: Message[], extra?: Omit<ChatResult, 'summary'>): AgentResult {
-  const { chatId: sessionId, snapshotId, finishReason, error } = closed;
-  const summary: AnswerSummary = {
-    ...lastSummaryOf(messages),
-    // An answer without content has no message to carry these.
-    ...(finishReason === 'aborted' && { stopped: true }),
-    ...(error && { error: reportedError(error).message, finishReason: 'error' }),
-  };
-  return { sessionId, snapshotId, finishReason, error, genkitChat: { summary, ...extra } };
-}
-
-/** The result of a turn whose end is not in the store. */
-export function unstoredResultOf(ending: Exclude<Ending, { kind: 'finished' }>): AgentResult {
-  const summary = ending.kind === 'stopped' ? { stopped: true } : {};
-  return { ...outcomeOf(ending), genkitChat: { summary, isStreamIncomplete: true } };
 }

@@ -8,10 +8,11 @@ import type { Head, TurnStore } from '../store/turn-store';
 import { Chat } from './chat';
 import type { TurnCommand } from './command';
 import { DeadTurns } from './dead-turns';
-import { isRunning, turnOf, unstoredResultOf, withTurn } from './endings';
+import { isRunning, turnOf, withTurn } from './endings';
 import { Lines } from './lines';
+import { streamIsGone, unstoredResultOf } from './results';
 import { Feed } from './stream/feed';
-import { Followers, streamIsGone } from './stream/followers';
+import { Followers } from './stream/followers';
 import { Streams } from './stream/streams';
 import { Turn, type TurnSetting } from './turn';
 
@@ -103,6 +104,13 @@ export class Engine {
       await chat.untilClosed(named, AbortSignal.timeout(STOP_PATIENCE_MS));
     }
     return turnOf(named) !== undefined;
+  }
+
+  /** Stops this instance's turn in a chat that has been deleted. Another instance learns of that from the store. */
+  async stopAfterDelete(latest: Head): Promise<void> {
+    const turn = [...this.turns.values()].find(({ token }) => token === turnOf(latest)?.token);
+    turn?.stop();
+    await within(STOP_PATIENCE_MS, Promise.resolve(turn?.feed.ended));
   }
 
   private start(chat: Chat, agent: ChatAgent, command: TurnCommand): Turn {

@@ -1,6 +1,6 @@
 // What really happened wins: a result that comes after its turn was closed replaces "outcome unknown".
 
-import { stampOf, withStamp } from '../../../formats/stamp';
+import { stampOf } from '../../../formats/stamp';
 import { keyOfCall } from '../../../genkit/call-queue';
 import { GenkitChatError } from '../../../genkit/genkit-chat-error';
 import { isResponse } from '../../../genkit/parts';
@@ -9,7 +9,7 @@ import { OUTCOME_UNKNOWN } from '../../../translate/tool-card';
 import { ignore } from '../../../util/waiting';
 import type { ErrorMask } from '../errors';
 import type { Head } from '../store/turn-store';
-import { withCardList } from '../stored-answer';
+import { withCardList, withoutCardList } from '../stored-answer';
 import type { Chat } from './chat';
 import { offsetOfAnswer } from './dead-turns';
 import { isRunning, turnOf } from './endings';
@@ -47,7 +47,14 @@ async function tryToStore(chat: Chat, begun: Head, result: ResponsePart): Promis
     }
     const { status, finishReason, error } = latest;
     // This gives another snapshot if one was first, such as that of another late result. The next round tells.
-    latest = await chat.append(latest, { status, finishReason, error, turn, base, state: { ...base.state, messages } });
+    latest = await chat.append(latest, {
+      status,
+      finishReason,
+      error,
+      turn: { ...turn, kept: undefined },
+      base,
+      state: { ...base.state, messages },
+    });
   }
   // The chat has been deleted.
   return true;
@@ -67,8 +74,4 @@ function withResult(messages: Message[], result: ResponsePart): Message[] | unde
     .filter(isResponse)
     .map((part) => (isUnknown(part) ? result : withoutCardList(part)));
   return messages.with(index, { ...results, content: withCardList(calls, responses) });
-}
-
-function withoutCardList(part: ResponsePart): ResponsePart {
-  return stampOf(part).cards ? withStamp(part, { cards: undefined }) : part;
 }

@@ -4,7 +4,7 @@ import { ignore, sleep } from '../../../util/waiting';
 import type { Ending } from '../agent/agent-run';
 import type { Content, Head, Header } from '../store/turn-store';
 import { type Chat, sharedLength } from './chat';
-import { closedHeader, closedMessages, isRunning, turnOf } from './endings';
+import { closedHeader, closedMessages, isRunning, turnOf, withKept } from './endings';
 
 /** A running turn's hold on its chat. It saves the turn's changes, and learns from the store when to stop. */
 export class Lease {
@@ -63,15 +63,16 @@ export class Lease {
   private async write({ messages = [], ...rest }: ChatState, change: (current: Head) => Header) {
     const kept = sharedLength(this.untouched, messages);
     this.untouched = this.untouched.slice(0, kept);
+    const offset = this.begun.offset + kept;
     const json = JSON.stringify({
-      offset: this.begun.offset + kept,
+      offset,
       state: { ...rest, messages: messages.slice(kept) },
     });
     // Parsed anew, since the draft goes on growing while the store works.
     const content: Content | undefined = json === this.savedJson ? undefined : JSON.parse(json);
     // A write that fails may have been stored all the same.
     this.savedJson = undefined;
-    const stored = await this.chat.update(this.head, change, content);
+    const stored = await this.chat.update(this.head, (current) => withKept(change(current), offset), content);
     this.savedJson = json;
     return stored;
   }

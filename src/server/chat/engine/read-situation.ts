@@ -5,6 +5,7 @@ import type { Base, Chat } from './chat';
 import type { TurnCommand } from './command';
 import { turnsOf, withoutSystem } from './decide/chat-turns';
 import { redoneTurnOf, type Situation } from './decide/decide';
+import { revisionOf } from './view/revision';
 
 interface Reading {
   agent: ChatAgent;
@@ -19,9 +20,17 @@ export async function readSituation(
   { agent, command, keepsVersions }: Reading,
 ): Promise<{ base: Base; situation: Situation }> {
   const base = await chat.baseAfter(latest);
-  const { state, snapshotId } = base;
+  const { state, snapshotId, offset } = base;
   const history = state.messages ?? [];
-  const situation: Situation = { latest, state, snapshotId, history, turns: turnsOf(history) };
+  const situation: Situation = {
+    latest,
+    revision: revisionOf(latest),
+    state,
+    snapshotId,
+    history,
+    offset,
+    turns: turnsOf(history, offset),
+  };
 
   if (command.kind === 'answer-calls') {
     const shown = await agent.transformState({ ...state, messages: withoutSystem(history) }, chat.context);

@@ -27,8 +27,8 @@ async function switchFrom(
   latest: Head | undefined,
   { messageId, index }: SwitchVersion,
 ): Promise<Head | undefined> {
-  const { state: current } = await chat.baseAfter(latest);
-  const fork = findFork(current, messageId);
+  const { state: current } = await chat.baseAfter(latest, latest?.length);
+  const fork = findFork(current, messageId) ?? findFork(current, await answerIdOf(chat, latest, messageId));
   if (!latest || !fork) {
     throw publicError('NOT_FOUND', 'The chat has no such message with versions. Load it again.');
   }
@@ -47,7 +47,8 @@ async function switchFrom(
   if (!target) {
     throw publicError('NOT_FOUND', 'That version is no longer stored.');
   }
-  const base = await chat.baseAfter(target);
+  // Another first question gives the chat another title.
+  const base = await chat.baseAfter(target, fork.at === 0 ? 0 : target.length);
   const versions = fork.versions.map((each, position) =>
     position === fork.index ? { ...each, snapshotId: latest.snapshotId } : each,
   );
@@ -57,7 +58,7 @@ async function switchFrom(
     ...forksOf(base.state).filter(({ at }) => at > fork.at),
   ];
 
-  const turn = { requestId: randomUUID(), answerId: version.answerId, token: randomUUID() };
+  const turn = { requestId: randomUUID(), answerId: version.answerId, token: randomUUID(), kept: fork.at };
   const head = await chat.append(latest, {
     status: 'completed',
     turn,
@@ -68,8 +69,11 @@ async function switchFrom(
 }
 
 /** A picker may sit on the answer, or on the question that was edited. */
-function findFork(state: ChatState, messageId: string): Fork | undefined {
-  const history = state.messages ?? [];
-  const answerId = findTurnAsking(history, turnsOf(history), messageId)?.answerId ?? messageId;
+async function answerIdOf(chat: Chat, latest: Head | undefined, questionId: string): Promise<string | undefined> {
+  const history = (await chat.baseAfter(latest)).state.messages ?? [];
+  return findTurnAsking({ history, turns: turnsOf(history), offset: 0 }, questionId)?.answerId;
+}
+
+function findFork(state: ChatState, answerId: string | undefined): Fork | undefined {
   return forksOf(state).findLast(({ versions }) => versions.some((version) => version.answerId === answerId));
 }

@@ -11,14 +11,16 @@ import { type Begun, beginTurn, type Repeated } from './begin-turn';
 import type { Chat } from './chat';
 import type { TurnCommand } from './command';
 import { MISSED_HEARTBEATS, offsetOfAnswer } from './dead-turns';
-import { isRunning, resultOf, turnOf, unstoredResultOf } from './endings';
+import { isRunning, turnOf } from './endings';
 import { keepTrying } from './keep-trying';
 import { storeLateResults } from './late-results';
 import { Lease } from './lease';
 import type { Lines, Place } from './lines';
+import { resultOf, resultOfDeleted, unstoredResultOf } from './results';
 import { Feed } from './stream/feed';
 import type { Followers } from './stream/followers';
 import type { Streams } from './stream/streams';
+import { revisionOf } from './view/revision';
 
 /** What the turns of one chat server share. */
 export interface TurnSetting {
@@ -153,7 +155,11 @@ export class Turn {
     onAbort(this.stopper.signal, () => run.stop());
     const { answerId } = plan;
     const version = versionsOf(plan.state).get(answerId);
-    feed.add({ genkitChat: { stored: { answerId, snapshotId: head.snapshotId, version, isSenderBehind } } });
+    feed.add({
+      genkitChat: {
+        stored: { answerId, snapshotId: head.snapshotId, version, isSenderBehind, revision: revisionOf(head) },
+      },
+    });
     const published = streams.publish(head, feed).catch(errors.report);
     this.acceptance.resolve(undefined);
 
@@ -188,17 +194,13 @@ export class Turn {
   private async resultOf(closed: Head | undefined, begun: Head, run: AgentRun): Promise<AgentResult> {
     const { chat, agent } = this;
     if (!closed || turnOf(closed)?.token !== this.token) {
-      return unstoredResultOf({ kind: 'stopped' });
+      return resultOfDeleted();
     }
     if (turnOf(closed)?.isAbandoned) {
       const { state } = await chat.read(closed, offsetOfAnswer(begun));
       return resultOf(closed, state.messages ?? [], { isStreamIncomplete: true });
     }
-    const result = resultOf(
-      closed,
-      run.state().messages ?? [],
-      run.isStreamIncomplete ? { isStreamIncomplete: true } : {},
-    );
+    const result = resultOf(closed, run.state().messages ?? [], run);
     return { ...result, message: await agent.shownMessageOf(run, chat.context) };
   }
 

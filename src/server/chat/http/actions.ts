@@ -2,14 +2,14 @@
 import type { ChatAgent } from '../agent/chat-agent';
 import type { Caller } from '../caller';
 import type { Chat } from '../engine/chat';
-import { clientViewOf } from '../engine/client-view';
 import type { Engine } from '../engine/engine';
 import { switchVersion } from '../engine/switch-version';
+import { clientViewOf } from '../engine/view/client-view';
 import { badRequest, publicError } from '../errors';
 import type { UserChats } from '../user-chats';
 import { validate } from './read-body';
 import {
-  DeleteChatSchema,
+  ChatIdSchema,
   GetSnapshotSchema,
   IdSchema,
   ListChatsSchema,
@@ -29,7 +29,8 @@ export interface Call {
 
 export const actions: Record<string, (call: Call) => Promise<unknown>> = {
   async getSnapshot(call) {
-    const { sessionId, snapshotId } = validate(GetSnapshotSchema, call.body).data;
+    const { data, genkitChat: request } = validate(GetSnapshotSchema, call.body);
+    const { sessionId, snapshotId } = data;
     if (!sessionId && !snapshotId) {
       throw badRequest('data: Expected a sessionId or a snapshotId.');
     }
@@ -37,10 +38,11 @@ export const actions: Record<string, (call: Call) => Promise<unknown>> = {
     // Only the latest snapshot knows who owns the chat now.
     const latest = await chat.latest();
     const head = snapshotId ? await chat.headOf(snapshotId) : latest;
-    if (!head) {
+    // Genkit's own client and earlier transports know a new chat by its 404.
+    if (!head && (snapshotId || !request)) {
       throw noSnapshot();
     }
-    return clientViewOf(chat, call.agent, head);
+    return clientViewOf(chat, call.agent, head, request);
   },
 
   async stop({ engine, caller, body }) {
@@ -55,13 +57,19 @@ export const actions: Record<string, (call: Call) => Promise<unknown>> = {
     return list.rename(sessionId, title, caller);
   },
 
-  deleteChat: ({ list, caller, body }) => list.delete(validate(DeleteChatSchema, body).data.sessionId, caller),
+  deleteChat: ({ list, caller, body }) => list.delete(validate(ChatIdSchema, body).data.sessionId, caller),
 
   async switchVersion({ engine, list, caller, agent, body }) {
-    const { sessionId, ...version } = validate(SwitchVersionSchema, body).data;
+    const { data, genkitChat: request } = validate(SwitchVersionSchema, body);
+    const { sessionId, ...version } = data;
     list.assertIsKept();
     const chat = engine.chat(sessionId, caller);
-    return clientViewOf(chat, agent, await switchVersion(chat, { kind: 'switch-version', ...version }));
+    return clientViewOf(
+      chat,
+      agent,
+      await switchVersion(chat, { kind: 'switch-version', ...version }),
+      request && { limit: request.limit },
+    );
   },
 };
 

@@ -14,6 +14,7 @@ import { readBody, validate } from './read-body';
 import { IdSchema, TurnBodySchema } from './schemas';
 import { streamBody } from './stream-body';
 import { toCommand } from './to-command';
+import { watchBody } from './watch';
 
 /** What one agent's route is made of. */
 export interface Route {
@@ -28,6 +29,7 @@ export interface Route {
 
 /** The other fields of a body are the app's. */
 const WIRE_FIELDS = ['data', 'init', 'genkitChat'];
+const STREAM_HEADERS = { 'content-type': 'text/event-stream; charset=utf-8', 'x-accel-buffering': 'no' };
 
 export function createHandler(route: Route): (request: Request) => Promise<Response> {
   return async (request) => {
@@ -63,6 +65,9 @@ async function respond(request: Request, route: Route): Promise<Response> {
   if (action) {
     return Response.json({ result: (await action(call)) ?? null });
   }
+  if (path === 'watch') {
+    return new Response(await watchBody(call, route.heartbeatMs), { headers: STREAM_HEADERS });
+  }
 
   const left = new AbortController();
   const givenId = request.headers.get(STREAM_ID_HEADER);
@@ -76,11 +81,7 @@ async function respond(request: Request, route: Route): Promise<Response> {
     left.abort();
     return new Response(`{"result":${feed.result}}`, { headers: { 'content-type': 'application/json' } });
   }
-  const headers = {
-    'content-type': 'text/event-stream; charset=utf-8',
-    'x-accel-buffering': 'no',
-    [STREAM_ID_HEADER]: streamId,
-  };
+  const headers = { ...STREAM_HEADERS, [STREAM_ID_HEADER]: streamId };
   return new Response(streamBody(feed, route.heartbeatMs, left), { headers });
 }
 

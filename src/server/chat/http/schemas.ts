@@ -38,13 +38,21 @@ export const TurnBodySchema = object({
   genkitChat: maybe(TurnIntentSchema),
 });
 
-export const GetSnapshotSchema = object({ data: object({ sessionId: maybe(IdSchema), snapshotId: maybe(IdSchema) }) });
+const ViewRequestSchema = maybe(
+  object({ since: maybe(v.string()), limit: maybe(v.number()), before: maybe(v.string()) }),
+);
+
+export const GetSnapshotSchema = object({
+  data: object({ sessionId: maybe(IdSchema), snapshotId: maybe(IdSchema) }),
+  genkitChat: ViewRequestSchema,
+});
 export const StopSchema = object({
   data: object({ sessionId: IdSchema, requestId: maybe(TurnIntentSchema.entries.requestId) }),
 });
 export const ListChatsSchema = object({ data: object({ cursor: maybe(v.string()), limit: maybe(v.number()) }) });
 export const RenameChatSchema = object({ data: object({ sessionId: IdSchema, title: v.string() }) });
-export const DeleteChatSchema = object({ data: object({ sessionId: IdSchema }) });
+export const ChatIdSchema = object({ data: object({ sessionId: IdSchema }) });
 export const SwitchVersionSchema = object({
   data: object({ sessionId: IdSchema, messageId: v.string(), index: v.number() }),
+  genkitChat: ViewRequestSchema,
 });

@@ -45,6 +45,7 @@ export function toCommand(
     retriesBy: intent ? ('new-request' as const) : ('repeating' as const),
     lastAnswerId: intent?.lastAnswer?.id,
     seenSnapshotId: intent ? intent.lastAnswer?.snapshotId : namedSnapshotId,
+    seenRevision: intent?.revision,
     answers: { respond: ridingStamp ? respond.map(withoutRidingText) : respond, restart, cards },
   };
 

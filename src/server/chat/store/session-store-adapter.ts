@@ -15,6 +15,7 @@ import {
   type NewSnapshot,
   OWN_TURN_STORE,
   type OwnTurnStore,
+  type Place,
   type Slice,
   type TurnStore,
 } from './turn-store';
@@ -54,6 +55,13 @@ class SessionStoreAdapter implements TurnStore {
   async read(_chat: ChatRef, head: Head, offset: number): Promise<Slice> {
     const state = withoutHeader(this.snapshots.get(head)?.state);
     return { head, offset, state: { ...state, messages: state.messages?.slice(offset) ?? [] } };
+  }
+
+  async readBefore(_chat: ChatRef, head: Head, { position }: Place, count: number) {
+    const { messages = [] } = this.snapshots.get(head)?.state ?? {};
+    return position > messages.length
+      ? undefined
+      : { messages: messages.slice(Math.max(position - count, 0), position) };
   }
 
   async create(chat: ChatRef, { header, basis, ...content }: NewSnapshot): Promise<Head | undefined> {

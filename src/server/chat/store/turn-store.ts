@@ -1,7 +1,9 @@
 // What the engine needs of a store. Each turn is one Genkit snapshot, but the engine never handles a snapshot whole.
+
 import type { ActionContext } from 'genkit';
 import type { SessionSnapshot } from 'genkit/beta';
 import type { ChatRecord, ChatState } from '../../../formats/chat-record';
+import type { Message } from '../../../genkit/protocol';
 
 /** A chat, with the context that the app's store gets for it. */
 export interface ChatRef {
@@ -32,6 +34,16 @@ export interface Content {
 /** Content, and the snapshot that has the messages before it. */
 export interface Slice extends Content {
   head: Head;
+  anchors?: Anchors;
+}
+
+/** For each message, what lets the store find those before it without walking back from the chat's end. */
+export type Anchors = (string | undefined)[];
+
+/** The place in a history that has `position` messages before it. */
+export interface Place {
+  position: number;
+  anchor: string | undefined;
 }
 
 export interface NewSnapshot extends Content {
@@ -49,6 +61,13 @@ export interface TurnStore {
   chatOf(snapshotId: string, context: ActionContext): Promise<string | undefined>;
   /** The state, with the messages from `offset` on. A running turn may have moved on. `undefined` after a delete. */
   read(chat: ChatRef, head: Head, offset: number): Promise<Slice | undefined>;
+  /** Up to `count` messages that end at a place. */
+  readBefore(
+    chat: ChatRef,
+    head: Head,
+    end: Place,
+    count: number,
+  ): Promise<{ messages: Message[]; anchors?: Anchors } | undefined>;
   /**
    * Stores a snapshot unless its id is taken, and gives whichever has that id, or `undefined` after a delete.
    * A pending one gets its first heartbeat from the store's clock.

@@ -20,10 +20,13 @@ import { toStoredQuestion } from './stored-question';
 /** A chat that no turn holds, as a command finds it. */
 export interface Situation {
   latest: Header | undefined;
+  revision: string;
   /** The state that the chat goes on from, and the snapshot that has it. */
   state: ChatState;
   snapshotId: string | undefined;
+  /** The messages that prompts are made of, and how many come before them. The turns' positions count from there. */
   history: Message[];
+  offset: number;
   turns: StoredTurn[];
   /** For an answer to calls: their message as `clientTransform` showed it. */
   shownCalls?: Message;
@@ -59,9 +62,9 @@ export function redoneTurnOf(chat: Situation, command: TurnCommand): StoredTurn 
   return asked && command.kind === 'redo' && goesBack(command, asked) ? asked : undefined;
 }
 
-function askedTurnOf({ history, turns }: Situation, { questions }: Ask | Redo): StoredTurn | undefined {
+function askedTurnOf(chat: Situation, { questions }: Ask | Redo): StoredTurn | undefined {
   const last = questions.at(-1);
-  return last && findTurnAsking(history, turns, last.id);
+  return last && findTurnAsking(chat, last.id);
 }
 
 function goesBack(command: Redo, asked: StoredTurn): boolean {
@@ -123,7 +126,9 @@ function decideOnQuestions(chat: Situation, command: Ask | Redo): Decision {
   const redone = redoneTurnOf(chat, command);
   if (redone) {
     // With the same answer, this very redo has been stored before.
-    return redone.answerId === command.answerId ? 'behind' : redo(chat, command, redone);
+    const isRepeated = redone.answerId === command.answerId;
+    const wouldHideUnseen = command.seenRevision !== undefined && command.seenRevision !== chat.revision;
+    return isRepeated || wouldHideUnseen ? 'behind' : redo(chat, command, redone);
   }
   const asked = askedTurnOf(chat, command);
   if (!asked) {

@@ -1,8 +1,9 @@
 import { ignore, sleep, whenAborted, within } from '../../../../util/waiting';
-import { type ErrorMask, publicError } from '../../errors';
+import type { ErrorMask } from '../../errors';
 import type { Head } from '../../store/turn-store';
 import type { Chat } from '../chat';
-import { isRunning, resultOf, turnOf, unstoredResultOf } from '../endings';
+import { isRunning, turnOf } from '../endings';
+import { resultOf, resultOfDeleted, resultOfLostStream } from '../results';
 import { Feed } from './feed';
 import { type Streams, streamIdOfTurn } from './streams';
 
@@ -103,15 +104,11 @@ async function untilSilent(feed: Feed, patienceMs: number, signal: AbortSignal):
 
 async function resultWithoutStream(chat: Chat, closed: Head | undefined) {
   if (!closed) {
-    return unstoredResultOf({ kind: 'stopped' });
+    return resultOfDeleted();
   }
   if (closed.finishReason !== 'aborted' && closed.finishReason !== 'failed') {
-    return unstoredResultOf({ kind: 'failed', error: streamIsGone() });
+    return resultOfLostStream();
   }
   const { state } = await chat.read(closed, closed.length - 1);
   return resultOf(closed, state.messages ?? [], { isStreamIncomplete: true });
-}
-
-export function streamIsGone() {
-  return publicError('NOT_FOUND', 'The stream is gone. Load the chat again.');
 }

@@ -1,0 +1,10 @@
+// A revision is `<phase>.<time of creation>.<snapshot id>` of a chat's latest snapshot. A closed snapshot never changes.
+
+/** The revision of a chat that does not exist. */
+export const NO_CHAT = '';
+/** How the phase of a running turn begins. */
+export const RUNNING = 'running-';
+
+export function isRunningAt(revision: string | undefined): boolean {
+  return revision?.startsWith(RUNNING) ?? false;
+}

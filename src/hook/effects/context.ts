@@ -1,0 +1,16 @@
+import type { AbstractChat, UIMessage } from 'ai';
+import type { ChatStorage } from '../../client/chat-storage';
+import type { GenkitChatTransportConfig } from '../../client/config';
+import type { GenkitChatOptions } from '../options';
+import type { Action } from '../state/reducer';
+import type { State } from '../state/state';
+
+/** The chat that an effect works for. Each field is read anew, since the app may replace its transport at any time. */
+export interface Context {
+  readonly chat: AbstractChat<UIMessage>;
+  readonly options: GenkitChatOptions;
+  readonly config: GenkitChatTransportConfig;
+  readonly storage: ChatStorage;
+  readonly state: State;
+  dispatch(action: Action): void;
+}

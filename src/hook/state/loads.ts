@@ -1,0 +1,167 @@
+// What a load of the chat does to the state.
+import type { UIMessage } from 'ai';
+import type { Found } from '../../client/turn-observer';
+import { answerMetadataOf } from '../../formats/answer-metadata';
+import type { Entry } from '../../formats/outbox';
+import { NO_CHAT } from '../../formats/revision';
+import { GenkitChatError } from '../../genkit/genkit-chat-error';
+import { stateOf } from '../../history/client-state';
+import type { LoadedChat } from '../../history/genkit-ui-message';
+import { isQuestion } from '../../history/ui-messages';
+import { serverKindOf } from '../../turn/plan';
+import { keepingEqual } from './agent-state';
+import { errorIn, mapUnsent, unsentIn, without, withoutArrived } from './outbox';
+import { canSendAgain, reusing, storedOnScreen, withDraft, withUnsent } from './screen';
+import { type State, type Sync, withProblem } from './state';
+
+export interface Load extends Found {
+  /** Unset if there is nothing to load from, and so the screen is all there is. */
+  chat: LoadedChat | undefined;
+  /** Whether the transport has a stream to join. */
+  canJoin: boolean;
+  screen: UIMessage[];
+}
+
+const NEVER_ARRIVED = { status: 'UNAVAILABLE', message: 'The message did not reach the server.' };
+
+/** How a stored chat stands. Genkit's own route has no revisions, but names the snapshot of each answer. */
+export function basisOf(revision: string | undefined, messages: UIMessage[]): string | undefined {
+  return revision ?? messages.map((message) => answerMetadataOf(message).snapshotId).findLast(Boolean);
+}
+
+export function afterLoad(before: State, load: Load): State {
+  const { chat, revision, runningIds, screen } = load;
+  if (before.seen && revision === NO_CHAT) {
+    const error = new GenkitChatError('NOT_FOUND', 'The chat has been deleted.');
+    return withProblem({ ...shutOut(before), outbox: [], draft: undefined }, { kind: 'deleted', error });
+  }
+
+  const isRunning = runningIds.length > 0;
+  const stored = chat && reusing(screen, chat.messages);
+  const arrived = stored ? withoutArrived(before.outbox, stored, basisOf(revision, stored)) : before.outbox;
+  const isStaleRedo =
+    before.problem?.kind === 'behind' &&
+    unsentIn(arrived).some((each) => each.kind === 'redo' && each.basis !== revision);
+  const left = without(
+    arrived,
+    ({ kind }) =>
+      (isStaleRedo && kind === 'redo') ||
+      (kind === 'turn' && !isRunning && !load.canJoin && unsentIn(arrived).length === 0),
+  );
+  const outbox = isRunning || load.canJoin ? left : afterMiss(left, { isChatServer: revision !== undefined });
+
+  const unsent = unsentIn(outbox);
+  const messages = withUnsent(withDraft(stored ? storedOnScreen(screen, stored) : screen, chat?.draft), unsent, screen);
+  // The SDK streams into the end of the screen, where a question that is not stored would be in the way.
+  const joins = load.canJoin && (!isRunning || messages.at(-1)?.id === (chat?.draft ?? stored?.at(-1))?.id);
+  const isStoreless = screen.some(isQuestion) && (serverKindOf(screen) ?? 'without-store') === 'without-store';
+  const state: State = {
+    ...before,
+    ...keepingEqual(before, chat ?? (isStoreless ? stateOf(screen) : before)),
+    history: 'shown',
+    sync: syncAfterLoad(before.sync, (isRunning && !joins) || unsentIn(outbox, 'missed').length > 0),
+    failures: joins ? before.failures : 0,
+    known: stored ? { messages: stored, revision, olderCursor: chat.olderCursor } : before.known,
+    seen: revision,
+    running: isRunning ? { ids: runningIds } : undefined,
+    draft: chat?.draft,
+    turn: joins ? { kind: 'join-due' } : before.turn,
+    outbox,
+    drawn: messages,
+  };
+  if (isStaleRedo) {
+    return { ...state, problem: undefined, isRetryDue: false, report: before.problem };
+  }
+  return withProblemLeft(state, before, screen);
+}
+
+export function afterFailedLoad(before: State, error: GenkitChatError, screen: UIMessage[]): State {
+  const { httpStatus } = error;
+  const outbox = httpStatus === 403 ? [] : before.outbox;
+  const failed: State = {
+    ...before,
+    history: before.history === 'loading' ? 'lacking' : before.history,
+    outbox,
+    drawn: withUnsent(screen, unsentIn(outbox), screen),
+    // Only something that was never sent can be tried without knowing how the chat stands.
+    isRetryDue: before.isRetryDue && before.problem?.kind !== 'connection',
+  };
+  const state: State = isFinal(error)
+    ? shutOut(failed)
+    : { ...failed, sync: { kind: 'waiting', reason: 'failed' }, failures: before.failures + 1 };
+  // A catch-up that nobody asked for may fail quietly.
+  const isFelt =
+    before.history !== 'shown' || before.problem?.kind === 'behind' || httpStatus === 401 || httpStatus === 403;
+  return isFelt ? withProblem(state, { kind: 'load', error }) : state;
+}
+
+/** Whether asking again would get the same answer. */
+export function isFinal({ status, httpStatus = 0 }: GenkitChatError): boolean {
+  return (
+    status === 'INVALID_ARGUMENT' || (httpStatus >= 400 && httpStatus < 500 && httpStatus !== 408 && httpStatus !== 429)
+  );
+}
+
+function shutOut(state: State): State {
+  return {
+    ...state,
+    history: state.history === 'loading' ? 'lacking' : state.history,
+    sync: { kind: 'shut-out' },
+    running: undefined,
+  };
+}
+
+function syncAfterLoad(sync: Sync, isTooEarly: boolean): Sync {
+  if (sync.kind === 'loading' && sync.isOutdated) {
+    return { kind: 'unsure' };
+  }
+  return isTooEarly ? { kind: 'waiting', reason: 'too-early' } : { kind: 'current' };
+}
+
+/** A request may be slower than the load that looks for it, so it counts as failed only at the second look. */
+function afterMiss(outbox: Entry[], { isChatServer }: { isChatServer: boolean }): Entry[] {
+  return mapUnsent(outbox, (entry) => {
+    if (entry.status === 'sending' && isChatServer) {
+      return { ...entry, status: 'missed' };
+    }
+    const isLost = entry.status === 'sending' || entry.status === 'missed';
+    return isLost ? { ...entry, status: 'failed', error: entry.error ?? NEVER_ARRIVED } : entry;
+  });
+}
+
+/** An error stays for as long as there is something to retry. */
+function withProblemLeft(state: State, before: State, screen: UIMessage[]): State {
+  const { problem } = before;
+  const messages = state.drawn ?? screen;
+  const unsentError = errorIn(state.outbox);
+  const last = messages.at(-1);
+  const { stopped, finishReason } = last ? answerMetadataOf(last) : {};
+  const hasFailed =
+    Boolean(unsentError) || (canSendAgain(messages) && !stopped && finishReason !== 'length' && !state.running);
+
+  switch (problem?.kind) {
+    case 'action':
+      return state.seen === before.seen && !before.isRetryDue
+        ? state
+        : { ...state, problem: undefined, isRetryDue: false };
+    case 'behind':
+      if (hasFailed && (unsentError || last === screen.at(-1))) {
+        return withProblem(state, { kind: 'turn', error: problem.error });
+      }
+      break;
+    case 'connection':
+    case 'turn':
+      if (hasFailed || (state.turn.kind === 'join-due' && problem.kind === 'connection')) {
+        return state.turn.kind === 'join-due' ? state : { ...state, problem: { kind: 'turn', error: problem.error } };
+      }
+      break;
+    default:
+  }
+  const mended = { ...state, problem: undefined, isRetryDue: state.isRetryDue && !problem };
+  if (!unsentError) {
+    return mended;
+  }
+  // An error from before a reload has been told already.
+  const left = { kind: 'turn', error: unsentError } as const;
+  return errorIn(before.outbox) ? { ...mended, problem: left } : withProblem(mended, left);
+}

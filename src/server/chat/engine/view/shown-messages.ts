@@ -1,0 +1,19 @@
+import type { Message } from '../../../../genkit/protocol';
+import { isStandInResponse, withoutCardList } from '../../stored-answer';
+import { withoutSystem } from '../decide/chat-turns';
+
+export function forClient(messages: Message[]): Message[] {
+  return withoutSystem(messages);
+}
+
+/** A draft has an error for each call that has no result yet. While its turn runs, those calls are running. */
+export function asRunning(draft: Message[]): Message[] {
+  const last = draft.at(-1);
+  if (last?.role !== 'tool') {
+    return draft;
+  }
+  return draft.with(-1, {
+    ...last,
+    content: last.content.filter((part) => !isStandInResponse(part)).map(withoutCardList),
+  });
+}
