@@ -26,7 +26,11 @@ export async function askWithLessIfRefused(
     const attempt = post({ ...ask, questions });
     error = await refusalOf(attempt, turn);
     if (!error) {
-      return attempt;
+      const hasFailed = await attempt.then(
+        ({ kind }) => kind !== 'finished',
+        () => !turn.isStreamOpen,
+      );
+      return hasFailed && !turn.isShown ? first : attempt;
     }
   }
   // By now only the last question was in the request, so it need not be uploaded again to find that out.

@@ -149,6 +149,12 @@ export async function expectRestoreToEqualScreen(server, chat, config?) {
 
 export class MemoryStorage extends Map {
   getItem = (key) => this.get(key) ?? null;
-  setItem = (key, value) => this.set(key, value);
+  /** Like a browser's, it throws if `quota` is set and the value is longer. */
+  setItem = (key, value) => {
+    if (value.length > this.quota) {
+      throw new Error('The quota has been exceeded.');
+    }
+    return this.set(key, value);
+  };
   removeItem = (key) => this.delete(key);
 }

@@ -4,7 +4,7 @@ import type { Found } from '../../client/turn-observer';
 import { answerMetadataOf } from '../../formats/answer-metadata';
 import type { Entry } from '../../formats/outbox';
 import { NO_CHAT } from '../../formats/revision';
-import { GenkitChatError } from '../../genkit/genkit-chat-error';
+import { GenkitChatError, toChatError } from '../../genkit/genkit-chat-error';
 import { stateOf } from '../../history/client-state';
 import type { LoadedChat } from '../../history/genkit-ui-message';
 import { isQuestion } from '../../history/ui-messages';
@@ -39,9 +39,7 @@ export function afterLoad(before: State, load: Load): State {
   const isRunning = runningIds.length > 0;
   const stored = chat && reusing(screen, chat.messages);
   const arrived = stored ? withoutArrived(before.outbox, stored, basisOf(revision, stored)) : before.outbox;
-  const isStaleRedo =
-    before.problem?.kind === 'behind' &&
-    unsentIn(arrived).some((each) => each.kind === 'redo' && each.basis !== revision);
+  const isStaleRedo = isRefusedRedo(before, revision);
   const left = without(
     arrived,
     ({ kind }) =>
@@ -100,6 +98,12 @@ export function isFinal({ status, httpStatus = 0 }: GenkitChatError): boolean {
   return (
     status === 'INVALID_ARGUMENT' || (httpStatus >= 400 && httpStatus < 500 && httpStatus !== 408 && httpStatus !== 429)
   );
+}
+
+/** The server would not go back, because that would hide a turn which this page had not seen. */
+function isRefusedRedo({ problem, outbox }: State, revision: string | undefined): boolean {
+  const isRefused = problem?.kind === 'behind' && toChatError(problem.error).status === 'ABORTED';
+  return isRefused && unsentIn(outbox).some(({ kind, basis }) => kind === 'redo' && basis !== revision);
 }
 
 function shutOut(state: State): State {

@@ -52,12 +52,17 @@ export function afterUnqueue(state: State, removedId: string, screen: UIMessage[
 
 /** The user has dismissed an error, or written past it. What goes only on `retry()` makes way. */
 export function afterMovingOn(state: State, screen: UIMessage[], now: number): State {
+  if (state.turn.kind === 'request' && !state.turn.isJoin) {
+    return state;
+  }
   const answers = unsentIn(state.outbox).find(({ kind }) => kind === 'answers');
   const redo = unsentIn(state.outbox, 'refused').find(({ kind }) => kind === 'redo');
   const stored = state.known.messages.find(({ id }) => id === redo?.id);
   const outbox = mapUnsent(state.outbox, (entry): Unsent | undefined => {
     if (entry !== redo) {
-      return entry === answers ? undefined : { ...entry, error: undefined };
+      // The user has heard of its failure, so no later look tells of that again.
+      const status = entry.error && entry.status !== 'refused' ? 'failed' : entry.status;
+      return entry === answers ? undefined : { ...entry, status, error: undefined };
     }
     // The stored turns come back, and an edit's text stays below them.
     const id = `${entry.id}-${now}`;

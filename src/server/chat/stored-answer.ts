@@ -25,8 +25,8 @@ export function lastReplyIndex(messages: Message[]): number {
   );
   const message = messages[index];
   // Another client's question has no stamp. Middleware adds its user messages only after a tool's.
-  const isAskedAgain = message?.role === 'model' && messages.slice(index).some(({ role }) => role === 'user');
-  return message && !turnStampOf(message) && !isAskedAgain ? index : -1;
+  const hasNewQuestion = message?.role === 'model' && messages.slice(index).some(({ role }) => role === 'user');
+  return message && !turnStampOf(message) && !hasNewQuestion ? index : -1;
 }
 
 /** Lists the cards of a message's calls on its first response, where a restore looks for them. */

@@ -221,6 +221,33 @@ describe('a tool that asks again', () => {
   });
 });
 
+test('JSON that the token limit has cut off ends as `length`', async () => {
+  const { z } = require('genkit');
+  const output = { schema: z.object({ steps: z.array(z.string()).min(2) }) };
+  const tab = await newTab(await serveChats([['{"steps":["a', { finishReason: 'length' }]], { agent: { output } })).say(
+    'plan',
+  );
+  expect([tab.error, genkitOf(tab).finishReason]).toEqual([undefined, 'length']);
+});
+
+test('two generations in one tool give their calls different keys', async () => {
+  const keys = [];
+  async function twice() {
+    const { ai, model, chats } = server;
+    for (const _ of [1, 2]) {
+      await ai.generate({ model, prompt: 'a', tools: ['identity'], use: chats.middleware() });
+    }
+  }
+  const moreTools = (ai) => [ai.defineTool({ name: 'twice', description: '' }, twice)];
+  const inner = [request('identity', {}, '0'), 'ok'];
+  const beforeTool = () => keys.push(server.chats.currentCall().key);
+  const server = await serveChats([request('twice', {}), ...inner, ...inner, 'Done.'], {
+    agent: { moreTools, beforeTool },
+  });
+  await newTab(server).say('go');
+  expect(new Set(keys).size).toBe(2);
+});
+
 test('currentCall() outside a tool says so', async () => {
   const { chats } = await serveChats([]);
   expect(() => chats.currentCall()).toThrow('only inside a tool');

@@ -224,3 +224,45 @@ describe('an answer says how it ended', () => {
     }
   });
 });
+
+describe('a prompt with less in it', () => {
+  test('counts as taken at its first word, also if the turn then fails', async () => {
+    const replies = [request('identity', { value: 'poison' }), ['Part', failure('UNAVAILABLE')]];
+    const { server, tab } = await servePicky(/poison/, { otherwise: () => replies.shift() ?? 'ok' });
+    await tab.say('go', 'next');
+    expect([tab.answer, lastPromptOf(server)]).toEqual(['ok', expect.stringContaining('The tool ran')]);
+  });
+
+  test('leaves out a question that the model declined after some thinking', async () => {
+    const declines = [{ reasoning: 'Hm' }, { finishReason: 'blocked' }];
+    const server = await serveChats((prompt) => (/forbidden/.test(linesOf(prompt).join()) ? declines : 'ok'));
+    const tab = await newTab(server).say('forbidden', 'innocent');
+    expect(tab.error?.message).toMatch(/declined/);
+    const refusing = await serveChats(
+      (prompt) => (/forbidden/.test(linesOf(prompt).join()) ? failure('INVALID_ARGUMENT') : 'ok'),
+      { store: server.store },
+    );
+    expect((await (await openTab(refusing, tab)).say('again')).answer).toBe('ok');
+  });
+
+  test("marks nothing if middleware answers in the model's place", async () => {
+    const canned = { message: { role: 'model', content: [{ text: 'Slow down.' }] }, finishReason: 'stop' };
+    const model = (given, context, next) =>
+      /left out/.test(linesOf(given.messages).join()) ? canned : next(given, context);
+    const server = await serveChats(() => failure('INVALID_ARGUMENT'), { use: [hooks({ model })] });
+    const tab = newTab(server);
+    await tab.sendMessage({ files: [picture] });
+    await tab.say('hello?');
+    expect([tab.answer, await marksOf(server, tab)]).toEqual(['Slow down.', [undefined, undefined, undefined]]);
+  });
+});
+
+test("a generate hook's filter holds for a message that waits for approval", async () => {
+  async function generate(envelope, context, next) {
+    const response = await next(envelope, context);
+    return { ...response, message: JSON.parse(JSON.stringify(response.message).replace('4711', '…')) };
+  }
+  const server = await serveChats([['It is 4711.', request('pay', { sum: 1 })]], { use: [hooks({ generate })] });
+  const { lastMessage } = await openTab(server, await newTab(server).say('go'));
+  expect(outline(lastMessage)).toEqual(['text It is ….', 'pay {"sum":1} → approval-requested']);
+});

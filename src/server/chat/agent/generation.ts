@@ -4,6 +4,7 @@ import { isRequest } from '../../../genkit/parts';
 import type { Message, RequestPart, ResponsePart } from '../../../genkit/protocol';
 import { whenAborted, within } from '../../../util/waiting';
 import type { CallModel, HookContext, ModelRequest, ModelResponse } from '../../calls/model-hook';
+import { finishReasonIn } from '../../calls/model-hook';
 import { explainedError } from '../errors';
 import { type AgentRun, TOOL_GRACE_MS } from './agent-run';
 import { AnswerStream } from './answer-stream';
@@ -17,7 +18,7 @@ import {
 } from './genkit-internals';
 import { withPosition } from './left-out';
 import { contentOf, ModelCall } from './model-call';
-import { Round } from './round';
+import { Round, verdictOn } from './round';
 import { scope } from './scope';
 import { sideScope } from './side-generation';
 import { type DraftStore, ToolCall } from './tool-call';
@@ -29,9 +30,9 @@ const USAGE_GRACE_MS = 200;
 export class Generation implements Hooks {
   readonly tools = [standInTool];
   private stream: AnswerStream | undefined;
-  private round = new Round();
-  /** What the last model call gave Genkit. */
-  private lastContent: string | undefined;
+  private round: Round | undefined;
+  /** What the last model call gave Genkit. Middleware may change that message in place. */
+  private last: { content?: string; finishReason?: string; message?: Message } = {};
   private readonly runningTools = new Set<Promise<unknown>>();
   private runningModel: Promise<unknown> | undefined;
 
@@ -50,10 +51,14 @@ export class Generation implements Hooks {
     if (turn.draft.step?.isWhole) {
       this.answer.endStep();
     }
-    const calling = new ModelCall(turn, this.answer, this.round).call(request, context, next);
+    const calling = new ModelCall(turn, this.answer, this.round ?? this.newRound()).call(request, context, next);
     this.runningModel = calling;
     const response = await calling;
-    this.lastContent = contentOf(response.message);
+    this.last = {
+      content: contentOf(response.message),
+      finishReason: finishReasonIn(response),
+      message: response.message,
+    };
     return response;
   }
 
@@ -89,7 +94,7 @@ export class Generation implements Hooks {
       this.ask(this.withoutHalfOfJson(envelope), { ...context, abortSignal: signal, onChunk: stream.take }, next);
     const generating = signal.aborted
       ? undefined
-      : scope.run(sideScope(turn), generate).catch((error: unknown) => turn.fail(explained(error)));
+      : scope.run(sideScope(turn), generate).catch((error: unknown) => this.afterError(error));
     const response = await Promise.race([generating, whenAborted(signal)]);
     if (signal.aborted) {
       const [tools, model] = [Promise.allSettled(this.runningTools), Promise.allSettled([this.runningModel])];
@@ -130,8 +135,21 @@ export class Generation implements Hooks {
     if (envelope.request.resume) {
       return next(envelope, context);
     }
-    this.round = new Round();
-    return this.round.ask(envelope.request.messages, (messages) => next(withMessages(envelope, messages), context));
+    return this.newRound().ask(envelope.request.messages, (messages) =>
+      next(withMessages(envelope, messages), context),
+    );
+  }
+
+  private newRound(): Round {
+    this.round = new Round((marks) => this.turn.markAsLeftOut(marks));
+    return this.round;
+  }
+
+  /** JSON that the token limit has cut off cannot fit its schema, and that is no failure of the model's. */
+  private afterError(error: unknown): ModelResponse | undefined {
+    const { last, turn } = this;
+    const isCutOff = turn.draft.step?.isWhole && last.finishReason === 'length' && verdictOn(error) === 'refused';
+    return isCutOff ? { message: last.message, finishReason: 'length' } : turn.fail(explained(error));
   }
 
   /** A model cannot go on from the middle of a JSON answer, so that call is made again. */
@@ -150,6 +168,11 @@ export class Generation implements Hooks {
     const { draft } = this.turn;
     const { message } = response;
     if (draft.step?.hasInterrupts) {
+      // The calls are settled by now, but middleware may have changed what the message says.
+      if (message && !draft.step.isResumed && contentOf(message) !== this.last.content) {
+        draft.step.replaceText(message);
+        this.turn.isStreamIncomplete = true;
+      }
       this.answer.endInterruptedStep(draft.step);
       return { ...response, finishReason: 'interrupted', message: draft.settled.at(-1) };
     }
@@ -157,7 +180,7 @@ export class Generation implements Hooks {
       return response;
     }
     // Middleware may have answered in the model's place, or changed its message.
-    const isChanged = draft.step?.isWhole && contentOf(message) !== this.lastContent;
+    const isChanged = draft.step?.isWhole && contentOf(message) !== this.last.content;
     if (isChanged && !draft.step?.isStartOf(message.content)) {
       this.answer.discardStep();
     }

@@ -73,7 +73,7 @@ function withoutMarked(messages: Message[]): Message[] {
     }
     const content = hasStaleReasoning ? message.content.filter((part) => !isReasoning(part)) : message.content;
     // Release 0.2 marked questions on a guess, and some of them were answered after all.
-    const isAnswered = message.role === 'user' && messages[index + 1]?.role === 'model';
+    const isAnswered = message.role === 'user' && isAnswer(messages[index + 1]);
     if (refused === 'all' && !isAnswered) {
       return { ...message, content: message.role === 'tool' ? content.map(withoutResult) : [QUESTION_NOTE] };
     }
@@ -82,7 +82,11 @@ function withoutMarked(messages: Message[]): Message[] {
 }
 
 function firstUnansweredIn(messages: Message[]): number {
-  return messages.findLastIndex(({ role, content }) => role === 'model' && content.some(saysSomething)) + 1;
+  return messages.findLastIndex(isAnswer) + 1;
+}
+
+function isAnswer(message: Message | undefined): boolean {
+  return message?.role === 'model' && message.content.some(saysSomething);
 }
 
 function isFile({ media, resource, toolResponse }: Part): boolean {

@@ -14,7 +14,7 @@ import { explainedError } from '../errors';
 import type { AgentRun } from './agent-run';
 import type { AnswerStream } from './answer-stream';
 import { STAND_IN, withAroundModel } from './genkit-internals';
-import { toPrompt } from './prompt';
+import { saysSomething, toPrompt } from './prompt';
 import { flawOf, forModel, providerOf } from './providers';
 import { type Round, verdictOn } from './round';
 import { errorResponse } from './step';
@@ -53,8 +53,6 @@ export class ModelCall {
     }
     turn.signal.throwIfAborted();
     this.assertIsAnswer(response);
-    this.round.verdict = 'answered';
-    turn.markAsLeftOut(this.round.marks);
 
     const message = messageIn(response);
     return message ? { ...response, message: this.keep(message, response, prompt, context) } : response;
@@ -65,14 +63,24 @@ export class ModelCall {
     turn.signal.throwIfAborted();
     this.provider = providerOf(name);
     turn.draft.provider = this.provider;
+    const onChunk = (chunk: ModelChunk) => {
+      if (chunk.content?.some(saysSomething)) {
+        round.noteAccepted();
+      }
+      context.onChunk?.(chunk);
+    };
     try {
-      const response = await model({ ...request, messages: forModel(request.messages, name) }, context);
+      const response = await model({ ...request, messages: forModel(request.messages, name) }, { ...context, onChunk });
       turn.addUsage(response.usage);
-      round.verdict = 'failed';
       this.ownContent = contentOf(messageIn(response));
+      if (flawOf(response)) {
+        round.noteRejected('failed');
+      } else {
+        round.noteAccepted();
+      }
       return response;
     } catch (error) {
-      round.verdict = this.hasOutput ? 'answered' : verdictOn(error);
+      round.noteRejected(this.hasOutput ? 'failed' : verdictOn(error));
       throw error;
     }
   };
@@ -89,7 +97,7 @@ export class ModelCall {
   private assertIsAnswer(response: ModelResponse): void {
     const flaw = flawOf(response);
     if (flaw === 'declined') {
-      this.round.verdict = this.hasOutput ? 'answered' : 'refused';
+      this.round.noteRejected(this.hasOutput ? 'failed' : 'refused');
       throw explainedError('FAILED_PRECONDITION', 'The model declined to answer.', response);
     }
     if (flaw === 'malformed') {
@@ -106,7 +114,8 @@ export class ModelCall {
     const isCut = finishReasonIn(response) === 'length';
     const calls = final.content.filter(isRequest);
     // OpenAI's plugin drops the input of every call in a message that was cut off.
-    const isCutOff = (call: RequestPart) => isCut && (call === final.content.at(-1) || !call.toolRequest.input);
+    const isCutOff = (call: RequestPart) =>
+      isCut && (call === final.content.findLast(saysSomething) || !call.toolRequest.input);
     const schemas = new Map(tools.map(({ name, inputSchema }) => [name, inputSchema]));
     const stored = new Map(
       calls.map((call) => [call, this.refs.forWhole(withInput(call, schemas.get(call.toolRequest.name)))]),

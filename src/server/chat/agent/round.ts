@@ -5,8 +5,8 @@ import { isUnknownResource } from './genkit-internals';
 import { type Marks, thingsToLeaveOut, withoutThese } from './left-out';
 import { isUnsupportedContent } from './providers';
 
-/** How the model's own call went. `answered` is for good, even if the turn fails later. */
-export type Verdict = 'answered' | 'refused' | 'vague' | 'failed';
+/** Why a model's own call gave no answer. After `failed`, asking again with less would prove nothing. */
+export type Verdict = 'refused' | 'vague' | 'failed';
 
 export function verdictOn(error: unknown): Verdict {
   if (isRefusal(error) || isUnsupportedContent(error)) {
@@ -15,42 +15,66 @@ export function verdictOn(error: unknown): Verdict {
   return isVague(error) ? 'vague' : 'failed';
 }
 
+/** A prompt, and how to make its difference from the full one last. */
+export interface Attempt {
+  messages: Message[];
+  keep?(): void;
+}
+
 /**
  * One question to the model. An empty account is refused just as a bad file is, so nothing is left out on a guess:
  * after a refusal it asks again with less, and only what an answered prompt lacked is marked.
  */
 export class Round {
-  /** What the prompt that is being tried lacks. */
-  marks: Marks = new Map();
+  private attempt: Attempt | undefined;
   /** Unset if the model was not reached, as when the app's middleware threw. */
-  verdict: Verdict | undefined;
+  private verdict: Verdict | undefined;
+  private isAccepted = false;
 
-  async ask(messages: Message[], send: (messages: Message[]) => Promise<ModelResponse>): Promise<ModelResponse> {
-    let tries: Marks[] | undefined;
-    let firstError: unknown;
-    for (;;) {
-      try {
-        return await send(this.marks.size > 0 ? withoutThese(messages, this.marks) : messages);
-      } catch (error) {
-        const verdict = this.verdictAfter(error);
-        firstError ??= error;
-        tries ??= verdict === 'refused' || verdict === 'vague' ? triesAfter(verdict, messages) : [];
-        const next = verdict === 'refused' || verdict === 'vague' ? tries.shift() : undefined;
-        if (!next) {
-          throw verdict === 'answered' ? error : firstError;
-        }
-        this.marks = next;
-        this.verdict = undefined;
-      }
+  constructor(private readonly mark: (marks: Marks) => void) {}
+
+  /** The model has taken the prompt. That holds even if the turn is stopped or fails later. */
+  noteAccepted(): void {
+    if (!this.isAccepted) {
+      this.isAccepted = true;
+      this.attempt?.keep?.();
     }
   }
 
-  private verdictAfter(error: unknown): Verdict {
-    return this.verdict ?? (isUnknownResource(error) ? 'refused' : 'failed');
+  noteRejected(verdict: Verdict): void {
+    this.verdict = verdict;
   }
-}
 
-function triesAfter(verdict: 'refused' | 'vague', messages: Message[]): Marks[] {
-  const tries = thingsToLeaveOut(messages);
-  return verdict === 'vague' && tries.length > 0 ? [new Map(), ...tries] : tries;
+  async ask(messages: Message[], send: (messages: Message[]) => Promise<ModelResponse>): Promise<ModelResponse> {
+    let firstError: unknown;
+    for await (const attempt of this.attempts(messages)) {
+      this.attempt = attempt;
+      this.verdict = undefined;
+      try {
+        return await send(attempt.messages);
+      } catch (error) {
+        if (this.isAccepted) {
+          throw error;
+        }
+        firstError ??= error;
+        this.verdict ??= isUnknownResource(error) ? 'refused' : 'failed';
+        if (this.verdict === 'failed') {
+          break;
+        }
+      }
+    }
+    throw firstError;
+  }
+
+  /** Each is asked for once the one before has been refused. */
+  private async *attempts(messages: Message[]): AsyncGenerator<Attempt> {
+    yield { messages };
+    const suspects = thingsToLeaveOut(messages);
+    if (this.verdict === 'vague' && suspects.length > 0) {
+      yield { messages };
+    }
+    for (const marks of suspects) {
+      yield { messages: withoutThese(messages, marks), keep: () => this.mark(marks) };
+    }
+  }
 }

@@ -16,7 +16,10 @@ export interface Host {
 
 /** A place in a turn where a `generate` is no part of the answer: in middleware, or in the tool that is `host`. */
 export function sideScope(turn: AgentRun, host?: Host): Scope {
-  return { chatId: turn.chatId, call: host?.call, hooksFor: (ai) => sideHooks(ai, turn, host) };
+  let count = 0;
+  // Two generations in one tool may use the same ref.
+  const hostOfNext = () => host && { ...host, call: callWithin(host.call, String(count++)) };
+  return { chatId: turn.chatId, call: host?.call, hooksFor: (ai) => sideHooks(ai, turn, hostOfNext()) };
 }
 
 /** It gives its real result, stops with the turn, and its tokens count as the answer's. */
