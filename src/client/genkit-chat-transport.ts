@@ -1,5 +1,6 @@
 import type { ChatTransport, UIMessage, UIMessageChunk } from 'ai';
 import { type ChatList, ChatListSchema, type ListChatsOptions, type PageOptions } from '../formats/chat-wire';
+import { withAllFileUrls } from '../formats/file-reference';
 import { unexpectedBody } from '../genkit/errors';
 import { GenkitChatError, toChatError } from '../genkit/genkit-chat-error';
 import { readSnapshot } from '../genkit/get-snapshot';
@@ -101,10 +102,11 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
     return typed(loadChat(this.configFor(options), chatId, { limit, before }, observer));
   }
 
-  /** Adds what only this tab knows to messages that a server restored: the question that is still being answered. */
+  /** Adds what only this tab knows to messages that a server restored: the question that is still being answered, and the URLs of stored files. */
   withTurnInFlight(chatId: string, messages: UI_MESSAGE[]): UI_MESSAGE[] {
+    const shown = withAllFileUrls({ messages }, this.config.url).messages;
     // The record holds this chat's own messages.
-    return withTurnInFlight(new ChatStorage(this.config, chatId), messages) as UI_MESSAGE[];
+    return withTurnInFlight(new ChatStorage(this.config, chatId), shown) as UI_MESSAGE[];
   }
 
   /**
@@ -166,7 +168,7 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
     const config = this.configFor(options);
     const data = { sessionId: sessionIdOf(config, chatId), messageId, index };
     const result = await callAction(config.url, createPost(config), 'switchVersion', data, { limit: options.limit });
-    return typed(loadedChatOf(readSnapshot(result), config.needsApproval));
+    return typed(withAllFileUrls(loadedChatOf(readSnapshot(result), config.needsApproval), config.url));
   }
 
   private callFor(chatId: string, action: Parameters<typeof callAction>[2], data: object): Promise<unknown> {

@@ -1,5 +1,6 @@
 import type { UIMessageChunk } from 'ai';
 import { ChatEventSchema, ChatResultSchema } from '../formats/chat-wire';
+import { withFileUrl } from '../formats/file-reference';
 import type { TurnRecord } from '../formats/turn-record';
 import { AgentStream, type Outcome, type StreamListener, type StreamRoute } from '../genkit/agent-stream';
 import { isRefusedResume } from '../genkit/errors';
@@ -188,7 +189,7 @@ export class LiveTurn implements StreamListener {
 
   private newWriter(): AnswerWriter {
     const { plan, config } = this;
-    return new AnswerWriter(this.emit, this.record, {
+    return new AnswerWriter((chunk) => this.emit(withFileUrl(chunk, config.url)), this.record, {
       needsApproval: config.needsApproval,
       startsEmpty: plan?.startsEmpty ?? true,
       isReplay: !plan,

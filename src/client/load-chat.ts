@@ -1,6 +1,7 @@
 import type { UIMessage } from 'ai';
 import { chatRecordOf, type TurnInStore } from '../formats/chat-record';
 import type { PageOptions } from '../formats/chat-wire';
+import { withAllFileUrls } from '../formats/file-reference';
 import { streamIdOf } from '../formats/stream-id';
 import type { TurnRecord } from '../formats/turn-record';
 import { getSnapshot } from '../genkit/get-snapshot';
@@ -26,7 +27,9 @@ export async function loadChat(
   const request = { ...page, since: known?.revision };
   const { snapshot, isChatServer } = await getSnapshot(config, createPost(config), { sessionId }, request);
   const { revision, isUnchanged, afterId, takesOver } = viewOf(snapshot) ?? {};
-  const loaded = isChatServer ? loadedChatOf(snapshot, config.needsApproval) : await fromOwnRoute(config, snapshot);
+  const loaded = isChatServer
+    ? withAllFileUrls(loadedChatOf(snapshot, config.needsApproval), config.url)
+    : await fromOwnRoute(config, snapshot);
   const stored = known && isUnchanged ? known : caughtUp(known, loaded, afterId);
   if (!stored) {
     return loadChat(config, chatId, page, observer && { ...observer, known: undefined });

@@ -43,6 +43,8 @@ const AnswerMetadataSchema = openObject({
   finishReason: v.optional(v.nullable(FinishReasonSchema)),
   /** The model refused the message's `files` or `all` of it (of an answer, its tools' results), and no longer gets that. */
   refused: v.optional(RefusalSchema),
+  /** True if the older turns were summarised for this answer. */
+  compacted: v.optional(v.boolean()),
   /** On the chat server: the Genkit trace of the answer's latest request. */
   traceId: v.optional(v.string()),
   /** On a chat server with versions: which of the answers at this place this one is, oldest first from 0. */

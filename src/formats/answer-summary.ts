@@ -14,6 +14,7 @@ export const AnswerSummarySchema = v.object({
   finishReason: v.optional(FinishReasonSchema),
   usage: v.optional(UsageSchema),
   traceId: v.optional(v.string()),
+  compacted: v.optional(v.boolean()),
 });
 
 export const VersionSchema = v.object({ index: v.number(), count: v.number() });

@@ -16,6 +16,8 @@ const StoredTurnSchema = v.object({
   token: v.optional(v.string()),
   /** How many messages at the start are the same as in the snapshot before. */
   kept: v.optional(v.number()),
+  /** How many messages at the start a summary stands for. The next turn need not read them. */
+  recentFrom: v.optional(v.number()),
   /** While it runs: how many messages there were before its own output. */
   startsAt: v.optional(v.number()),
   heartbeatMs: v.optional(v.number()),

@@ -35,6 +35,14 @@ const CardSchema = v.object({
   approval: maybe(openObject({ id: v.string(), approved: maybe(v.boolean()), reason: maybe(v.string()) })),
 });
 
+const CompactionSchema = v.object({
+  summary: v.string(),
+  /** How many of the chat's messages it stands for. */
+  from: v.number(),
+  /** How many the chat had when it was made. */
+  until: v.number(),
+});
+
 export const StampSchema = v.object({
   v: v.literal(1),
   /** On the message or the response that begins a turn. */
@@ -63,6 +71,10 @@ export const StampSchema = v.object({
   wasAskedToGoOn: maybe(v.boolean()),
   /** On a model message whose reasoning was signed over something that prompts now leave out. */
   hasStaleReasoning: maybe(v.boolean()),
+  /** On a model message: the tokens of its prompt and of itself. Only an agent that compacts notes them. */
+  tokens: maybe(v.number()),
+  /** On the question of a turn that has compacted. */
+  compaction: maybe(CompactionSchema),
   /** On a request that has started: the key of `currentCall()`. */
   key: maybe(v.string()),
   /** On a request that has interrupted more than once. */
@@ -80,6 +92,7 @@ export const StampSchema = v.object({
 });
 
 export type Stamp = Omit<v.InferOutput<typeof StampSchema>, 'v'>;
+export type Compaction = v.InferOutput<typeof CompactionSchema>;
 export type TurnStamp = v.InferOutput<typeof TurnStampSchema>;
 /** Of a card in `output-error`: the tool threw, it never started, or it started and gave no result. */
 export type Outcome = v.InferOutput<typeof OutcomeSchema>;

@@ -4,7 +4,7 @@ import { isQuestion } from '../history/ui-messages';
 import { nextTask } from '../util/waiting';
 import { loadOlder, switchVersion } from './effects/loading';
 import { visibility, watchPage } from './effects/page-events';
-import { sendAgain } from './effects/sending';
+import { sendAgain, toUIMessage } from './effects/sending';
 import { openOutbox } from './effects/stored-outbox';
 import type { GenkitChatOptions, NewMessage } from './options';
 import type { GenkitChatState } from './public-state';
@@ -67,7 +67,8 @@ export class GenkitChat<
     }
     const message = this.asEditIfRemoved(given);
     if (message.messageId !== undefined) {
-      return this.instead(() => runtime.call('edit', () => chat.sendMessage(message, options)));
+      const edit = toUIMessage(message as NewMessage, message.messageId);
+      return this.instead(() => runtime.call('edit', () => chat.sendMessage(message, options)), edit);
     }
     const place = placeOfMessage(runtime.state, chat.messages);
     if (place !== 'queue-end') {
@@ -143,14 +144,14 @@ export class GenkitChat<
     });
 
   /** Stops the turn under way and then makes the call, with no gap for a queued message to take. */
-  private async instead(call: () => Promise<void>): Promise<void> {
+  private async instead(call: () => Promise<void>, edit?: UIMessage): Promise<void> {
     const { runtime } = this;
     runtime.dispatch({ type: 'stopped' });
     while (isBusy(runtime.state)) {
-      runtime.dispatch({ type: 'call-waits', change: 1 });
+      runtime.dispatch({ type: 'call-waits', edit });
       runtime.dispatch({ type: 'stopped' });
       await runtime.until((state) => !isBusy(state));
-      runtime.dispatch({ type: 'call-waits', change: -1 });
+      runtime.dispatch({ type: 'call-goes', edit });
     }
     return call();
   }

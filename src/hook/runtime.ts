@@ -1,6 +1,7 @@
 import type { AbstractChat, ChatInit, UIMessage } from 'ai';
 import { ChatStorage } from '../client/chat-storage';
 import { CONFIG } from '../client/turn-observer';
+import { withAllFileUrls } from '../formats/file-reference';
 import { randomId } from '../util/random-id';
 import { ignore } from '../util/waiting';
 import { activities } from './effects/activities';
@@ -36,7 +37,7 @@ export class Runtime implements Context {
     private readonly owner: { options: GenkitChatOptions },
     createChat: (init: ChatInit<UIMessage>) => AbstractChat<UIMessage>,
   ) {
-    const { options } = owner;
+    const options = withAllFileUrls(owner.options, this.config.url);
     this.state = initialStateOf(options);
     this.publicState = publicStateOf(this.state, undefined);
     const messages = options.messages && withDraft(options.messages, options.draft);

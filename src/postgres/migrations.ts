@@ -65,6 +65,17 @@ export const ADDITIONS: string[][] = [
     // A sub-agent's session is deleted with its chat, by any release.
     'alter table genkit_chat_chats add part_of bigint references genkit_chat_chats on delete cascade',
     'create index genkit_chat_chats_by_whole on genkit_chat_chats (part_of) where part_of is not null',
+    `create table genkit_chat_files (
+      chat bigint not null references genkit_chat_chats on delete cascade,
+      id text not null,
+      media_type text not null,
+      filename text,
+      bytes bytea not null,
+      primary key (chat, id)
+    )`,
+    // Most files are compressed already.
+    'alter table genkit_chat_files alter bytes set storage external',
+    ...closedToSupabase('files'),
   ],
 ];
 

@@ -1,10 +1,12 @@
 import type { SessionStore, StreamManager } from 'genkit/beta';
 import type { ChatListStore } from '../formats/chat-list-store';
+import type { FileStore } from '../formats/file-store';
 import { GenkitChatError } from '../genkit/genkit-chat-error';
 import { NEEDS_PARENT, OWN_TURN_STORE, type OwnTurnStore } from '../server/chat/store/turn-store';
 import { Changes } from './changes';
 import { chatListOn } from './chat-list';
 import type { Database } from './database';
+import { filesOn } from './files';
 import { type PGliteLike, pgliteDatabase } from './pglite-database';
 import { PoolDatabase, type PoolLike } from './pool-database';
 import { migrated } from './schema';
@@ -16,6 +18,8 @@ import { PostgresTurns } from './turns';
 export interface PostgresStore<State = unknown> extends Required<SessionStore<State>>, ChatListStore {
   /** Lets any instance stream any turn. The chat server uses it by itself; on Genkit's own route, pass it to the handler. */
   streamManager: StreamManager;
+  /** Keeps files in the database. Pass it as the chat server's `files`. */
+  files: FileStore;
   /** Finishes its writes and gives back its listening connection. It leaves the pool or the PGlite open. */
   close(): Promise<void>;
 }
@@ -60,6 +64,7 @@ export function postgresStore<State = unknown>(
     saveSnapshot: (snapshotId, mutator, options = {}) => snapshots.save(snapshotId, mutator, NEEDS_PARENT in options),
     onSnapshotStateChange: (snapshotId, listener) => snapshots.watch(snapshotId, listener),
     streamManager: streams,
+    files: filesOn(database.query),
     ...chatListOn(database, changes),
     async close() {
       await streams.settle();

@@ -5,7 +5,7 @@ import { type Deferred, deferred } from '../../util/waiting';
 import type { NewMessage } from '../options';
 import { idsOf } from '../state/outbox';
 import type { Context } from './context';
-import { withFilesRead, withId } from './sending';
+import { toUIMessage, withFilesRead } from './sending';
 
 /** What `storage` cannot or must not keep of a queued message. */
 interface Extras {
@@ -51,7 +51,7 @@ export class Queue {
     try {
       // The outbox holds what `sendMessage` was given.
       const read = (await extras?.message) ?? (message as NewMessage);
-      await chat.sendMessage(withId(read, id), extras?.options ?? { body });
+      await chat.sendMessage(toUIMessage(read, id), extras?.options ?? { body });
     } finally {
       // A message that the SDK would not take must not be tried for ever.
       if (idsOf(this.context.state.outbox, 'queued').includes(id)) {

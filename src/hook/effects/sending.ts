@@ -56,9 +56,9 @@ function toPart(file: File): Promise<FileUIPart> {
 }
 
 /** The SDK keeps a message's id only if it is given as parts. */
-export function withId(message: NewMessage, id: string): NewMessage {
+export function toUIMessage(message: NewMessage, id: string): UIMessage {
   if (message.parts) {
-    return { ...message, id };
+    return { id, role: message.role ?? 'user', metadata: message.metadata, parts: message.parts };
   }
   const files = Array.isArray(message.files) ? message.files : [];
   const text = 'text' in message && message.text !== undefined ? [{ type: 'text' as const, text: message.text }] : [];

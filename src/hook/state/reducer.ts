@@ -5,7 +5,7 @@ import type { GenkitChatError } from '../../genkit/genkit-chat-error';
 import type { LoadedChat } from '../../history/genkit-ui-message';
 import { changeByPart } from './agent-state';
 import { afterFailedLoad, afterLoad, type Load } from './loads';
-import { without } from './outbox';
+import { isUnsent, without } from './outbox';
 import { afterRequestEnd, afterRequestStart, afterTurnEvent, type RequestStart } from './requests';
 import { doubted, isBusy, NO_TURN, type Purpose, type State, withProblem } from './state';
 import { afterMovingOn, afterRetry, afterStop, afterUnqueue, withStopNoted } from './user-actions';
@@ -24,7 +24,8 @@ export type Action =
   | { type: 'moved-on'; screen: UIMessage[] }
   | { type: 'retried'; screen: UIMessage[] }
   | { type: 'stopped' }
-  | { type: 'call-waits'; change: 1 | -1 }
+  /** `edit` is the question that the call will send, which a reload must not lose meanwhile. */
+  | { type: 'call-waits' | 'call-goes'; edit: UIMessage | undefined }
   // Loads
   | { type: 'load-began' }
   | ({ type: 'loaded' } & Load)
@@ -82,7 +83,16 @@ export function reduce(state: State, action: Action, now: number): State {
     case 'stopped':
       return afterStop(state, now);
     case 'call-waits':
-      return { ...state, waitingCalls: state.waitingCalls + action.change };
+    case 'call-goes': {
+      const { edit: message } = action;
+      const others = without(outbox, (entry) => isUnsent(entry) && entry.message === message);
+      if (action.type === 'call-goes') {
+        return { ...state, waitingCalls: state.waitingCalls - 1, outbox: others };
+      }
+      const entry =
+        message && ({ kind: 'redo', id: message.id, at: now, message, status: 'missed', basis: state.seen } as const);
+      return { ...state, waitingCalls: state.waitingCalls + 1, outbox: entry ? [...others, entry] : others };
+    }
 
     case 'load-began':
       return { ...state, sync: { kind: 'loading', isOutdated: false } };

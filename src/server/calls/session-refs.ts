@@ -12,7 +12,11 @@ export class SessionRefs {
   /** Those of them whose input is still growing. */
   private readonly growing = new Map<string, string>();
 
-  constructor(history: Message[]) {
+  private readonly isWholeSession: boolean;
+
+  /** If `history` is only the session's end, any ref of the provider's may have been used before. */
+  constructor(history: Message[], { isWholeSession = true } = {}) {
+    this.isWholeSession = isWholeSession;
     for (const { content } of history) {
       for (const { toolRequest } of content) {
         this.taken.add(toolRequest?.ref);
@@ -60,7 +64,7 @@ export class SessionRefs {
   }
 
   private unique(providerRef: string | undefined): string {
-    const ref = providerRef && !this.taken.has(providerRef) ? providerRef : madeUpRef();
+    const ref = providerRef && this.isWholeSession && !this.taken.has(providerRef) ? providerRef : madeUpRef();
     this.taken.add(ref);
     return ref;
   }

@@ -34,7 +34,7 @@ export interface ChatServer<State = unknown, Auth extends ChatAuth = ChatAuth> {
   plugin(): GenkitPluginV2;
   /** Inside a tool: its chat, a key for this call, and what it last asked the user. Anywhere else it throws. */
   currentCall(): CurrentCall;
-  /** The agent's route. Mount it for POST on its path and on every path below. */
+  /** The agent's route. Mount it for POST on its path and on every path below, and with `files` for GET too. */
   handler<AgentState>(agent: Agent<AgentState>): (request: Request) => Promise<Response>;
   /** A chat as it was on the screen, for rendering on the server. A new chat is empty. */
   loadChat<UI_MESSAGE extends UIMessage = UIMessage, AgentState = State>(
@@ -61,7 +61,8 @@ export interface ChatServer<State = unknown, Auth extends ChatAuth = ChatAuth> {
 export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAuth>(
   options: ChatServerOptions<State, Auth>,
 ): ChatServer<State, Auth> {
-  const { store, streamManager, authenticate, waitUntil, heartbeatMs, maxRequestBytes } = withDefaults(options);
+  const { store, streamManager, authenticate, waitUntil, heartbeatMs, maxRequestBytes, files, allowFileUrl } =
+    withDefaults(options);
   const errors = new ErrorMask(options.onError);
   const listStore = isChatListStore(store) ? store : undefined;
   // The server passes the custom state through without looking at it.
@@ -74,12 +75,16 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
     errors,
     heartbeatMs,
     keepsVersions: listStore !== undefined,
+    fileStore: files,
+    // The context holds what `authenticate` gave.
+    allowsUrl:
+      files || allowFileUrl ? (url, { context }) => allowFileUrl?.(url, { auth: context.auth as Auth }) : undefined,
     // The turn runs whether or not the host takes its promise.
     waitUntil: (turn) => void (async () => waitUntil?.(turn))().catch(errors.report),
   });
   const ownRuns = new OwnRuns(sessions, turnStore, engine.deadTurns, hasUsers);
   const outer = outerMiddleware(ownRuns.assertIsFree);
-  const list = new UserChats(listStore, engine);
+  const list = new UserChats(listStore, engine, files);
   const callerFor = (auth: Auth | null | undefined) => callerOf(auth, { hasUsers, errors });
   const signIn = async (request: Request) => callerFor(await authenticate?.(request));
   const chatAgentOf = <AgentState>(agent: Agent<AgentState>) => new ChatAgent(agent as Agent, errors);
@@ -91,7 +96,7 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
     plugin: () => pluginOf([outer, innerMiddleware]),
     currentCall,
     handler: (agent) =>
-      createHandler({ agent: chatAgentOf(agent), engine, list, errors, heartbeatMs, maxRequestBytes, signIn }),
+      createHandler({ agent: chatAgentOf(agent), engine, list, errors, heartbeatMs, maxRequestBytes, files, signIn }),
 
     async loadChat<UI_MESSAGE extends UIMessage, AgentState>(
       chatId: string,

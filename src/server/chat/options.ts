@@ -1,4 +1,5 @@
 import type { SessionStore, StreamManager } from 'genkit/beta';
+import type { FileStore } from '../../formats/file-store';
 import { GenkitChatError } from '../../genkit/genkit-chat-error';
 
 const DEFAULT_HEARTBEAT_MS = 10_000;
@@ -46,6 +47,17 @@ export interface ChatServerOptions<State = unknown, Auth extends ChatAuth = Chat
    * @default 33,554,432 (32 MiB)
    */
   maxRequestBytes?: number;
+  /**
+   * Keeps each file once, and leaves a reference in its message. Pass `store.files` of `postgresStore`, or your own.
+   * Mount the handler for GET too. A client may then send only `data:` URLs, and those of the chat's own files.
+   * @default none, so files stay in their messages
+   */
+  files?: FileStore;
+  /**
+   * Whether a client may send a file by this URL. Some plugins download any URL in a prompt.
+   * @default no URL with `files`, and any without
+   */
+  allowFileUrl?: (url: string, who: { auth: Auth }) => boolean | PromiseLike<boolean>;
 }
 
 /** Throws on an option that cannot work. */
@@ -59,6 +71,10 @@ export function withDefaults<State, Auth extends ChatAuth>(options: ChatServerOp
   }
   if (!(maxRequestBytes > 0)) {
     throw new GenkitChatError('INVALID_ARGUMENT', 'The maxRequestBytes option must be a positive number.');
+  }
+  const { files } = options;
+  if (files && ![files.put, files.get, files.deleteAll].every((method) => typeof method === 'function')) {
+    throw new GenkitChatError('INVALID_ARGUMENT', 'The files option needs put, get and deleteAll, as store.files has.');
   }
   return { ...options, streamManager: options.streamManager ?? store.streamManager, heartbeatMs, maxRequestBytes };
 }

@@ -1,6 +1,7 @@
 import type { ChatListStore } from '../../formats/chat-list-store';
 import { asOneLine } from '../../formats/chat-title';
 import type { ChatList, ListChatsOptions } from '../../formats/chat-wire';
+import type { FileStore } from '../../formats/file-store';
 import { fieldsOf } from '../../util/json';
 import type { Caller } from './caller';
 import type { Chat } from './engine/chat';
@@ -16,6 +17,7 @@ export class UserChats {
   constructor(
     private readonly store: ChatListStore | undefined,
     private readonly engine: Engine,
+    private readonly files: FileStore | undefined,
   ) {}
 
   assertIsKept(): ChatListStore {
@@ -64,6 +66,8 @@ export class UserChats {
     // Only a chat that was seen to be the caller's is deleted.
     const latest = await chat.latest();
     if (latest) {
+      // The files go first, since nothing could find them if their chat were gone.
+      await this.files?.deleteAll(chatId);
       // A turn that was stopped first would let its page send the next message.
       await store.deleteChat(chatId);
       await this.engine.stopAfterDelete(latest);

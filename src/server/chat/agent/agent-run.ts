@@ -7,12 +7,14 @@ import { finishReasonOf } from '../../../translate/translator';
 import { copyAsJson } from '../../../util/json';
 import { ignore } from '../../../util/waiting';
 import type { ErrorMask } from '../errors';
+import type { TurnFiles } from '../files/turn-files';
 import type { Header } from '../store/turn-store';
 import { lastReplyIndex, lastSummaryOf, withSummary } from '../stored-answer';
 import { Draft } from './draft';
-import type { LiveSession } from './genkit-internals';
+import type { Envelope, LiveSession } from './genkit-internals';
 import { type Marks, markedIn } from './left-out';
 import { withTotal } from './providers';
+import type { Shorten } from './round';
 import { SentMessage } from './sent-message';
 
 /** How long a tool that is running at Stop has to finish. */
@@ -25,6 +27,8 @@ export const DISCARD = 'genkitChatDiscard';
 export interface Job {
   /** Its messages are those before the turn's own output. For a resume they end in the one whose calls it answers. */
   state: ChatState;
+  /** How many of the chat's messages come before those. */
+  offset: number;
   /** Unset if the turn only closes calls. */
   input: AgentInput | undefined;
 }
@@ -34,14 +38,27 @@ export type Ending =
   | { kind: 'stopped' }
   | { kind: 'failed'; error: GenkitChatError };
 
+interface Surroundings {
+  feed: { add(chunk: AgentChunk): void; holdUntil(work: Promise<unknown>): void };
+  errors: ErrorMask;
+  files: TurnFiles;
+}
+
 type EarlyEnd = { kind: 'stopped' } | { kind: 'failed'; cause: unknown };
 
 /** What one run of the agent has come to. Its middleware writes the draft, and whatever ends it early aborts `signal`. */
 export class AgentRun {
   readonly draft: Draft;
+  readonly errors: ErrorMask;
+  readonly files: TurnFiles;
+  private readonly feed: Surroundings['feed'];
   readonly sent = new SentMessage();
   /** Set once the agent has entered our middleware. */
   session: Pick<LiveSession, 'getCustom' | 'getArtifacts'> | undefined;
+  /** Set if the agent has `compactHistory`. */
+  compactor: ((request: Envelope['request']) => Shorten) | undefined;
+  /** True if this answer has made a summary. */
+  compacted: boolean | undefined;
   traceId: string | undefined;
   /** True if the store has a change that the stream lacks. */
   isStreamIncomplete = false;
@@ -58,12 +75,15 @@ export class AgentRun {
   constructor(
     readonly chatId: string,
     readonly job: Job,
-    private readonly feed: { add(chunk: AgentChunk): void },
-    readonly errors: ErrorMask,
+    { feed, errors, files }: Surroundings,
   ) {
+    this.feed = feed;
+    this.errors = errors;
+    this.files = files;
     const { messages = [] } = job.state;
     this.draft = new Draft(messages, job.input?.resume);
-    const { usage = {}, traceId } = lastSummaryOf(messages);
+    const { usage = {}, traceId, compacted } = lastSummaryOf(messages);
+    this.compacted = compacted;
     this.usage = withTotal(usage);
     this.traceId = traceId;
   }
@@ -82,6 +102,7 @@ export class AgentRun {
 
   /** Afterwards nothing changes `state()`. */
   async end(finishReason: Header['finishReason'] = 'stop'): Promise<Ending> {
+    await this.files.settled();
     const sessionState = this.sessionState();
     const { earlyEnd, draft } = this;
     this.addOwnParts([]);
@@ -122,10 +143,20 @@ export class AgentRun {
     }
   }
 
+  /** The parts with references in place of their files. No client hears of a file before it can be fetched. */
+  withFilesStored<Each extends Part>(parts: Each[]): Each[] {
+    const referring = this.files.withReferences(parts);
+    const storing = this.files.put(referring)?.catch((error: unknown) => this.fail(error));
+    if (storing) {
+      this.feed.holdUntil(storing);
+    }
+    return referring;
+  }
+
   /** Takes parts that a custom agent has sent by itself, and that have passed its `clientTransform`. */
   addOwnParts(parts: Part[]): void {
     const { draft, heldParts } = this;
-    heldParts.push(...parts);
+    heldParts.push(...this.withFilesStored(parts));
     // Nothing may come between calls and their answers.
     const hasOpenCalls = draft.step?.isWhole || draft.settled.at(-1)?.content.some(isOpenInterrupt);
     if (heldParts.length === 0 || hasOpenCalls || this.finalState) {
@@ -139,9 +170,10 @@ export class AgentRun {
   }
 
   /** Stores a custom agent's whole message, and streams what the screen lacks of it as `clientTransform` shows it. */
-  completeOwnMessage(message: Message, shown: Message | undefined): void {
+  completeOwnMessage(given: Message, shown: Message | undefined): void {
+    const message = { ...given, content: this.withFilesStored(given.content) };
     const step = this.draft.currentStep();
-    this.addOwnParts(step.missingFrom(shown?.role === 'model' ? shown.content : []));
+    this.addOwnParts(step.missingFrom(this.withFilesStored(shown?.role === 'model' ? shown.content : [])));
     step.replaceText(message);
   }
 
@@ -172,8 +204,10 @@ export class AgentRun {
   }
 
   private messages(ending?: AnswerSummary): Message[] {
-    const { job, usage, traceId } = this;
-    return job.input ? withSummary(this.draft.messages(), { usage, traceId, ...ending }) : (job.state.messages ?? []);
+    const { job, usage, traceId, compacted } = this;
+    return job.input
+      ? withSummary(this.draft.messages(), { usage, traceId, compacted, ...ending })
+      : (job.state.messages ?? []);
   }
 
   /** State that cannot be stored fails the turn, and the store keeps the last that could. */

@@ -18,12 +18,14 @@ export class AnswerStream {
   /** Takes a chunk that has passed the app's middleware. */
   readonly take = (chunk: ModelChunk): void => {
     const { draft, signal } = this.turn;
-    const { role = 'model', content = [] } = chunk;
     if (signal.aborted || this.isOver) {
       return;
     }
+    const { role = 'model' } = chunk;
+    const content = this.turn.withFilesStored(chunk.content ?? []);
+    // Changed in place, since Genkit copies all earlier chunks for each new one.
+    chunk.content = content;
     if (role === 'model') {
-      // Changed in place, since Genkit copies all earlier chunks for each new one.
       chunk.index = draft.index;
       const step = draft.currentStep();
       for (const part of content) {

@@ -10,10 +10,12 @@ import { ignore, whenAborted, within } from '../../../util/waiting';
 import type { ErrorMask } from '../errors';
 import type { ChatSnapshot } from '../store/snapshot-header';
 import { type AgentRun, type Ending, TOOL_GRACE_MS } from './agent-run';
+import { compactorOf } from './compaction/compactor';
+import { withSummaryInPlace } from './compaction/summary';
 import { Generation } from './generation';
 import { type GenkitAi, type Hooks, isCustomAgent, isFromGenerate, sessionOf, watchModels } from './genkit-internals';
 import { forAgent } from './left-out';
-import { scope } from './scope';
+import { type CompactionOptions, scope } from './scope';
 import { sideHooks } from './side-generation';
 import type { DraftStore } from './tool-call';
 
@@ -69,7 +71,8 @@ export class ChatAgent {
   private async runAgent(run: AgentRun, context: ActionContext, store: DraftStore, input: AgentInput) {
     const { chatId: sessionId } = run;
     const { custom, artifacts = [], messages = [] } = run.job.state;
-    const history = forAgent(input.resume ? messages.with(-1, withoutPendingOutputs(messages.at(-1))) : messages);
+    const stored = input.resume ? messages.with(-1, withoutPendingOutputs(messages.at(-1))) : messages;
+    const history = withSummaryInPlace(forAgent(stored), run.job.offset);
     // The agent adds the message to the history itself.
     const snapshot = prepare({
       sessionId,
@@ -101,18 +104,25 @@ export class ChatAgent {
       }
     }
 
+    function compactWith(options: CompactionOptions, ai: GenkitAi): void {
+      if (sessionOf(ai)?.sessionId === sessionId) {
+        run.compactor = compactorOf(run, ai, options);
+      }
+    }
     const hooksFor = (ai: GenkitAi) => hooksOfAgent(ai, run, store);
     // Genkit types a part as a union with one member for each field. Ours set one field, but do not say so.
     const genkitInput = copyAsJson(input) as Parameters<Agent['run']>[0];
-    const { result } = await scope.run({ chatId: sessionId, prepared: { snapshot, onSave }, hooksFor }, () =>
-      this.agent.run(genkitInput, {
-        init: { sessionId, snapshotId: snapshot.snapshotId },
-        context,
-        onChunk,
-        onTraceStart: ({ traceId }) => {
-          run.traceId = traceId;
-        },
-      }),
+    const { result } = await scope.run(
+      { chatId: sessionId, prepared: { snapshot, onSave }, hooksFor, compactWith },
+      () =>
+        this.agent.run(genkitInput, {
+          init: { sessionId, snapshotId: snapshot.snapshotId },
+          context,
+          onChunk,
+          onTraceStart: ({ traceId }) => {
+            run.traceId = traceId;
+          },
+        }),
     );
     if (result.finishReason === 'failed') {
       throw reportedError(result.error);

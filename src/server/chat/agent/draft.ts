@@ -8,6 +8,8 @@ export class Draft {
   step: Step | undefined;
   /** The plugin whose model writes the step. Unset for a resumed one, which has that noted already. */
   provider: string | undefined;
+  /** The tokens of the step's prompt and message, where compaction needs them. */
+  tokens: number | undefined;
 
   /** With a `resume`, the last message of `history` is the one whose calls it answers. */
   constructor(history: Message[], resume: Resume | undefined) {
@@ -60,8 +62,8 @@ export class Draft {
   }
 
   withProvider(message: Message): Message {
-    const { provider } = this;
-    return provider && message.role === 'model' ? withStamp(message, { provider }) : message;
+    const { provider, tokens } = this;
+    return (provider ?? tokens) && message.role === 'model' ? withStamp(message, { provider, tokens }) : message;
   }
 
   private stepMessages(): Message[] {

@@ -135,9 +135,8 @@ export class Generation implements Hooks {
     if (envelope.request.resume) {
       return next(envelope, context);
     }
-    return this.newRound().ask(envelope.request.messages, (messages) =>
-      next(withMessages(envelope, messages), context),
-    );
+    const send = (messages: Message[]) => next(withMessages(envelope, messages), context);
+    return this.newRound().ask(envelope.request.messages, send, this.turn.compactor?.(envelope.request));
   }
 
   private newRound(): Round {
@@ -166,7 +165,10 @@ export class Generation implements Hooks {
 
   private conclude(response: ModelResponse): ModelResponse {
     const { draft } = this.turn;
-    const { message } = response;
+    const message = response.message && {
+      ...response.message,
+      content: this.turn.files.withReferences(response.message.content),
+    };
     if (draft.step?.hasInterrupts) {
       // The calls are settled by now, but middleware may have changed what the message says.
       if (message && !draft.step.isResumed && contentOf(message) !== this.last.content) {

@@ -7,7 +7,13 @@ import type { CallModel, HookContext, ModelRequest, ModelResponse } from '../../
 
 /** One round of a `generate`: a model call, and the tools that it asks for. */
 export interface Envelope {
-  request: { messages: Message[]; resume?: Resume; output?: { jsonSchema?: unknown } };
+  request: {
+    messages: Message[];
+    model?: string;
+    config?: unknown;
+    resume?: Resume;
+    output?: { jsonSchema?: unknown };
+  };
 }
 
 export type CallGenerate = (envelope: Envelope, context: HookContext) => Promise<ModelResponse>;
@@ -33,6 +39,7 @@ export interface LiveSession {
 export interface GenkitAi {
   currentSession(): LiveSession;
   currentContext(): ActionContext | undefined;
+  generate(options: object): Promise<ModelResponse & { text: string }>;
   registry: { lookupAction(key: string): Promise<unknown> };
 }
 
@@ -59,6 +66,11 @@ function currentSessionOf(ai: GenkitAi): LiveSession | undefined {
     // It throws outside an agent.
     return undefined;
   }
+}
+
+/** The agent marks what its prompt adds to the history, such as the system message and examples. */
+export function isPreamble({ role, metadata }: Message): boolean {
+  return role === 'system' || Boolean(metadata?.agentPreamble);
 }
 
 /** Genkit registers a prompt under the name of each agent but a custom one. */

@@ -15,7 +15,7 @@ import type { AgentRun } from './agent-run';
 import type { AnswerStream } from './answer-stream';
 import { STAND_IN, withAroundModel } from './genkit-internals';
 import { saysSomething, toPrompt } from './prompt';
-import { flawOf, forModel, providerOf } from './providers';
+import { flawOf, forModel, providerOf, withTotal } from './providers';
 import { type Round, verdictOn } from './round';
 import { errorResponse } from './step';
 
@@ -32,7 +32,7 @@ export class ModelCall {
     private readonly stream: AnswerStream,
     private readonly round: Round,
   ) {
-    this.refs = new SessionRefs(turn.draft.settled);
+    this.refs = new SessionRefs(turn.draft.settled, { isWholeSession: turn.job.offset === 0 });
   }
 
   async call(request: ModelRequest, context: HookContext, next: CallModel): Promise<ModelResponse> {
@@ -46,7 +46,7 @@ export class ModelCall {
       // Each model action that starts is an attempt, also one that middleware holds and calls by itself.
       onTraceStart: () => this.attempts++ > 0 && this.beginAgain(),
     };
-    const prompt = { ...request, tools, messages: toPrompt(request.messages) };
+    const prompt = { ...request, tools, messages: await turn.files.withData(toPrompt(request.messages)) };
     const response = await next(prompt, withAroundModel(ownContext, this.attempt));
     if (this.ownContent === undefined) {
       turn.addUsage(response.usage);
@@ -54,7 +54,7 @@ export class ModelCall {
     turn.signal.throwIfAborted();
     this.assertIsAnswer(response);
 
-    const message = messageIn(response);
+    const message = this.withReferences(messageIn(response));
     return message ? { ...response, message: this.keep(message, response, prompt, context) } : response;
   }
 
@@ -63,6 +63,7 @@ export class ModelCall {
     turn.signal.throwIfAborted();
     this.provider = providerOf(name);
     turn.draft.provider = this.provider;
+    turn.draft.tokens = undefined;
     const onChunk = (chunk: ModelChunk) => {
       if (chunk.content?.some(saysSomething)) {
         round.noteAccepted();
@@ -72,7 +73,10 @@ export class ModelCall {
     try {
       const response = await model({ ...request, messages: forModel(request.messages, name) }, { ...context, onChunk });
       turn.addUsage(response.usage);
-      this.ownContent = contentOf(messageIn(response));
+      this.ownContent = contentOf(this.withReferences(messageIn(response)));
+      // The next prompt will be about this long.
+      turn.draft.tokens =
+        turn.compactor && response.usage?.inputTokens ? withTotal(response.usage).totalTokens : undefined;
       if (flawOf(response)) {
         round.noteRejected('failed');
       } else {
@@ -84,6 +88,11 @@ export class ModelCall {
       throw error;
     }
   };
+
+  /** Stores nothing, since middleware may yet take a file out. */
+  private withReferences(message: Message | undefined): Message | undefined {
+    return message && { ...message, content: this.turn.files.withReferences(message.content) };
+  }
 
   private get hasOutput(): boolean {
     return Boolean(this.turn.draft.step?.parts.some((part) => (part.text ?? part.reasoning) !== ''));

@@ -21,6 +21,9 @@ export interface Attempt {
   keep?(): void;
 }
 
+/** Gives a prompt with a summary in place of its older turns, if that is due and can be made. */
+export type Shorten = (messages: Message[], why: 'if-too-long' | 'refused') => Promise<Attempt | undefined>;
+
 /**
  * One question to the model. An empty account is refused just as a bad file is, so nothing is left out on a guess:
  * after a refusal it asks again with less, and only what an answered prompt lacked is marked.
@@ -45,9 +48,13 @@ export class Round {
     this.verdict = verdict;
   }
 
-  async ask(messages: Message[], send: (messages: Message[]) => Promise<ModelResponse>): Promise<ModelResponse> {
+  async ask(
+    messages: Message[],
+    send: (messages: Message[]) => Promise<ModelResponse>,
+    shorten: Shorten | undefined,
+  ): Promise<ModelResponse> {
     let firstError: unknown;
-    for await (const attempt of this.attempts(messages)) {
+    for await (const attempt of this.attempts(messages, shorten)) {
       this.attempt = attempt;
       this.verdict = undefined;
       try {
@@ -67,14 +74,34 @@ export class Round {
   }
 
   /** Each is asked for once the one before has been refused. */
-  private async *attempts(messages: Message[]): AsyncGenerator<Attempt> {
+  private async *attempts(full: Message[], shorten: Shorten | undefined): AsyncGenerator<Attempt> {
+    const due = await shorten?.(full, 'if-too-long');
+    due?.keep?.();
+    const messages = due?.messages ?? full;
     yield { messages };
+
     const suspects = thingsToLeaveOut(messages);
-    if (this.verdict === 'vague' && suspects.length > 0) {
+    if (this.verdict === 'vague' && (suspects.length > 0 || shorten)) {
       yield { messages };
     }
-    for (const marks of suspects) {
-      yield { messages: withoutThese(messages, marks), keep: () => this.mark(marks) };
+    const shorter = await shorten?.(messages, 'refused');
+    if (shorter) {
+      yield shorter;
     }
+    for (const marks of suspects) {
+      yield this.without(marks, { messages });
+    }
+    const allSuspects = shorter && thingsToLeaveOut(shorter.messages).at(-1);
+    if (shorter && allSuspects) {
+      yield this.without(allSuspects, shorter);
+    }
+  }
+
+  private without(marks: Marks, attempt: Attempt): Attempt {
+    const keep = () => {
+      attempt.keep?.();
+      this.mark(marks);
+    };
+    return { messages: withoutThese(attempt.messages, marks), keep };
   }
 }

@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import type { ModelArgument } from 'genkit';
 import type { SessionState } from '../../../genkit/protocol';
 import type { Interrupt } from '../../../translate/needs-approval';
 import type { ChatSnapshot } from '../store/snapshot-header';
@@ -13,6 +14,22 @@ export interface CurrentCall {
   interrupt: Interrupt | undefined;
 }
 
+/** The options of `compactHistory`. */
+export interface CompactionOptions {
+  /** How long a prompt may get. The recent turns that are kept whole fill at most half of this. */
+  maxTokens: number;
+  /**
+   * The model that writes the summaries.
+   * @default the agent's
+   */
+  model?: ModelArgument;
+  /**
+   * What a summary has to keep, in addition to the usual.
+   * @default none
+   */
+  instructions?: string;
+}
+
 /** Where the code is running, for our middleware and our store. Genkit gives them no context that reaches them all. */
 export interface Scope {
   /** The chat whose turn this is. */
@@ -22,6 +39,8 @@ export interface Scope {
   call?: CurrentCall;
   /** What our middleware does in a `generate` that begins here. */
   hooksFor?(ai: GenkitAi): Hooks;
+  /** Tells the turn that its agent has `compactHistory`. */
+  compactWith?(options: CompactionOptions, ai: GenkitAi): void;
 }
 
 export const scope = new AsyncLocalStorage<Scope>();

@@ -38,7 +38,11 @@ export function sideHooks(ai: GenkitAi, turn: AgentRun, host?: Host): Hooks {
         host?.preview((chunk.content ?? []).map((part) => part.text ?? '').join(''));
         context.onChunk?.(chunk);
       };
-      const response = await callModelOutsideTurn(request, { ...context, abortSignal, onChunk }, next);
+      const response = await callModelOutsideTurn(
+        { ...request, messages: await turn.files.withData(request.messages) },
+        { ...context, abortSignal, onChunk },
+        next,
+      );
       turn.addUsage(response.usage);
       return response;
     },

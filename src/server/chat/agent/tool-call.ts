@@ -70,7 +70,7 @@ export class ToolCall {
         throw this.subAgentFailure ?? new Error(failure);
       }
       // An output that cannot be stored fails here, and not with the whole turn.
-      return response && copyAsJson(response);
+      return response && turn.withFilesStored([copyAsJson(response)])[0];
     } catch (error) {
       // Whatever a stopped tool throws, its outcome stays unknown.
       return interruptIn(error) || turn.signal.aborted ? Promise.reject(error) : this.responseToError(error);

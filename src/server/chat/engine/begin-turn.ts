@@ -2,7 +2,10 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { ignore } from '../../../util/waiting';
 import { AgentRun } from '../agent/agent-run';
 import type { ChatAgent } from '../agent/chat-agent';
-import { type ErrorMask, isPublicError, publicError, tabIsBehind } from '../errors';
+import { recentFromIn } from '../agent/compaction/summary';
+import { isPublicError, publicError, tabIsBehind } from '../errors';
+import { assertUrlsAreAllowed } from '../files/allowed-urls';
+import { TurnFiles } from '../files/turn-files';
 import type { Content, Head } from '../store/turn-store';
 import { type Chat, idOfTurnAfter } from './chat';
 import type { TurnCommand } from './command';
@@ -10,6 +13,7 @@ import { MISSED_HEARTBEATS } from './dead-turns';
 import { decide, type Plan } from './decide/decide';
 import { closedHeader, isRunning } from './endings';
 import { readSituation } from './read-situation';
+import type { Rules } from './rules';
 import type { Feed } from './stream/feed';
 import { revisionOf } from './view/revision';
 
@@ -31,14 +35,11 @@ export interface Repeated {
   head: Head;
 }
 
-interface Beginning {
+interface Beginning extends Rules {
   agent: ChatAgent;
   command: TurnCommand;
   token: string;
   feed: Feed;
-  errors: ErrorMask;
-  heartbeatMs: number;
-  keepsVersions: boolean;
 }
 
 /** Decides on a command, and tries to store its turn as the one after `latest`. */
@@ -47,7 +48,10 @@ export async function beginTurn(
   latest: Head | undefined,
   beginning: Beginning,
 ): Promise<Begun | Repeated | { kind: 'outrun'; rival: Head }> {
-  const { command, token, feed, errors, heartbeatMs } = beginning;
+  const { token, feed, errors, heartbeatMs, allowsUrl } = beginning;
+  const files = new TurnFiles(beginning.fileStore, chat.chatId);
+  const given = beginning.command;
+  const command = 'questions' in given ? { ...given, questions: given.questions.map(files.inQuestion) } : given;
   const { requestId, retriesBy, seenSnapshotId, seenRevision } = command;
   // After a regenerate or an edit, the messages alone no longer show that a request has had its turn.
   const earlier = retriesBy === 'new-request' && (await chat.findTurn(requestId, latest, seenSnapshotId));
@@ -61,7 +65,7 @@ export async function beginTurn(
 
   const isSenderBehind =
     seenRevision === undefined ? seenSnapshotId !== latest?.snapshotId : seenRevision !== revisionOf(latest);
-  const read = isRunning(latest) ? undefined : await readSituation(chat, latest, beginning);
+  const read = isRunning(latest) ? undefined : await readSituation(chat, latest, { ...beginning, command });
   const plan = read ? decide(read.situation, command) : 'behind';
   if (!read || plan === 'behind' || plan === 'answered') {
     const head = plan === 'answered' ? latest : await chat.findTurn(requestId, latest);
@@ -69,11 +73,26 @@ export async function beginTurn(
   }
 
   const { base } = read;
-  const run = new AgentRun(chat.chatId, plan, feed, errors);
+  const asked = plan.asked.flatMap(({ content }) => content);
+  if (allowsUrl) {
+    const within = { chatId: chat.chatId, history: read.situation.history };
+    await assertUrlsAreAllowed([...asked, ...command.answers.respond], within, (url) => allowsUrl(url, chat.caller));
+  }
+  await files.put(asked);
+
+  const run = new AgentRun(chat.chatId, plan, { feed, errors, files });
   const content = { offset: base.offset, state: { ...plan.state, messages: run.draft.messages() } };
   const { answerId, questionId } = plan;
   const startsAt = base.offset + (plan.state.messages?.length ?? 0);
-  const turn = { requestId, answerId, questionId, token, startsAt, heartbeatMs };
+  const turn = {
+    requestId,
+    answerId,
+    questionId,
+    token,
+    startsAt,
+    heartbeatMs,
+    recentFrom: recentFromIn(content.state.messages),
+  };
   const head = await chat
     .append(latest, { status: 'pending', turn, base, state: content.state })
     .catch((error: unknown) => storedDespite(error, chat, idOfTurnAfter(chat.chatId, latest), beginning));

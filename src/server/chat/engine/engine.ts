@@ -3,7 +3,6 @@ import { sleep, within } from '../../../util/waiting';
 import { TOOL_GRACE_MS } from '../agent/agent-run';
 import type { ChatAgent } from '../agent/chat-agent';
 import type { Caller } from '../caller';
-import type { ErrorMask } from '../errors';
 import type { Head, TurnStore } from '../store/turn-store';
 import { Chat } from './chat';
 import type { TurnCommand } from './command';
@@ -11,6 +10,7 @@ import { DeadTurns } from './dead-turns';
 import { isRunning, turnOf, withTurn } from './endings';
 import { Lines } from './lines';
 import { streamIsGone, unstoredResultOf } from './results';
+import type { Rules } from './rules';
 import { Feed } from './stream/feed';
 import { Followers } from './stream/followers';
 import { Streams } from './stream/streams';
@@ -21,12 +21,9 @@ const STOP_PATIENCE_MS = TOOL_GRACE_MS + 2000;
 const ARRIVAL_PATIENCE_MS = 1000;
 const ARRIVAL_POLL_MS = 100;
 
-export interface EngineOptions {
+export interface EngineOptions extends Rules {
   store: TurnStore;
   streamManager: StreamManager | undefined;
-  errors: ErrorMask;
-  heartbeatMs: number;
-  keepsVersions: boolean;
   waitUntil(turn: Promise<void>): void;
 }
 
@@ -38,11 +35,11 @@ export class Engine {
   private readonly turns = new Map<string, Turn>();
 
   constructor(private readonly options: EngineOptions) {
-    const { store, streamManager, errors, heartbeatMs, keepsVersions } = options;
+    const { store, streamManager, errors, heartbeatMs } = options;
     const streams = new Streams(streamManager);
     const followers = new Followers(streams, errors);
     this.deadTurns = new DeadTurns(store, heartbeatMs, errors);
-    this.setting = { lines: new Lines(), streams, followers, errors, heartbeatMs, keepsVersions };
+    this.setting = { ...options, lines: new Lines(), streams, followers };
   }
 
   chat(chatId: string, caller: Caller): Chat {

@@ -1,10 +1,11 @@
 import type { ChatState } from '../../../formats/chat-record';
 import type { Message } from '../../../genkit/protocol';
 import { ignore, sleep } from '../../../util/waiting';
-import type { Ending } from '../agent/agent-run';
+import type { AgentRun, Ending } from '../agent/agent-run';
+import { recentFromIn } from '../agent/compaction/summary';
 import type { Content, Head, Header } from '../store/turn-store';
 import { type Chat, sharedLength } from './chat';
-import { closedHeader, closedMessages, isRunning, turnOf, withKept } from './endings';
+import { closedHeader, closedMessages, isRunning, turnOf, withKept, withTurn } from './endings';
 
 /** A running turn's hold on its chat. It saves the turn's changes, and learns from the store when to stop. */
 export class Lease {
@@ -23,7 +24,7 @@ export class Lease {
     private readonly chat: Chat,
     private readonly head: Head,
     private readonly begun: Content,
-    private readonly draft: { state(): ChatState },
+    private readonly draft: Pick<AgentRun, 'state' | 'files'>,
   ) {
     this.untouched = begun.state.messages ?? [];
   }
@@ -72,7 +73,11 @@ export class Lease {
     const content: Content | undefined = json === this.savedJson ? undefined : JSON.parse(json);
     // A write that fails may have been stored all the same.
     this.savedJson = undefined;
-    const stored = await this.chat.update(this.head, (current) => withKept(change(current), offset), content);
+    // No stored message may refer to a file that is not there yet.
+    await this.draft.files.settled();
+    const recentFrom = recentFromIn(messages.slice(kept));
+    const withPlaces = (header: Header) => withKept(recentFrom ? withTurn(header, { recentFrom }) : header, offset);
+    const stored = await this.chat.update(this.head, (current) => withPlaces(change(current)), content);
     this.savedJson = json;
     return stored;
   }

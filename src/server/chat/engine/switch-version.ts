@@ -58,7 +58,13 @@ async function switchFrom(
     ...forksOf(base.state).filter(({ at }) => at > fork.at),
   ];
 
-  const turn = { requestId: randomUUID(), answerId: version.answerId, token: randomUUID(), kept: fork.at };
+  const turn = {
+    requestId: randomUUID(),
+    answerId: version.answerId,
+    token: randomUUID(),
+    kept: fork.at,
+    recentFrom: turnOf(target)?.recentFrom,
+  };
   const head = await chat.append(latest, {
     status: 'completed',
     turn,

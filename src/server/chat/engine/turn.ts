@@ -5,7 +5,7 @@ import type { AgentResult } from '../../../genkit/protocol';
 import { deferred, onAbort, within } from '../../../util/waiting';
 import type { AgentRun } from '../agent/agent-run';
 import type { ChatAgent } from '../agent/chat-agent';
-import { chatIsDeleted, type ErrorMask, publicError, tabIsBehind } from '../errors';
+import { chatIsDeleted, publicError, tabIsBehind } from '../errors';
 import type { Head } from '../store/turn-store';
 import { type Begun, beginTurn, type Repeated } from './begin-turn';
 import type { Chat } from './chat';
@@ -17,19 +17,17 @@ import { storeLateResults } from './late-results';
 import { Lease } from './lease';
 import type { Lines, Place } from './lines';
 import { resultOf, resultOfDeleted, unstoredResultOf } from './results';
+import type { Rules } from './rules';
 import { Feed } from './stream/feed';
 import type { Followers } from './stream/followers';
 import type { Streams } from './stream/streams';
 import { revisionOf } from './view/revision';
 
 /** What the turns of one chat server share. */
-export interface TurnSetting {
+export interface TurnSetting extends Rules {
   lines: Lines;
   streams: Streams;
   followers: Followers;
-  errors: ErrorMask;
-  heartbeatMs: number;
-  keepsVersions: boolean;
 }
 
 /** One command on its way through the engine: it waits for the chat, is stored, runs and is closed. Its client may leave. */
@@ -175,6 +173,9 @@ export class Turn {
     const isOwnEnd = closed && !turnOf(closed)?.isAbandoned;
     const late = storeLateResults(chat, head, isOwnEnd ? run.resultsToCome() : run.results(), errors);
     feed.end(await this.resultOf(closed, head, run));
+    if (!closed && !(await chat.headOf(head.snapshotId))) {
+      await run.files.removeAfterDelete();
+    }
     await Promise.all([published, late]);
   }
 

@@ -1,4 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import { fileNamedBy } from '../../../formats/file-reference';
+import type { FileStore } from '../../../formats/file-store';
 import { parseStreamId, streamIdOf } from '../../../formats/stream-id';
 import { HEARTBEAT_HEADER, STREAM_ID_HEADER } from '../../../genkit/headers';
 import { fieldsOf } from '../../../util/json';
@@ -12,6 +14,7 @@ import { actions, type Call, chatOf } from './actions';
 import { assertHasFewParts } from './limits';
 import { readBody, validate } from './read-body';
 import { IdSchema, TurnBodySchema } from './schemas';
+import { serveFile } from './serve-file';
 import { streamBody } from './stream-body';
 import { toCommand } from './to-command';
 import { watchBody } from './watch';
@@ -24,6 +27,7 @@ export interface Route {
   errors: ErrorMask;
   heartbeatMs: number;
   maxRequestBytes: number;
+  files: FileStore | undefined;
   signIn(request: Request): Promise<Caller>;
 }
 
@@ -38,7 +42,7 @@ export function createHandler(route: Route): (request: Request) => Promise<Respo
       return Response.json(toWireError(error), { status: error.httpStatus });
     });
     response.headers.set(HEARTBEAT_HEADER, String(route.heartbeatMs));
-    response.headers.set('cache-control', 'no-store, no-transform');
+    response.headers.set('cache-control', response.headers.get('cache-control') ?? 'no-store, no-transform');
     response.headers.set('x-content-type-options', 'nosniff');
     // A page on another origin has to read these, whatever the app's CORS set-up exposes.
     response.headers.set('access-control-expose-headers', `${STREAM_ID_HEADER}, ${HEARTBEAT_HEADER}`);
@@ -49,8 +53,13 @@ export function createHandler(route: Route): (request: Request) => Promise<Respo
 async function respond(request: Request, route: Route): Promise<Response> {
   const { agent, engine, list } = route;
   const signedIn = await route.signIn(request);
+  const file = ['GET', 'HEAD'].includes(request.method) ? fileNamedBy(new URL(request.url).pathname) : undefined;
+  if (file) {
+    const chat = engine.chat(validate(IdSchema, file.chatId), { ...signedIn, agentName: agent.name });
+    return serveFile(request, chat, validate(IdSchema, file.fileId), route.files);
+  }
   if (request.method !== 'POST') {
-    return Response.json(toWireError(publicError('UNIMPLEMENTED', 'Only POST is served here.')), {
+    return Response.json(toWireError(publicError('UNIMPLEMENTED', 'Only POST is served here, and GET for files.')), {
       status: 405,
       headers: { allow: 'POST' },
     });

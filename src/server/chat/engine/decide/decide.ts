@@ -38,6 +38,8 @@ export interface Situation {
 export interface Plan extends Job {
   answerId: string;
   questionId?: string;
+  /** The questions that it adds to the chat. */
+  asked: Message[];
 }
 
 /** `behind`: the chat has moved on, so the command does nothing. `answered`: the latest turn is what it asks for. */
@@ -179,17 +181,18 @@ function ask(chat: Situation, command: Ask | Redo): Plan {
       questions: [question],
       answerId: index === questions.length - 1 ? answerId : `${answerId}-${index}`,
       base: chat.snapshotId,
-      greeting: earlier.length + index === 0 ? command.greeting : undefined,
+      greeting: chat.offset + earlier.length + index === 0 ? command.greeting : undefined,
     }),
   );
   const message = asked.at(-1);
   return {
     ...planOf(chat, [...earlier, ...asked], message && { message }),
+    asked,
     answerId,
     questionId: questions.at(-1)?.id,
   };
 }
 
-function planOf({ state, turns }: Situation, messages: Message[], input: AgentInput | undefined): Plan {
-  return { state: { ...state, messages }, input, answerId: turns.at(-1)?.answerId ?? '' };
+function planOf({ state, turns, offset }: Situation, messages: Message[], input: AgentInput | undefined): Plan {
+  return { state: { ...state, messages }, offset, input, asked: [], answerId: turns.at(-1)?.answerId ?? '' };
 }

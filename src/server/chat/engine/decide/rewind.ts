@@ -13,6 +13,7 @@ interface Present {
   latest: { snapshotId: string } | undefined;
   state: ChatState;
   history: Message[];
+  offset: number;
   turns: StoredTurn[];
   past?: Past;
 }
@@ -24,7 +25,8 @@ export function rewind(
   answerId: string,
 ): { state: ChatState; history: Message[]; snapshotId: string | undefined } {
   const { snapshot, keepsVersions } = present.past ?? {};
-  const isFirstAnswer = !present.turns.some(({ start, replies }) => start < turn.start && replies.length > 0);
+  const isFirstAnswer =
+    present.offset === 0 && !present.turns.some(({ start, replies }) => start < turn.start && replies.length > 0);
   // If that snapshot was pruned, the state stays as it is.
   const { custom, artifacts } = snapshot?.state ?? (isFirstAnswer ? {} : present.state);
   const genkitChatForks = keepsVersions ? forksAfterRedo(present, turn.start, answerId) : undefined;
@@ -35,11 +37,16 @@ export function rewind(
   };
 }
 
-function forksAfterRedo({ state, turns, latest }: Present, at: number, answerId: string): Fork[] | undefined {
+function forksAfterRedo(
+  { state, turns, latest, offset }: Present,
+  redoneStart: number,
+  answerId: string,
+): Fork[] | undefined {
+  const at = offset + redoneStart;
   const forks = forksOf(state);
   const { index, versions } = forks.find((fork) => fork.at === at) ?? { index: 0, versions: [] };
   // A question that got no answer is no version.
-  const leftAnswerId = turns.find(({ start, replies }) => start >= at && replies.length > 0)?.answerId;
+  const leftAnswerId = turns.find(({ start, replies }) => start >= redoneStart && replies.length > 0)?.answerId;
   const left = leftAnswerId ? [{ answerId: leftAnswerId, snapshotId: latest?.snapshotId }] : [];
   const others = versions.toSpliced(index, 1, ...left);
   const fork = others.length > 0 ? [{ at, index: others.length, versions: [...others, { answerId }] }] : [];

@@ -9,6 +9,7 @@ export class Feed {
   result: string | undefined;
   length = 0;
   private readonly ending = deferred();
+  private held: Promise<void> | undefined;
   private readonly waiting = new Set<() => void>();
 
   get ended(): Promise<void> {
@@ -16,12 +17,24 @@ export class Feed {
   }
 
   add(chunk: object): void {
-    this.addJson(JSON.stringify(chunk));
+    const json = JSON.stringify(chunk);
+    this.inOrder(() => this.addJson(json));
   }
 
   /** Only the first ending counts. */
   end(result: AgentResult): void {
-    this.endWithJson(JSON.stringify(result));
+    const json = JSON.stringify(result);
+    this.inOrder(() => this.endWithJson(json));
+  }
+
+  /** Holds back all that comes from now on, until `work` has ended in any way. */
+  holdUntil(work: Promise<unknown>): void {
+    const held = Promise.allSettled([this.held, work]).then(() => {
+      if (this.held === held) {
+        this.held = undefined;
+      }
+    });
+    this.held = held;
   }
 
   /** Calls `wake` once, at the next chunk or the end. Gives a function that cancels the wait. */
@@ -48,6 +61,14 @@ export class Feed {
       target.addJson(json);
     }
     target.endWithJson(this.result);
+  }
+
+  private inOrder(write: () => void): void {
+    if (this.held) {
+      this.holdUntil(this.held.then(write));
+    } else {
+      write();
+    }
   }
 
   private addJson(json: string): void {

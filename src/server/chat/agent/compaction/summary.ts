@@ -1,0 +1,31 @@
+// A summary is a stamp on the question of the turn that made it. So an edit drops it, and a version keeps it.
+import { type Compaction, stampOf } from '../../../../formats/stamp';
+import type { Message } from '../../../../genkit/protocol';
+import { isReasoning } from '../providers';
+
+export function compactionIn(messages: Message[]): Compaction | undefined {
+  const stamped = messages.findLast((message) => message.role === 'user' && stampOf(message).compaction);
+  return stamped && stampOf(stamped).compaction;
+}
+
+/** How many of the chat's messages the latest summary among these stands for. */
+export function recentFromIn(messages: Message[]): number | undefined {
+  return compactionIn(messages)?.from;
+}
+
+/** The latest summary, and the messages that follow it. `offset` of the chat's messages come before `history`. */
+export function withSummaryInPlace(history: Message[], offset: number): Message[] {
+  const compaction = compactionIn(history);
+  if (!compaction) {
+    return history;
+  }
+  const { summary, from, until } = compaction;
+  // Claude refuses reasoning that was signed over another prefix.
+  const recent = history
+    .slice(Math.max(from - offset, 0))
+    .map((message, index) =>
+      from + index < until ? { ...message, content: message.content.filter((part) => !isReasoning(part)) } : message,
+    );
+  const text = `This is a summary of our conversation so far, in place of its earlier messages:\n\n${summary}`;
+  return [{ role: 'user', content: [{ text }] }, ...recent];
+}

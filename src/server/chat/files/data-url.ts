@@ -1,0 +1,27 @@
+import type { StoredFile } from '../../../formats/file-store';
+
+export function isDataUrl(url: string): boolean {
+  return /^data:/i.test(url);
+}
+
+/** Gives `undefined` for a URL that is malformed, where decoding would drop some of it. */
+export function parseDataUrl(url: string, fallbackType = 'application/octet-stream'): StoredFile | undefined {
+  const [header, mediaType, base64] = /^data:([^,]{0,500}?)(;base64)?,/i.exec(url) ?? [];
+  const data = url.slice(header?.length);
+  if (!header || (base64 && /[^\w+/\-\s=]|=\s*[^=\s]/.test(data))) {
+    return undefined;
+  }
+  return { bytes: base64 ? Buffer.from(data, 'base64') : percentDecoded(data), mediaType: mediaType || fallbackType };
+}
+
+export function toDataUrl({ bytes, mediaType }: StoredFile): string {
+  return `data:${mediaType};base64,${Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength).toString('base64')}`;
+}
+
+function percentDecoded(data: string): Buffer {
+  const bytes = Buffer.from(data).toString('latin1');
+  return Buffer.from(
+    bytes.replace(/%([\da-f]{2})/gi, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16))),
+    'latin1',
+  );
+}
