@@ -1,7 +1,11 @@
+export type { FindChatsOptions, FoundChats } from './formats/chat-catalog';
 export type { ChatListStore } from './formats/chat-list-store';
 export type { ChatList, ChatSummary, ListChatsOptions, PageOptions } from './formats/chat-wire';
 export type { FileStore, StoredFile } from './formats/file-store';
 export { compactHistory } from './server/chat/agent/compaction/compact-history';
 export type { CompactionOptions, CurrentCall } from './server/chat/agent/scope';
-export { type ChatServer, createChatServer } from './server/chat/create-chat-server';
-export type { ChatAuth, ChatServerOptions } from './server/chat/options';
+export type { ChatServer } from './server/chat/chat-server';
+export { createChatServer } from './server/chat/create-chat-server';
+export type { AccessLevel, ChatAuth, ChatInfo, TurnEnd, TurnStart } from './server/chat/hooks';
+export type { ChatServerOptions, RecoveryOptions } from './server/chat/options';
+export type { SendInput, SendOptions, SentTurn } from './server/chat/server-turns';

@@ -6,11 +6,15 @@ import type { ChatEvent } from '../formats/chat-wire';
 import { turnStampOf } from '../formats/stamp';
 import type { TurnRecord } from '../formats/turn-record';
 import { applyPatch } from '../genkit/apply-patch';
-import type { AgentChunk, AgentResult, Artifact, SessionState } from '../genkit/protocol';
+import { queueOf } from '../genkit/call-queue';
+import { isResponse } from '../genkit/parts';
+import type { AgentChunk, AgentResult, Artifact, Part, SessionState } from '../genkit/protocol';
 import { openCallsOf } from '../history/call-answers';
 import { changeBetween } from '../history/client-state';
+import { identityOf, isToolPart } from '../history/ui-parts';
 import type { Emit } from '../translate/emit';
 import type { NeedsApproval } from '../translate/needs-approval';
+import { ToolCard } from '../translate/tool-card';
 import { Translator } from '../translate/translator';
 import { runningChunksOf, translatorOptionsOf } from '../turn/continuation';
 
@@ -80,6 +84,21 @@ export class AnswerWriter {
     }
     const change = result.state && { change: changeBetween(stateBefore, result.state) };
     this.translator.finish(result, { ...summary, ...change, ...this.artifactsMetadata() });
+  }
+
+  /** The server has run a call again whose outcome was unknown. */
+  showLateResults(results: Part[]): void {
+    const cards = (this.record.continued?.parts ?? [])
+      .filter(isToolPart)
+      .filter(({ state }) => state !== 'output-available');
+    const waiting = queueOf(cards, identityOf);
+    this.translator.show();
+    for (const result of results.filter(isResponse)) {
+      const card = waiting.take(result.toolResponse);
+      if (card) {
+        new ToolCard(this.emit, { id: card.toolCallId, ...identityOf(card) }).showResponse(result);
+      }
+    }
   }
 
   /** Takes back the outputs that the app gave, which the server has refused as out of date. */

@@ -132,8 +132,13 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
   }
 
   /** One page of the signed-in user's chats, latest turn first. It needs the chat server with `authenticate` and `postgresStore`. */
-  async listChats({ cursor, limit }: ListChatsOptions = {}): Promise<ChatList> {
-    const result = await callAction(this.config.url, createPost(this.config), 'listChats', { cursor, limit });
+  async listChats({ cursor, limit, metadata, search }: ListChatsOptions = {}): Promise<ChatList> {
+    const result = await callAction(this.config.url, createPost(this.config), 'listChats', {
+      cursor,
+      limit,
+      metadata,
+      search,
+    });
     const list = read(ChatListSchema, result);
     if (!list) {
       throw unexpectedBody(JSON.stringify(result ?? null));

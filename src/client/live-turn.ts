@@ -158,7 +158,8 @@ export class LiveTurn implements StreamListener {
   }
 
   onChunk(chunk: AgentChunk): void {
-    const { stored, discardsAttempt } = (chunk.genkitChat ? read(ChatEventSchema, chunk.genkitChat) : undefined) ?? {};
+    const { stored, discardsAttempt, lateResults } =
+      (chunk.genkitChat ? read(ChatEventSchema, chunk.genkitChat) : undefined) ?? {};
     if (stored) {
       this.delivery.settle();
     }
@@ -176,6 +177,9 @@ export class LiveTurn implements StreamListener {
     if (stored) {
       this.writer.markStored(stored);
       this.notify({ type: 'stored', revision: stored.revision, isSenderBehind: Boolean(stored.isSenderBehind) });
+    }
+    if (lateResults) {
+      this.writer.showLateResults(lateResults);
     }
     if (discardsAttempt) {
       this.writer.translator.steps.discardAttempt();
@@ -297,7 +301,10 @@ export class LiveTurn implements StreamListener {
 
   private report(error: GenkitChatError, cause: FailureCause): void {
     this.notify({ type: 'failed', error, cause });
-    reportError(this.config, error);
+    // After a takeover the hook goes on with the turn's new stream, and nothing has failed.
+    if (cause !== 'behind' || error.status !== 'NOT_FOUND' || !this.call[OBSERVER]) {
+      reportError(this.config, error);
+    }
   }
 
   private notify(event: TurnEvent): void {

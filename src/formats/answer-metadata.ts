@@ -57,6 +57,8 @@ export type StateChange = v.InferOutput<typeof StateChangeSchema>;
 export type AnswerMetadata = v.InferOutput<typeof AnswerMetadataSchema> & {
   /** Tokens used. The chat server sums the answer's model calls; `toUIMessageStream` gives the last call's. */
   usage?: Usage;
+  /** On a question, if the chat server has the `access` option: the id of the user who sent it. */
+  author?: string;
 };
 
 /** Empty for a message that we did not stream, and for damaged metadata. */

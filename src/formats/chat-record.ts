@@ -4,7 +4,7 @@ import * as v from 'valibot';
 import type { SessionState } from '../genkit/protocol';
 import { fieldsOf } from '../util/json';
 import { read } from '../util/schema';
-import type { Version } from './answer-summary';
+import { UsageSchema, type Version } from './answer-summary';
 
 const StoredTurnSchema = v.object({
   /** What the client calls the turn. A request that arrives twice has the same. */
@@ -22,6 +22,21 @@ const StoredTurnSchema = v.object({
   startsAt: v.optional(v.number()),
   heartbeatMs: v.optional(v.number()),
   isStopRequested: v.optional(v.boolean()),
+  /** The user who sent it, whom it runs as after a takeover. */
+  sender: v.optional(v.string()),
+  /** The tokens of this turn alone. */
+  usage: v.optional(UsageSchema),
+  /** Set if another instance may take it over. */
+  recovery: v.optional(
+    v.object({
+      takeovers: v.number(),
+      /** The takeovers in a row that have finished no step, and how far the answer had come at the last one. */
+      attempts: v.number(),
+      progress: v.number(),
+      /** True once its instance has let it go. */
+      isReleased: v.optional(v.boolean()),
+    }),
+  ),
   /** True if its instance died, and another closed it. */
   isAbandoned: v.optional(v.boolean()),
 });
@@ -51,7 +66,12 @@ export type TurnInStore = v.InferOutput<typeof StoredTurnSchema>;
 export type Fork = v.InferOutput<typeof ForkSchema>;
 
 /** The forks are a list of their own, which a store can keep item by item. */
-export type ChatState = SessionState & { genkitChat?: ChatRecord; genkitChatForks?: Fork[] };
+export type ChatState = SessionState & {
+  genkitChat?: ChatRecord;
+  genkitChatForks?: Fork[];
+  /** The `body` of a turn that may be taken over, for as long as it runs. */
+  genkitChatBody?: object | null;
+};
 
 /** `undefined` for a snapshot that Genkit's own route began. */
 export function chatRecordOf(state: SessionState | undefined): ChatRecord | undefined {

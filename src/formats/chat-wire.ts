@@ -1,6 +1,8 @@
 // What the transport and the chat server add to Genkit's wire, always under the key `genkitChat`.
+
 import * as v from 'valibot';
-import { MessageSchema } from '../genkit/protocol';
+import { MessageSchema, PartSchema } from '../genkit/protocol';
+import { AnyObject } from '../util/schema';
 import { AnswerSummarySchema, VersionSchema } from './answer-summary';
 
 /** In a chunk. */
@@ -18,6 +20,8 @@ export const ChatEventSchema = v.object({
   ),
   /** Middleware has given up the model's attempt, and the step begins again. */
   discardsAttempt: v.optional(v.boolean()),
+  /** Results of the calls that the answer had ended with, one of which has been run again. */
+  lateResults: v.optional(v.array(PartSchema)),
 });
 
 /** In a result. */
@@ -47,7 +51,15 @@ export const ChatViewSchema = v.object({
 });
 
 export const ChatListSchema = v.object({
-  chats: v.array(v.object({ id: v.string(), title: v.string(), agent: v.string(), updatedAt: v.string() })),
+  chats: v.array(
+    v.object({
+      id: v.string(),
+      title: v.string(),
+      agent: v.string(),
+      updatedAt: v.string(),
+      metadata: v.optional(AnyObject),
+    }),
+  ),
   nextCursor: v.optional(v.string()),
 });
 
@@ -95,6 +107,8 @@ export interface ChatSummary {
   agent: string;
   /** When its latest turn began, as ISO text. */
   updatedAt: string;
+  /** What server code has noted on it. Only `postgresStore` has this. */
+  metadata?: Record<string, unknown>;
 }
 
 /** One page of a user's chats, latest turn first. */
@@ -116,4 +130,8 @@ export interface ListChatsOptions {
    * @default 50
    */
   limit?: number;
+  /** Only chats whose metadata has equal values under these keys. It needs `postgresStore`. */
+  metadata?: Record<string, unknown>;
+  /** Only chats whose title contains this text, in any letter case. It needs `postgresStore`. */
+  search?: string;
 }

@@ -77,6 +77,12 @@ export const StampSchema = v.object({
   compaction: maybe(CompactionSchema),
   /** On a request that has started: the key of `currentCall()`. */
   key: maybe(v.string()),
+  /** On a request that is being restarted: what its tool gets as `resumed`, until it has a result. */
+  resumed: v.optional(v.unknown()),
+  /** On a request whose idempotent tool has started: until when it may be run again, in milliseconds. */
+  rerunsUntil: maybe(v.number()),
+  /** On a model message with calls: the model had not ended it. */
+  isCutOff: maybe(v.boolean()),
   /** On a request that has interrupted more than once. */
   isAskedAgain: maybe(v.boolean()),
 

@@ -60,13 +60,15 @@ export class AgentStream {
   private silenceMs = DEFAULT_SILENCE_MS;
   private failedAttempts = 0;
   private chunksSeen = 0;
+  /** True if the chat server answered the latest request with 503, as it does in a deploy. It knows a request that comes twice. */
+  private wasTurnedAway = false;
 
   constructor(
     private readonly route: StreamRoute,
     private readonly listener: StreamListener,
   ) {}
 
-  /** Posts a turn, once. */
+  /** Posts a turn. */
   start(request: AgentRequest): Promise<Outcome> {
     const { options, post } = this.route;
     const onSend = () => this.listener.onSend();
@@ -84,15 +86,16 @@ export class AgentStream {
     const retry = retryOptionsOf(options);
     for (let request = firstRequest; ; ) {
       const connection = new Connection(signal);
+      this.wasTurnedAway = false;
       try {
         const ending = await this.read(await connection.open(request(connection)), connection);
         return { ...ending, hasBegun: this.chunksSeen > 0 };
       } catch (error) {
         const { streamId } = this;
-        if (!streamId || signal.aborted || !shouldRetry(error, this.failedAttempts, retry)) {
+        if (!(streamId || this.wasTurnedAway) || signal.aborted || !shouldRetry(error, this.failedAttempts, retry)) {
           throw error;
         }
-        request = (next) => this.askAgain(streamId, next);
+        request = streamId ? (next) => this.askAgain(streamId, next) : firstRequest;
       } finally {
         connection.release();
       }
@@ -114,6 +117,7 @@ export class AgentStream {
     if (!response.ok) {
       if (heartbeatOf(response)) {
         this.listener.onRefusal?.();
+        this.wasTurnedAway = response.status === 503;
       }
       throw httpError(response, await readErrorText(response), 'Check the url option.');
     }

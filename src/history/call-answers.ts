@@ -21,6 +21,7 @@ export interface OpenCall {
   interrupted: boolean;
 }
 
+export const DENIED = { denied: true, message: 'The user denied this call.' };
 export const SKIPPED = { skipped: true, message: 'The user skipped this call.' };
 
 /** The calls that the agent waits on. For a message that we did not stream, those of its last step. */
@@ -45,7 +46,7 @@ export function answerOf(part: ToolPart, restarting: string[] = []): CallAnswer 
   const { state, output, errorText = OUTCOME_UNKNOWN, approval } = part;
   const marker = restartMarkerOf(part);
   if (state === 'output-denied' || approval?.approved === false) {
-    const denial = { denied: true, message: 'The user denied this call.', reason: approval?.reason };
+    const denial = { ...DENIED, reason: approval?.reason };
     return { kind: 'response', output: denial, card: { state: 'output-denied', approval } };
   }
   if (state === 'output-available' && !marker && !part.preliminary) {

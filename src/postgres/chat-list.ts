@@ -1,14 +1,10 @@
 import type { SessionSnapshot } from 'genkit/beta';
+import type { ChatCatalog } from '../formats/chat-catalog';
 import type { ChatListStore } from '../formats/chat-list-store';
 import { chatRecordOf } from '../formats/chat-record';
 import { titleOf } from '../formats/chat-title';
-import { GenkitChatError } from '../genkit/genkit-chat-error';
 import type { Changes } from './changes';
 import { type Database, fromColumn, type Query, toColumn } from './database';
-
-/** A cursor is the last chat's time in microseconds, and its key. */
-const CURSOR = /^(\d{1,16})-(\d{1,18})$/;
-const FIRST_PAGE = '9000000000000000-0';
 
 /**
  * Lists a chat in the transaction that stores a turn of it, so that no crash leaves a chat out of its owner's list.
@@ -29,7 +25,7 @@ export async function listWithTurn(query: Query, chat: string, { state, status, 
   );
 }
 
-export function chatListOn({ query }: Database, changes: Changes): ChatListStore {
+export function chatListOn({ query }: Database, changes: Changes, catalog: ChatCatalog): ChatListStore {
   return {
     async recordChat({ id, owner, agent, title }) {
       // By now the chat may have been deleted, and its id taken by another user.
@@ -40,26 +36,9 @@ export function chatListOn({ query }: Database, changes: Changes): ChatListStore
       );
     },
 
-    async listChats({ owner, cursor, limit }) {
-      const [, time, key] = CURSOR.exec(cursor || FIRST_PAGE) ?? [];
-      if (!time) {
-        throw new GenkitChatError('INVALID_ARGUMENT', 'The cursor is malformed.');
-      }
-      const rows = await query<{ id: string; title: string; agent: string; time: string; key: string }>(
-        `select id, coalesce(name, title) as title, agent, chat.key::text, (extract(epoch from updated_at) * 1e6)::bigint::text as time
-        from genkit_chat_chats as chat
-        where owner = $1 and (updated_at, chat.key) < (timestamptz 'epoch' + $2::bigint * interval '1 microsecond', $3::bigint)
-        order by updated_at desc, chat.key desc limit $4`,
-        [toColumn(owner), time, key, limit + 1],
-      );
-      const chats = rows.slice(0, limit).map((row) => ({
-        id: fromColumn(row.id),
-        title: fromColumn(row.title),
-        agent: fromColumn(row.agent),
-        updatedAt: new Date(Number(row.time) / 1000).toISOString(),
-      }));
-      const last = rows.length > limit ? rows[limit - 1] : undefined;
-      return last ? { chats, nextCursor: `${last.time}-${last.key}` } : { chats };
+    async listChats(page) {
+      const found = await catalog.find(page);
+      return { ...found, chats: found.chats.map(({ owner: _, ...chat }) => chat) };
     },
 
     async renameChat(id, title) {

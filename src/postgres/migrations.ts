@@ -76,6 +76,13 @@ export const ADDITIONS: string[][] = [
     // Most files are compressed already.
     'alter table genkit_chat_files alter bytes set storage external',
     ...closedToSupabase('files'),
+    "alter table genkit_chat_chats add metadata jsonb not null default '{}'",
+    'create index genkit_chat_chats_by_metadata on genkit_chat_chats using gin (metadata jsonb_path_ops)',
+    'create index genkit_chat_chats_by_time on genkit_chat_chats (updated_at, key)',
+    // Both only help to find a snapshot. Its JSON says how it stands.
+    'alter table genkit_chat_snapshots add is_running boolean, add request_id text',
+    'create index genkit_chat_snapshots_running on genkit_chat_snapshots (key) where is_running',
+    'create index genkit_chat_snapshots_by_request on genkit_chat_snapshots (chat, request_id) where request_id is not null',
   ],
 ];
 

@@ -1,8 +1,10 @@
 import type { SessionStore, StreamManager } from 'genkit/beta';
+import { CATALOG } from '../formats/chat-catalog';
 import type { ChatListStore } from '../formats/chat-list-store';
 import type { FileStore } from '../formats/file-store';
 import { GenkitChatError } from '../genkit/genkit-chat-error';
 import { NEEDS_PARENT, OWN_TURN_STORE, type OwnTurnStore } from '../server/chat/store/turn-store';
+import { catalogOn } from './catalog';
 import { Changes } from './changes';
 import { chatListOn } from './chat-list';
 import type { Database } from './database';
@@ -59,13 +61,14 @@ export function postgresStore<State = unknown>(
   const changes = new Changes(database, { listen });
   const snapshots = new Snapshots<State>(database, changes);
   const streams = new Streams(database, changes);
+  const catalog = catalogOn(database);
   const store: PostgresStore<State> = {
     getSnapshot: (lookup) => snapshots.get(lookup),
     saveSnapshot: (snapshotId, mutator, options = {}) => snapshots.save(snapshotId, mutator, NEEDS_PARENT in options),
     onSnapshotStateChange: (snapshotId, listener) => snapshots.watch(snapshotId, listener),
     streamManager: streams,
     files: filesOn(database.query),
-    ...chatListOn(database, changes),
+    ...chatListOn(database, changes, catalog),
     async close() {
       await streams.settle();
       await changes.close();
@@ -77,7 +80,7 @@ export function postgresStore<State = unknown>(
   const bypassed = { getSnapshot: store.getSnapshot, saveSnapshot: store.saveSnapshot, recordChat: store.recordChat };
   const ownTurnStore: OwnTurnStore = (given) =>
     Object.entries(bypassed).every(([name, method]) => Reflect.get(given, name) === method) ? turns : undefined;
-  return Object.assign(store, { [OWN_TURN_STORE]: ownTurnStore });
+  return Object.assign(store, { [OWN_TURN_STORE]: ownTurnStore, [CATALOG]: catalog });
 }
 
 function databaseOf(db: PoolLike | PGliteLike, statementTimeoutMs: number): Database {

@@ -11,18 +11,37 @@ export interface Row {
   json: string;
 }
 
+export type Lookup = { snapshotId: string } | { chatId: string; requestId?: string };
+
+const CLOCK = '(select extract(epoch from clock_timestamp())::float8 * 1000 as now) as clock';
+const BY_REQUEST = `
+  select * from genkit_chat_snapshots where chat = (select key from genkit_chat_chats where id = $1) and request_id = $2
+  order by key desc limit 1`;
+
 /** A snapshot's own row, and the database's time in milliseconds. */
-export async function readRow(
-  query: Query,
-  lookup: { snapshotId: string } | { chatId: string },
-): Promise<{ row: Row | undefined; now: number }> {
-  const [select, id] = 'snapshotId' in lookup ? [BY_ID, lookup.snapshotId] : [BY_SESSION, lookup.chatId];
+export async function readRow(query: Query, lookup: Lookup): Promise<{ row: Row | undefined; now: number }> {
+  const ids = 'snapshotId' in lookup ? [lookup.snapshotId] : [lookup.chatId, lookup.requestId ?? []].flat();
+  const ofChat = ids.length > 1 ? BY_REQUEST : BY_SESSION;
   const [found] = await query<Row & { now: number }>(
-    `select chat::text, key::text, revision, json, now
-    from (select extract(epoch from clock_timestamp())::float8 * 1000 as now) as clock left join (${select}) as snapshot on true`,
-    [toColumn(id)],
+    `select chat::text, key::text, revision, json, now from ${CLOCK} left join (${'snapshotId' in lookup ? BY_ID : ofChat}) as snapshot on true`,
+    ids.map(toColumn),
   );
   return { row: found?.key ? found : undefined, now: found?.now ?? Date.now() };
+}
+
+export function readRunningRows(query: Query): Promise<(Row & { now: number })[]> {
+  return query(
+    `select chat::text, key::text, revision, json, now from ${CLOCK}, genkit_chat_snapshots where is_running`,
+  );
+}
+
+/** For a turn that release 0.2, or a plain save, has closed. */
+export async function markAsClosed(query: Query, { chat, key, revision }: Row): Promise<void> {
+  await query('update genkit_chat_snapshots set is_running = null where chat = $1 and key = $2 and revision = $3', [
+    chat,
+    key,
+    revision,
+  ]);
 }
 
 /** The last `count` items of the list that ends with the link `last`. Without a count, all of them. */
@@ -98,6 +117,7 @@ export interface RowWrite {
   json: string;
   heads: string[];
   added: Pieces;
+  isRunning: boolean;
   /** The channel and the payload that tell other instances of the write. */
   notification: [string, string];
 }
@@ -134,7 +154,7 @@ async function write(query: Query, steps: string, given: RowWrite, moreValues: u
 const LOCK_ID = 'locked as (select pg_advisory_xact_lock(hashtextextended($1, 0)))';
 const INSERT_SNAPSHOT = `
   snapshot as (
-    insert into genkit_chat_snapshots (id, chat, json, heads) select $1, key, $2, $3 from chat
+    insert into genkit_chat_snapshots (id, chat, json, heads, is_running, request_id) select $1, key, $2, $3, $15, $16 from chat
     on conflict (id) do nothing returning chat, key, revision
   )`;
 
@@ -157,19 +177,25 @@ export function insertRow(
   query: Query,
   row: RowWrite,
   chat: { key: string | undefined; id: string; owner?: string; agent?: string; title?: string },
+  requestId: string | undefined,
 ): Promise<Row | undefined> {
   const { key, id, owner, agent, title } = chat;
   const listing = [owner, agent, title].map((text) =>
     owner === undefined || text === undefined ? null : toColumn(text),
   );
-  return write(query, key ? INSERT_NEXT : INSERT_FIRST, row, [key ?? toColumn(id), ...listing]);
+  return write(query, key ? INSERT_NEXT : INSERT_FIRST, row, [
+    key ?? toColumn(id),
+    ...listing,
+    row.isRunning,
+    requestId ?? null,
+  ]);
 }
 
 /** A dropped piece is deleted if only this snapshot can use it: no other has written it as well, or been created since. */
 const UPDATE = `
   chat as (select key from genkit_chat_chats where key = $11 for no key update),
   snapshot as (
-    update genkit_chat_snapshots set json = $2, heads = $3, revision = revision + 1
+    update genkit_chat_snapshots set json = $2, heads = $3, is_running = $15, revision = revision + 1
     where id = $1 and chat = (select key from chat) and revision = $12 returning chat, key, revision
   ), newest as (
     select key from snapshot where not exists (select from genkit_chat_snapshots where chat = $11 and key > snapshot.key)
@@ -181,5 +207,11 @@ const UPDATE = `
 
 /** Gives `undefined` if the row is no longer as it was read. */
 export function updateRow(query: Query, row: RowWrite, old: Row, dropped: Pieces): Promise<Row | undefined> {
-  return write(query, UPDATE, row, [old.chat, old.revision, [...dropped.items.keys()], [...dropped.links.keys()]]);
+  return write(query, UPDATE, row, [
+    old.chat,
+    old.revision,
+    [...dropped.items.keys()],
+    [...dropped.links.keys()],
+    row.isRunning,
+  ]);
 }

@@ -11,6 +11,7 @@ import type {
   Slice,
   TurnStore,
 } from '../server/chat/store/turn-store';
+import { lastingRequestIdOf } from '../server/chat/store/turn-store';
 import { read } from '../util/schema';
 import type { Changes } from './changes';
 import type { Query } from './database';
@@ -28,7 +29,19 @@ import {
   without,
 } from './snapshot-parts';
 import { SnapshotWatches } from './snapshot-watches';
-import { countLinks, insertRow, type Row, readItems, readLinks, readRow, type Stretch, updateRow } from './turn-rows';
+import {
+  countLinks,
+  insertRow,
+  type Lookup,
+  markAsClosed,
+  type Row,
+  readItems,
+  readLinks,
+  readRow,
+  readRunningRows,
+  type Stretch,
+  updateRow,
+} from './turn-rows';
 
 /** A snapshot's row, with the fields of its state other than those of the header. */
 interface Stored {
@@ -62,6 +75,19 @@ export class PostgresTurns implements TurnStore {
 
   async chatOf(snapshotId: string): Promise<string | undefined> {
     return (await this.find({ snapshotId }))?.head.chatId || undefined;
+  }
+
+  async findRequest({ chatId }: ChatRef, requestId: string): Promise<Head | undefined> {
+    return (await this.find({ chatId, requestId }))?.head;
+  }
+
+  async running(): Promise<Head[]> {
+    const heads: Head[] = [];
+    for (const row of await readRunningRows(this.query)) {
+      const { head } = await this.storedOf(row, row.now);
+      await (head.status === 'pending' ? heads.push(head) : markAsClosed(this.query, row));
+    }
+    return heads;
   }
 
   async read(_chat: ChatRef, head: Head, offset: number): Promise<Slice | undefined> {
@@ -103,7 +129,12 @@ export class PostgresTurns implements TurnStore {
     }
     const stamped = withFirstHeartbeat(header, this.now());
     const listing = { key: shared?.row.chat, id: chat.chatId, ...header.record, title };
-    const row = await insertRow(this.query, this.rowOf(stamped, change.fields, change.added), listing);
+    const row = await insertRow(
+      this.query,
+      this.rowOf(stamped, change.fields, change.added),
+      listing,
+      lastingRequestIdOf(header),
+    );
     return row ? this.noteWrite(row) : this.head(chat, header.snapshotId);
   }
 
@@ -142,7 +173,7 @@ export class PostgresTurns implements TurnStore {
     return performance.now() + this.clockOffset;
   }
 
-  private async find(lookup: { snapshotId: string } | { chatId: string }): Promise<Stored | undefined> {
+  private async find(lookup: Lookup): Promise<Stored | undefined> {
     const { row, now } = await readRow(this.query, lookup);
     this.clockOffset = now - performance.now();
     return row && this.storedOf(row, now);
@@ -210,7 +241,13 @@ export class PostgresTurns implements TurnStore {
     const { state, ...snapshot } = snapshotOf(header, {});
     const { snapshotId } = header;
     const row = joinRow(snapshot, [...fields, ...toFields({ ...state }).fields]);
-    return { ...row, snapshotId, added, notification: this.changes.notificationOf(snapshotId) };
+    return {
+      ...row,
+      snapshotId,
+      added,
+      isRunning: header.status === 'pending',
+      notification: this.changes.notificationOf(snapshotId),
+    };
   }
 
   private async noteWrite(row: Row): Promise<Head> {

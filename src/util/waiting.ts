@@ -28,6 +28,18 @@ export function whenAborted(signal: AbortSignal): Promise<void> {
   return new Promise((resolve) => onAbort(signal, () => resolve()));
 }
 
+/** The promise's value, or `undefined` if the signal aborts first. It leaves no listener behind. */
+export async function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T | undefined> {
+  const aborted = deferred<undefined>();
+  const wake = () => aborted.resolve(undefined);
+  onAbort(signal, wake);
+  try {
+    return await Promise.race([promise, aborted.promise]);
+  } finally {
+    signal.removeEventListener('abort', wake);
+  }
+}
+
 /** The promise's value, or `undefined` if it takes longer than `ms`. It leaves no timer behind. */
 export async function within<T>(ms: number, promise: Promise<T>): Promise<T | undefined> {
   const settled = new AbortController();

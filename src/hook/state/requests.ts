@@ -171,13 +171,14 @@ export function afterRequestEnd(before: State, request: Request, screen: UIMessa
   const failure = stop && request.failure?.cause === 'connection' ? undefined : request.failure;
   const isChatServer = before.server?.heartbeatMs !== undefined;
   const isOver = (entry: Entry) => (entry.kind === 'turn' || entry.kind === 'stop') && entry.id === requestId;
-  const left = result || !isChatServer ? without(before.outbox, isOver) : before.outbox;
+  const hasEnded = !isChatServer || (result !== undefined && failure?.cause !== 'behind');
+  const left = hasEnded ? without(before.outbox, isOver) : before.outbox;
   const outbox = afterFailure(result?.isAnswered ? withoutSent(left) : left, failure, screen);
   const state: State = {
     ...before,
     turn: stop ? { kind: 'just-stopped' } : NO_TURN,
     seen: request.screen === 'behind' ? before.seen : (result?.revision ?? before.seen),
-    running: result || !isChatServer || failure?.cause === 'turn' ? undefined : { ids: [requestId] },
+    running: hasEnded || failure?.cause === 'turn' ? undefined : { ids: [requestId] },
     draft: undefined,
     outbox,
     drawn: unsentIn(outbox, 'refused').length > 0 ? withUnsent(screen, unsentIn(outbox), screen) : before.drawn,

@@ -1,6 +1,6 @@
 import { isString } from '../../util/json';
 import { type ErrorMask, publicError } from './errors';
-import type { ChatAuth } from './options';
+import type { ChatAuth } from './hooks';
 
 /** Who asks, and through which agent's route. */
 export interface Caller {

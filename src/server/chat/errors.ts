@@ -56,6 +56,14 @@ export function tabIsBehind(): GenkitChatError {
   return publicError('ABORTED', 'The chat has moved on in another tab or device. Load it again.');
 }
 
+export function serverStopped(): GenkitChatError {
+  return publicError('UNAVAILABLE', 'The server stopped before the answer was complete.');
+}
+
+export function shuttingDown(): GenkitChatError {
+  return publicError('UNAVAILABLE', 'This server is shutting down. Try again.');
+}
+
 export function chatIsDeleted(): GenkitChatError {
   return publicError('ABORTED', 'The chat has been deleted.');
 }

@@ -1,15 +1,29 @@
 import type { SessionStore, StreamManager } from 'genkit/beta';
+import type { ChatMetadata } from '../../formats/chat-catalog';
 import type { FileStore } from '../../formats/file-store';
 import { GenkitChatError } from '../../genkit/genkit-chat-error';
+import type { AccessLevel, ChatAuth, ChatInfo, TurnEnd, TurnStart } from './hooks';
 
 const DEFAULT_HEARTBEAT_MS = 10_000;
+const DEFAULT_MAX_ATTEMPTS = 3;
 const DEFAULT_MAX_REQUEST_BYTES = 32 << 20;
 /** A day. A timer that is set beyond 25 days fires at once. */
 const MAX_HEARTBEAT_MS = 86_400_000;
 
-/** Who is signed in. It is the agent's `context.auth`, with any further fields. */
-export interface ChatAuth {
-  userId: string;
+type Awaitable<T> = T | PromiseLike<T>;
+
+/** How turns go on after their instance has died. */
+export interface RecoveryOptions<Auth extends ChatAuth = ChatAuth> {
+  /**
+   * What the turn's tools get as `context.auth`, since only the sender's id is stored. `null` gives the turn up.
+   * @default `{ userId }`
+   */
+  authOf?: (userId: string) => Auth | null | undefined | PromiseLike<Auth | null | undefined>;
+  /**
+   * How many takeovers in a row may finish no step, before the turn fails.
+   * @default 3
+   */
+  maxAttempts?: number;
 }
 
 /** The options of `createChatServer`. Only `store` is required. */
@@ -58,6 +72,23 @@ export interface ChatServerOptions<State = unknown, Auth extends ChatAuth = Chat
    * @default no URL with `files`, and any without
    */
   allowFileUrl?: (url: string, who: { auth: Auth }) => boolean | PromiseLike<boolean>;
+  /**
+   * Lets a turn whose instance has died go on by itself, on another instance and in the same answer.
+   * @default false, so such a turn fails
+   */
+  recovery?: boolean | RecoveryOptions<Auth>;
+  /**
+   * What a user other than the owner may do with a chat. It needs `authenticate`.
+   * @default nothing
+   */
+  access?: (asking: { auth: Auth; chat: ChatInfo }) => Awaitable<AccessLevel | null | undefined>;
+  /**
+   * Runs before a turn is stored. If it throws, nothing is, and a `UserFacingError` reaches the user with its status.
+   * The `metadata` that it may return is merged into the chat's. The turn can still lose a race, so charge at its end.
+   */
+  onTurnStart?: (turn: TurnStart<Auth>) => Awaitable<{ metadata?: ChatMetadata } | undefined> | Awaitable<void>;
+  /** Runs once a turn is closed, at most once. Its error goes to `onError`. */
+  onTurnEnd?: (turn: TurnEnd<Auth>) => unknown;
 }
 
 /** Throws on an option that cannot work. */
@@ -72,9 +103,23 @@ export function withDefaults<State, Auth extends ChatAuth>(options: ChatServerOp
   if (!(maxRequestBytes > 0)) {
     throw new GenkitChatError('INVALID_ARGUMENT', 'The maxRequestBytes option must be a positive number.');
   }
+  if (options.access && !options.authenticate) {
+    throw new GenkitChatError('INVALID_ARGUMENT', 'The access option needs the authenticate option.');
+  }
+  const { authOf, maxAttempts = DEFAULT_MAX_ATTEMPTS } = typeof options.recovery === 'object' ? options.recovery : {};
+  if (!(Number.isInteger(maxAttempts) && maxAttempts >= 0)) {
+    throw new GenkitChatError('INVALID_ARGUMENT', 'The recovery.maxAttempts option must be a whole number.');
+  }
+  const recovery = options.recovery ? { authOf, maxAttempts } : undefined;
   const { files } = options;
   if (files && ![files.put, files.get, files.deleteAll].every((method) => typeof method === 'function')) {
     throw new GenkitChatError('INVALID_ARGUMENT', 'The files option needs put, get and deleteAll, as store.files has.');
   }
-  return { ...options, streamManager: options.streamManager ?? store.streamManager, heartbeatMs, maxRequestBytes };
+  return {
+    ...options,
+    streamManager: options.streamManager ?? store.streamManager,
+    heartbeatMs,
+    maxRequestBytes,
+    recovery,
+  };
 }

@@ -49,3 +49,8 @@ export function isStandInResponse(part: Part): boolean {
   const errorText = stampOf(part).card?.errorText;
   return errorText === OUTCOME_UNKNOWN || errorText === NOT_RUN;
 }
+
+/** What one user gave a restart, such as a PIN, is for the tool alone. */
+export function withoutResumed(part: Part): Part {
+  return stampOf(part).resumed === undefined ? part : withStamp(part, { resumed: undefined });
+}

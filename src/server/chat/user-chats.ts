@@ -1,23 +1,25 @@
+import { type ChatMetadata, type FindChatsOptions, type FoundChats, mergeMetadata } from '../../formats/chat-catalog';
 import type { ChatListStore } from '../../formats/chat-list-store';
 import { asOneLine } from '../../formats/chat-title';
 import type { ChatList, ListChatsOptions } from '../../formats/chat-wire';
-import type { FileStore } from '../../formats/file-store';
-import { fieldsOf } from '../../util/json';
+import { fieldsOf, isRecord, isString } from '../../util/json';
 import type { Caller } from './caller';
+import { noCatalog } from './engine/admission';
 import type { Chat } from './engine/chat';
 import type { Engine } from './engine/engine';
+import type { Rules } from './engine/rules';
 import { badRequest, publicError } from './errors';
 
 const DEFAULT_PAGE_SIZE = 50;
 const MAX_PAGE_SIZE = 200;
 const MAX_TITLE_LENGTH = 200;
 
-/** Lists, renames and deletes users' chats. */
+/** Lists, finds, renames, updates and deletes users' chats. */
 export class UserChats {
   constructor(
     private readonly store: ChatListStore | undefined,
     private readonly engine: Engine,
-    private readonly files: FileStore | undefined,
+    private readonly rules: Pick<Rules, 'files' | 'catalog'>,
   ) {}
 
   assertIsKept(): ChatListStore {
@@ -30,24 +32,52 @@ export class UserChats {
     return this.store;
   }
 
-  async page(caller: Caller, { cursor, limit = DEFAULT_PAGE_SIZE }: ListChatsOptions): Promise<ChatList> {
+  async page(caller: Caller, { cursor, limit, metadata, search }: ListChatsOptions): Promise<ChatList> {
     const owner = userOf(caller);
-    if (!Number.isInteger(limit) || limit < 1) {
-      throw badRequest('limit must be a whole number, 1 or more.');
+    if (metadata === undefined && search === undefined) {
+      return this.assertIsKept()
+        .listChats({ owner, cursor, limit: pageSizeOf(limit) })
+        .catch(blamingCursor(cursor));
     }
-    return this.assertIsKept()
-      .listChats({ owner, cursor, limit: Math.min(limit, MAX_PAGE_SIZE) })
-      .catch((error: unknown) => {
-        throw cursor && fieldsOf(error).status === 'INVALID_ARGUMENT'
-          ? badRequest('cursor is not one that listChats gave.')
-          : error;
-      });
+    const found = await this.find({ owner, cursor, limit, metadata, search });
+    return { ...found, chats: found.chats.map(({ owner: _, ...chat }) => chat) };
+  }
+
+  async find({ owner, cursor, limit, metadata, search }: FindChatsOptions): Promise<FoundChats> {
+    const { catalog } = this.rules;
+    if (!catalog) {
+      throw noCatalog();
+    }
+    if (search !== undefined && (!isString(search) || search.length > 2 * MAX_TITLE_LENGTH)) {
+      throw badRequest(`search must be a text of ${MAX_TITLE_LENGTH} characters at most.`);
+    }
+    // A key that was meant to narrow the list must not widen it by being left out.
+    if (metadata !== undefined && (!isRecord(metadata) || Object.values(metadata).includes(undefined))) {
+      throw badRequest('metadata must be an object whose keys all have values.');
+    }
+    const filter = { owner, cursor, metadata, search: search && asOneLine(search), limit: pageSizeOf(limit) };
+    return catalog.find(filter).catch(blamingCursor(cursor));
+  }
+
+  async update(chatId: string, metadata: ChatMetadata, caller: Caller): Promise<void> {
+    const latest = await this.engine.chat(chatId, caller, 'manage').peek();
+    const { catalog } = this.rules;
+    if (!catalog) {
+      throw noCatalog();
+    }
+    if (!isRecord(metadata)) {
+      throw badRequest('metadata must be an object.');
+    }
+    if (!latest) {
+      throw noSuchChat();
+    }
+    await catalog.changeMetadata(chatId, (current) => mergeMetadata(current, metadata));
   }
 
   async rename(chatId: string, givenTitle: string, caller: Caller): Promise<void> {
     const chat = this.chatOf(chatId, caller);
     const store = this.assertIsKept();
-    const latest = await chat.latest();
+    const latest = await chat.peek();
     // A character takes at most two code units.
     const title = asOneLine(givenTitle.trim().slice(0, 2 * MAX_TITLE_LENGTH + 1));
     const isTooLong = givenTitle.trim().length > 2 * MAX_TITLE_LENGTH || [...title].length > MAX_TITLE_LENGTH;
@@ -55,7 +85,7 @@ export class UserChats {
       throw badRequest(`A title must have 1 to ${MAX_TITLE_LENGTH} characters.`);
     }
     if (!latest) {
-      throw publicError('NOT_FOUND', 'There is no such chat.');
+      throw noSuchChat();
     }
     await store.renameChat(chatId, title);
   }
@@ -64,10 +94,10 @@ export class UserChats {
     const chat = this.chatOf(chatId, caller);
     const store = this.assertIsKept();
     // Only a chat that was seen to be the caller's is deleted.
-    const latest = await chat.latest();
+    const latest = await chat.peek();
     if (latest) {
       // The files go first, since nothing could find them if their chat were gone.
-      await this.files?.deleteAll(chatId);
+      await this.rules.files?.deleteAll(chatId);
       // A turn that was stopped first would let its page send the next message.
       await store.deleteChat(chatId);
       await this.engine.stopAfterDelete(latest);
@@ -77,7 +107,7 @@ export class UserChats {
   /** A list holds the chats of all agents, so any agent's route may rename or delete them. */
   private chatOf(chatId: string, caller: Caller): Chat {
     userOf(caller);
-    return this.engine.chat(chatId, { ...caller, agentName: undefined });
+    return this.engine.chat(chatId, { ...caller, agentName: undefined }, 'manage');
   }
 }
 
@@ -87,4 +117,23 @@ function userOf({ userId }: Caller): string {
     throw publicError('FAILED_PRECONDITION', "The chat list needs createChatServer's authenticate option.");
   }
   return userId;
+}
+
+function pageSizeOf(limit = DEFAULT_PAGE_SIZE): number {
+  if (!Number.isInteger(limit) || limit < 1) {
+    throw badRequest('limit must be a whole number, 1 or more.');
+  }
+  return Math.min(limit, MAX_PAGE_SIZE);
+}
+
+function blamingCursor(cursor: string | undefined): (error: unknown) => never {
+  return (error) => {
+    throw cursor && fieldsOf(error).status === 'INVALID_ARGUMENT'
+      ? badRequest('cursor is not one that listChats gave.')
+      : error;
+  };
+}
+
+function noSuchChat() {
+  return publicError('NOT_FOUND', 'There is no such chat.');
 }

@@ -2,36 +2,25 @@ import type { AnswerSummary, Usage } from '../../../formats/answer-summary';
 import type { ChatState } from '../../../formats/chat-record';
 import type { GenkitChatError } from '../../../genkit/genkit-chat-error';
 import { isOpenInterrupt } from '../../../genkit/parts';
-import type { AgentChunk, AgentInput, Message, Part, ResponsePart, SessionState } from '../../../genkit/protocol';
+import type { AgentChunk, Message, Part, ResponsePart, SessionState } from '../../../genkit/protocol';
 import { finishReasonOf } from '../../../translate/translator';
 import { copyAsJson } from '../../../util/json';
-import { ignore } from '../../../util/waiting';
+import { deferred, ignore } from '../../../util/waiting';
 import type { ErrorMask } from '../errors';
 import type { TurnFiles } from '../files/turn-files';
 import type { Header } from '../store/turn-store';
 import { lastReplyIndex, lastSummaryOf, withSummary } from '../stored-answer';
+import { eventFor } from './chat-events';
 import { Draft } from './draft';
 import type { Envelope, LiveSession } from './genkit-internals';
+import type { Job } from './job';
 import { type Marks, markedIn } from './left-out';
-import { withTotal } from './providers';
+import { addedUp, withTotal } from './providers';
 import type { Shorten } from './round';
 import { SentMessage } from './sent-message';
 
 /** How long a tool that is running at Stop has to finish. */
 export const TOOL_GRACE_MS = 3000;
-
-/** Marks the chunk that takes an attempt back. It travels as a model chunk, to keep its place among them. */
-export const DISCARD = 'genkitChatDiscard';
-
-/** What the agent is to do in one turn. */
-export interface Job {
-  /** Its messages are those before the turn's own output. For a resume they end in the one whose calls it answers. */
-  state: ChatState;
-  /** How many of the chat's messages come before those. */
-  offset: number;
-  /** Unset if the turn only closes calls. */
-  input: AgentInput | undefined;
-}
 
 export type Ending =
   | { kind: 'finished'; finishReason: Header['finishReason'] }
@@ -61,9 +50,14 @@ export class AgentRun {
   compacted: boolean | undefined;
   traceId: string | undefined;
   /** True if the store has a change that the stream lacks. */
-  isStreamIncomplete = false;
+  isStreamIncomplete: boolean;
+  /** The tokens of this turn alone. `usage` has those of its whole answer. */
+  ownUsage: Usage;
   private readonly aborter = new AbortController();
   readonly signal = this.aborter.signal;
+  private readonly abandoning = deferred<undefined>();
+  /** Resolves if the run must end at once, whatever its tools are doing. */
+  readonly abandoned = this.abandoning.promise;
   private earlyEnd: EarlyEnd | undefined;
   private usage: Usage;
   /** What a custom agent sent while a step with calls was still open. */
@@ -81,7 +75,9 @@ export class AgentRun {
     this.errors = errors;
     this.files = files;
     const { messages = [] } = job.state;
-    this.draft = new Draft(messages, job.input?.resume);
+    this.draft = new Draft(job);
+    this.ownUsage = withTotal(job.takenOver?.usage ?? {});
+    this.isStreamIncomplete = Boolean(job.isRerun);
     const { usage = {}, traceId, compacted } = lastSummaryOf(messages);
     this.compacted = compacted;
     this.usage = withTotal(usage);
@@ -98,6 +94,10 @@ export class AgentRun {
 
   fail(cause: unknown): undefined {
     this.endEarly({ kind: 'failed', cause });
+  }
+
+  abandon(cause: unknown): void {
+    this.abandoning.resolve(this.fail(cause));
   }
 
   /** Afterwards nothing changes `state()`. */
@@ -128,12 +128,8 @@ export class AgentRun {
   }
 
   addUsage(usage: Usage | undefined): void {
-    for (const [counter, count] of Object.entries(withTotal(usage ?? {}))) {
-      const soFar = this.usage[counter];
-      if (typeof count === 'number') {
-        this.usage = { ...this.usage, [counter]: count + (typeof soFar === 'number' ? soFar : 0) };
-      }
-    }
+    this.usage = addedUp(this.usage, usage);
+    this.ownUsage = addedUp(this.ownUsage, usage);
   }
 
   markAsLeftOut(marks: Marks): void {
@@ -197,8 +193,7 @@ export class AgentRun {
     if (this.finalState || !(modelChunk ?? customPatch ?? artifact)) {
       return;
     }
-    const isDiscard = modelChunk?.custom === DISCARD;
-    const chunk = isDiscard ? { genkitChat: { discardsAttempt: true } } : { modelChunk, customPatch, artifact };
+    const chunk = (modelChunk && eventFor(modelChunk, this.job)) ?? { modelChunk, customPatch, artifact };
     this.sent.add(chunk);
     this.feed.add(chunk);
   }

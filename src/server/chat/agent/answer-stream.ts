@@ -1,8 +1,10 @@
-import { withStamp } from '../../../formats/stamp';
+import { stampOf, withStamp } from '../../../formats/stamp';
 import { isResponse } from '../../../genkit/parts';
-import type { Message, ModelChunk, ResponsePart } from '../../../genkit/protocol';
+import type { Message, ModelChunk, Part, ResponsePart } from '../../../genkit/protocol';
 import type { HookContext } from '../../calls/model-hook';
-import { type AgentRun, DISCARD } from './agent-run';
+import { withoutResumed } from '../stored-answer';
+import type { AgentRun } from './agent-run';
+import { DISCARD } from './chat-events';
 import type { Step } from './step';
 
 /** Keeps a `generate`'s stream and the draft alike: what it lets through to the one, it adds to the other. */
@@ -54,8 +56,25 @@ export class AnswerStream {
     return step;
   }
 
+  /** Brings the screen to where the draft is when a `generate` begins. */
+  begin(): void {
+    const { draft } = this.turn;
+    const { step } = draft;
+    this.replayAfterTakeover();
+    if (!step?.isWhole) {
+      this.endStep();
+    } else if (step.isResumed && !draft.isStepShown) {
+      this.emit({ role: 'model', index: draft.index, content: shownPartsOf(step.parts) });
+      for (const result of step.knownResponses()) {
+        this.sendEarly(step, result);
+      }
+    } else {
+      this.sendResults();
+    }
+  }
+
   /** Shows the results that the step has. */
-  sendResults(): void {
+  private sendResults(): void {
     this.emitResponses(this.turn.draft.step?.takeUnsent('known') ?? []);
   }
 
@@ -95,7 +114,7 @@ export class AnswerStream {
   /** Stores the step as a message that waits for answers. */
   endInterruptedStep(step: Step): void {
     const { draft } = this.turn;
-    if (step.isResumed) {
+    if (draft.isStepShown) {
       // The screen has these cards from the turn before, and no later chunk would bring their results.
       this.sendResults();
     }
@@ -105,6 +124,13 @@ export class AnswerStream {
   end(): void {
     this.endStep();
     this.isOver = true;
+  }
+
+  /** The turn's stream is a new one, so it begins with all that the turn had stored. */
+  private replayAfterTakeover(): void {
+    for (const { role, index, content = [] } of this.turn.draft.takeUnshown()) {
+      this.emit({ role, index, content: shownPartsOf(content) });
+    }
   }
 
   private emitResponses(content: ResponsePart[]): void {
@@ -118,4 +144,8 @@ export class AnswerStream {
       this.send?.(chunk);
     }
   }
+}
+
+function shownPartsOf(parts: Part[]): Part[] {
+  return parts.filter((part) => !stampOf(part).isUnshown).map(withoutResumed);
 }

@@ -55,7 +55,7 @@ export class ChatAgent {
     const { input } = run.job;
     const running = input && this.runAgent(run, context, store, input).catch((error: unknown) => run.fail(error));
     const givenUp = whenAborted(run.signal).then(() => running && within(TOOL_GRACE_MS + AGENT_GRACE_MS, running));
-    return run.end(await Promise.race([running, givenUp]));
+    return run.end(await Promise.race([running, givenUp, run.abandoned]));
   }
 
   /** The answer's last message as the client got it, with as much of its metadata as `clientTransform.state` lets out. */
@@ -167,7 +167,7 @@ function hooksOfAgent(ai: GenkitAi, run: AgentRun, store: DraftStore): Hooks {
   }
   run.session = session;
   watchModels(ai);
-  return new Generation(run, store);
+  return new Generation(run, store, ai);
 }
 
 /** An agent that has said nothing gives the session's last message as its result. */

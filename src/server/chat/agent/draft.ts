@@ -1,5 +1,6 @@
 import { withStamp } from '../../../formats/stamp';
-import type { Message, ModelChunk, Resume } from '../../../genkit/protocol';
+import type { Message, ModelChunk } from '../../../genkit/protocol';
+import type { Job } from './job';
 import { Step } from './step';
 
 /** The chat's messages while a turn runs. At any moment they are a valid history. */
@@ -11,17 +12,31 @@ export class Draft {
   /** The tokens of the step's prompt and message, where compaction needs them. */
   tokens: number | undefined;
 
-  /** With a `resume`, the last message of `history` is the one whose calls it answers. */
-  constructor(history: Message[], resume: Resume | undefined) {
+  /** How many messages a client has before its stream begins. */
+  private readonly shownCount: number;
+  private readonly unshown: ModelChunk[];
+
+  /** With a `resume`, the job's last message is the one whose calls it answers. */
+  constructor({ state: { messages: history = [] }, input, mayHaveRun = [], takenOver }: Job) {
+    const { resume } = input ?? {};
     const resumed = resume && history.at(-1);
     this.settled = resumed ? history.slice(0, -1) : [...history];
-    if (!resumed) {
-      return;
-    }
-    this.step = Step.resuming(resumed);
-    for (const response of resume.respond ?? []) {
-      this.step.addResponse(response);
-    }
+    this.step = resumed && Step.resuming(resumed, resume, mayHaveRun);
+    this.shownCount = takenOver?.start ?? history.length;
+    const chunks = this.settled
+      .slice(this.shownCount)
+      .map(({ role, content }, index) => ({ role, content, index: this.shownCount + index }));
+    this.unshown = chunks.filter(({ role }) => role === 'model' || role === 'tool');
+  }
+
+  /** What an earlier instance had stored of this turn, as chunks. It is given only once. */
+  takeUnshown(): ModelChunk[] {
+    return this.unshown.splice(0);
+  }
+
+  /** Whether the step's cards are on the screen from an earlier turn. */
+  get isStepShown(): boolean {
+    return Boolean(this.step?.isResumed) && this.index < this.shownCount;
   }
 
   messages(): Message[] {

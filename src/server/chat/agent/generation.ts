@@ -12,9 +12,11 @@ import {
   type CallGenerate,
   type CallTool,
   type Envelope,
+  type GenkitAi,
   type Hooks,
   isPastMaxTurns,
   standInTool,
+  toolNamed,
 } from './genkit-internals';
 import { withPosition } from './left-out';
 import { contentOf, ModelCall } from './model-call';
@@ -25,6 +27,8 @@ import { type DraftStore, ToolCall } from './tool-call';
 
 /** How long a model that is stopped has to report what it has used. */
 const USAGE_GRACE_MS = 200;
+/** How long the next model call waits for a store that is slow to take the tools' results. */
+const SAVE_PATIENCE_MS = 250;
 
 /** The `generate` call that writes the answer, with all its rounds of tools. */
 export class Generation implements Hooks {
@@ -34,14 +38,18 @@ export class Generation implements Hooks {
   /** What the last model call gave Genkit. Middleware may change that message in place. */
   private last: { content?: string; finishReason?: string; message?: Message } = {};
   private readonly runningTools = new Set<Promise<unknown>>();
+  private resultSaved: Promise<void> = Promise.resolve();
+  private toolKeys: string[] | undefined;
   private runningModel: Promise<unknown> | undefined;
 
   constructor(
     private readonly turn: AgentRun,
     private readonly store: DraftStore,
+    private readonly ai: GenkitAi,
   ) {}
 
   generate(envelope: Envelope, context: HookContext, next: CallGenerate): Promise<ModelResponse> {
+    this.toolKeys = envelope.request.tools;
     return this.stream ? this.nextRound(envelope, context, next) : this.allRounds(envelope, context, next);
   }
 
@@ -64,13 +72,16 @@ export class Generation implements Hooks {
 
   async tool(request: RequestPart, context: HookContext<unknown>, next: CallTool): Promise<ResponsePart | undefined> {
     this.turn.signal.throwIfAborted();
-    const running = new ToolCall(this.turn, this.store, this.answer, withRealName(request)).call(context, next);
+    const tool = toolNamed(request.toolRequest.name, this.ai, this.toolKeys);
+    const call = new ToolCall(this.turn, this.store, this.answer, withRealName(request), tool);
+    const running = call.call(context, next);
     this.turn.addCall(running);
     this.runningTools.add(running);
     try {
       return await running;
     } finally {
       this.runningTools.delete(running);
+      this.resultSaved = call.saved ?? this.resultSaved;
     }
   }
 
@@ -81,14 +92,10 @@ export class Generation implements Hooks {
 
   private async allRounds(envelope: Envelope, context: HookContext, next: CallGenerate): Promise<ModelResponse> {
     const { turn } = this;
-    const { draft, signal } = turn;
+    const { signal } = turn;
     const stream = new AnswerStream(turn, context.onChunk);
     this.stream = stream;
-    if (draft.step?.isWhole) {
-      stream.sendResults();
-    } else {
-      stream.endStep();
-    }
+    stream.begin();
 
     const generate = () =>
       this.ask(this.withoutHalfOfJson(envelope), { ...context, abortSignal: signal, onChunk: stream.take }, next);
@@ -118,6 +125,8 @@ export class Generation implements Hooks {
       return { finishReason: 'interrupted' };
     }
     this.answer.endStep();
+    // A crash early in the model's call would otherwise lose results that the screen has shown.
+    await within(SAVE_PATIENCE_MS, this.resultSaved);
     // The last two messages are the step that has just ended.
     const { messages } = envelope.request;
     const position = draft.settled.findLastIndex(({ role }) => role === 'tool');

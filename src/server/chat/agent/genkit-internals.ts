@@ -11,6 +11,7 @@ export interface Envelope {
     messages: Message[];
     model?: string;
     config?: unknown;
+    tools?: string[];
     resume?: Resume;
     output?: { jsonSchema?: unknown };
   };
@@ -66,6 +67,20 @@ function currentSessionOf(ai: GenkitAi): LiveSession | undefined {
     // It throws outside an agent.
     return undefined;
   }
+}
+
+/** A tool's own `metadata` is on its action. The model knows a tool by the last piece of its key. */
+export async function toolNamed(
+  name: string,
+  { registry }: GenkitAi,
+  toolKeys: string[] = [],
+): Promise<{ isIdempotent: boolean }> {
+  const key = toolKeys.find((each) => each === name || each.endsWith(`/${name}`)) ?? name;
+  const keys = key.startsWith('/') ? [key] : [`/tool/${key}`, `/tool.v2/${key}`];
+  const actions = await Promise.all(keys.map((each) => registry.lookupAction(each).catch(() => undefined)));
+  return {
+    isIdempotent: actions.some((action) => fieldsOf(fieldsOf(Object(action).__action).metadata).idempotent === true),
+  };
 }
 
 /** The agent marks what its prompt adds to the history, such as the system message and examples. */

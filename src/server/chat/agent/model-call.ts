@@ -13,11 +13,11 @@ import { SessionRefs } from '../../calls/session-refs';
 import { explainedError } from '../errors';
 import type { AgentRun } from './agent-run';
 import type { AnswerStream } from './answer-stream';
+import { errorResponse } from './error-responses';
 import { STAND_IN, withAroundModel } from './genkit-internals';
 import { saysSomething, toPrompt } from './prompt';
 import { flawOf, forModel, providerOf, withTotal } from './providers';
 import { type Round, verdictOn } from './round';
-import { errorResponse } from './step';
 
 /** One pass through the app's model middleware, which may call a model any number of times. */
 export class ModelCall {

@@ -112,3 +112,11 @@ export function withTotal(usage: Usage): Usage {
   const sum = counts.reduce<number>((total, count) => total + (typeof count === 'number' ? count : 0), 0);
   return { ...(cached ? { cachedContentTokens: cached } : {}), ...usage, totalTokens: usage.totalTokens ?? sum };
 }
+
+export function addedUp(total: Usage, added: Usage | undefined): Usage {
+  const sums = Object.entries(withTotal(added ?? {})).flatMap(([counter, count]) => {
+    const soFar = total[counter];
+    return typeof count === 'number' ? [[counter, count + (typeof soFar === 'number' ? soFar : 0)]] : [];
+  });
+  return { ...total, ...Object.fromEntries(sums) };
+}

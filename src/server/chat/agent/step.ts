@@ -1,38 +1,51 @@
 import { randomUUID } from 'node:crypto';
-import { type Outcome, stampOf, withStamp } from '../../../formats/stamp';
+import { stampOf, withStamp } from '../../../formats/stamp';
 import { keyOfCall } from '../../../genkit/call-queue';
 import { isRequest, isServerToolDump, kindOf } from '../../../genkit/parts';
-import type { Message, Metadata, Part, RequestPart, ResponsePart } from '../../../genkit/protocol';
+import type { Message, Metadata, Part, RequestPart, ResponsePart, Resume } from '../../../genkit/protocol';
 import { StreamedContent } from '../../../translate/streamed-content';
-import { NOT_RUN, OUTCOME_UNKNOWN } from '../../../translate/tool-card';
 import { isRecord } from '../../../util/json';
-import { withCardList } from '../stored-answer';
+import { withCardList, withoutResumed } from '../stored-answer';
+import { standInResponse } from './error-responses';
 import { GrowingContent } from './growing-content';
+import { RERUN_MS } from './job';
 import type { CurrentCall } from './scope';
-import { withFinalParts } from './with-final-parts';
-
-const MAY_HAVE_RUN = { outcome: 'unknown', errorText: OUTCOME_UNKNOWN } as const;
-const HAS_NOT_RUN = { outcome: 'not-run', errorText: NOT_RUN } as const;
+import { isStartOf, withFinalParts } from './with-final-parts';
 
 /** One model message with the results of its calls, for as long as either may still grow. */
 export class Step {
   /** True once the model has ended its message. */
   isWhole = false;
-  /** True if an earlier turn ended with this message. */
+  /** True if an earlier run ended with this message. */
   isResumed = false;
   metadata: Metadata | undefined;
   private content = new GrowingContent();
   private readonly streamed = new StreamedContent();
-  /** All four are by `keyOfCall`. */
+  /** All five are by `keyOfCall`. */
+  private readonly startedEarlier = new Set<string>();
   private readonly started = new Set<string>();
   private readonly responses = new Map<string, ResponsePart>();
   private readonly interrupts = new Map<string, unknown>();
   private readonly sent = new Set<string>();
 
-  /** The step of a message that an earlier turn ended with. */
-  static resuming({ content, metadata }: Message): Step {
+  /** The step of a message that an earlier run ended with. A restart's `resumed` is stored with it, for after a crash. */
+  static resuming(
+    { content, metadata }: Message,
+    { respond = [], restart = [] }: Resume,
+    mayHaveRun: RequestPart[],
+  ): Step {
     const step = new Step();
-    step.content.parts.push(...content);
+    const restarts = new Map(restart.map((part) => [keyOfCall(part.toolRequest), part.metadata?.resumed]));
+    for (const part of content) {
+      const resumed = part.toolRequest && restarts.get(keyOfCall(part.toolRequest));
+      step.parts.push(resumed === undefined ? part : withStamp(part, { resumed }));
+    }
+    for (const response of respond) {
+      step.addResponse(response);
+    }
+    for (const { toolRequest } of mayHaveRun) {
+      step.startedEarlier.add(keyOfCall(toolRequest));
+    }
     step.metadata = metadata;
     step.isWhole = true;
     step.isResumed = true;
@@ -53,18 +66,7 @@ export class Step {
 
   /** Whether a message only adds to what has been streamed. */
   isStartOf(final: Part[]): boolean {
-    const joined = (parts: Part[], kind: 'text' | 'reasoning') => parts.map((part) => part[kind] ?? '').join('');
-    const others = (parts: Part[]) =>
-      parts.flatMap(
-        ({ metadata: _, ...part }) =>
-          part.toolRequest?.name ?? (kindOf(part) === 'attachment' ? JSON.stringify(part) : []),
-      );
-    const finalOthers = others(final);
-    return (
-      joined(final, 'text').startsWith(joined(this.parts, 'text')) &&
-      joined(final, 'reasoning').startsWith(joined(this.parts, 'reasoning')) &&
-      others(this.parts).every((other, index) => other === finalOthers[index])
-    );
+    return isStartOf(this.parts, final);
   }
 
   add(part: Part): void {
@@ -100,14 +102,16 @@ export class Step {
   }
 
   /** The call gets its key when it first starts, and keeps it in the store. */
-  markStarted(request: RequestPart): Omit<CurrentCall, 'chatId'> {
+  markStarted(request: RequestPart, { isIdempotent }: { isIdempotent: boolean }): Omit<CurrentCall, 'chatId'> {
     const name = keyOfCall(request.toolRequest);
     this.started.add(name);
     const index = this.parts.findIndex(({ toolRequest }) => toolRequest && keyOfCall(toolRequest) === name);
     const stored = this.parts[index] ?? request;
-    const { key = randomUUID() } = stampOf(stored);
+    const { key = randomUUID(), rerunsUntil } = stampOf(stored);
+    // The hour counts from the run that may have had its effect.
+    const until = this.startedEarlier.has(name) ? rerunsUntil : Date.now() + RERUN_MS;
     if (index >= 0) {
-      this.parts[index] = withStamp(stored, { key });
+      this.parts[index] = withStamp(stored, { key, rerunsUntil: isIdempotent ? until : undefined });
     }
     const asked = stored.metadata?.resolvedInterrupt;
     return { key, interrupt: isRecord(asked) ? asked : Boolean(asked) || undefined };
@@ -122,6 +126,10 @@ export class Step {
     return this.responses.get(keyOfCall(request.toolRequest));
   }
 
+  knownResponses(): ResponsePart[] {
+    return [...this.responses.values()];
+  }
+
   markNotStarted(request: RequestPart): void {
     this.started.delete(keyOfCall(request.toolRequest));
   }
@@ -132,29 +140,35 @@ export class Step {
 
   /** The message as Genkit stores one with interrupts: the results of the other calls go on their requests. */
   interrupted(): Message {
-    const content = this.wholeParts().map((part) => {
-      if (!isRequest(part)) {
-        return part;
-      }
-      const interrupt = this.interrupts.get(keyOfCall(part.toolRequest));
-      if (interrupt) {
-        const { resolvedInterrupt, ...metadata } = part.metadata ?? {};
-        const open = { ...part, metadata: { ...metadata, interrupt } };
-        return resolvedInterrupt ? withStamp(open, { isAskedAgain: true }) : open;
-      }
-      const { toolResponse, metadata } = this.responseTo(part);
-      const { output, ...response } = toolResponse;
-      return withStamp(
-        { ...part, metadata: { ...part.metadata, pendingOutput: output } },
-        { response: { toolResponse: response, metadata } },
-      );
-    });
+    const content = this.wholeParts()
+      .map(withoutResumed)
+      .map((part) => {
+        if (!isRequest(part)) {
+          return part;
+        }
+        const interrupt = this.interrupts.get(keyOfCall(part.toolRequest));
+        if (interrupt) {
+          const { resolvedInterrupt, ...metadata } = part.metadata ?? {};
+          const open = { ...part, metadata: { ...metadata, interrupt } };
+          return resolvedInterrupt ? withStamp(open, { isAskedAgain: true }) : open;
+        }
+        const { toolResponse, metadata } = this.responseTo(part);
+        const { output, ...response } = toolResponse;
+        return withStamp(
+          { ...part, metadata: { ...part.metadata, pendingOutput: output } },
+          { response: { toolResponse: response, metadata } },
+        );
+      });
     return { role: 'model', content, metadata: this.metadata };
   }
 
   /** The step as if it ended now: a call without a result gets an error that says whether it may have run. */
   messages(): Message[] {
-    const message: Message = { role: 'model', content: this.wholeParts(), metadata: this.metadata };
+    const content = this.wholeParts().map((part) =>
+      isRequest(part) && this.hasResult(part) ? withoutResumed(part) : part,
+    );
+    const given: Message = { role: 'model', content, metadata: this.metadata };
+    const message = this.isWhole || !content.some(isRequest) ? given : withStamp(given, { isCutOff: true });
     const responses = withCardList(message, this.allResponses());
     if (responses.length > 0) {
       return [message, { role: 'tool', content: responses }];
@@ -169,7 +183,7 @@ export class Step {
 
   /** The responses that the client has yet to get. With `all`, also the errors for calls without a result. */
   takeUnsent(which: 'known' | 'all'): ResponsePart[] {
-    const responses = which === 'all' ? this.allResponses() : [...this.responses.values()];
+    const responses = which === 'all' ? this.allResponses() : this.knownResponses();
     const unsent = responses.filter(({ toolResponse }) => !this.sent.has(keyOfCall(toolResponse)));
     for (const { toolResponse } of unsent) {
       this.sent.add(keyOfCall(toolResponse));
@@ -188,8 +202,13 @@ export class Step {
   }
 
   private responseTo(request: RequestPart): ResponsePart {
-    const mayHaveRun = this.started.has(keyOfCall(request.toolRequest));
-    return this.knownResponseTo(request) ?? errorResponse(request, mayHaveRun ? MAY_HAVE_RUN : HAS_NOT_RUN);
+    const name = keyOfCall(request.toolRequest);
+    const mayHaveRun = this.started.has(name) || this.startedEarlier.has(name);
+    return this.knownResponseTo(request) ?? standInResponse(request, { mayHaveRun });
+  }
+
+  private hasResult(request: RequestPart): boolean {
+    return this.responses.has(keyOfCall(request.toolRequest));
   }
 
   private wholeParts(): Part[] {
@@ -208,15 +227,4 @@ function asWhole(part: Part): Part {
   }
   const { partial: _, input = {}, ...request } = part.toolRequest;
   return { ...part, toolRequest: { ...request, input } };
-}
-
-/** A response that tells the model of an error, and shows as `output-error`. */
-export function errorResponse(
-  { toolRequest: { name, ref } }: RequestPart,
-  { outcome, errorText, forModel = errorText }: { outcome: Outcome; errorText: string; forModel?: string },
-): ResponsePart {
-  return withStamp<ResponsePart>(
-    { toolResponse: { name, ref, output: { error: forModel } } },
-    { card: { state: 'output-error', errorText, outcome } },
-  );
 }

@@ -5,10 +5,11 @@ import type { HookContext } from '../../calls/model-hook';
 import { jsonCopyOf } from '../json-copy';
 import type { AgentRun } from './agent-run';
 import type { AnswerStream } from './answer-stream';
+import { errorResponse } from './error-responses';
 import { type CallTool, interruptIn, schemaProblemsIn, subAgentFailureIn } from './genkit-internals';
 import { scope } from './scope';
 import { type Host, sideScope } from './side-generation';
-import { errorResponse, type Step } from './step';
+import type { Step } from './step';
 
 export interface DraftStore {
   /** Resolves once the store has the draft as it is now. */
@@ -17,6 +18,8 @@ export interface DraftStore {
 
 /** One call of a tool. Its failure is its own card's, and the model goes on. */
 export class ToolCall {
+  /** Settles once the store has the result. */
+  saved: Promise<void> | undefined;
   private readonly step: Step;
   /** True once the input has passed the tool's schema. */
   private hasBegun = false;
@@ -27,6 +30,7 @@ export class ToolCall {
     private readonly store: DraftStore,
     private readonly stream: AnswerStream,
     private readonly request: RequestPart,
+    private readonly tool: Promise<{ isIdempotent: boolean }>,
   ) {
     this.step = turn.draft.currentStep();
   }
@@ -39,7 +43,7 @@ export class ToolCall {
       if (response) {
         step.addResponse(response);
         this.stream.sendEarly(step, response);
-        this.store.save().catch(this.turn.errors.report);
+        this.saved = this.store.save().catch(this.turn.errors.report);
       }
       return response;
     } catch (error) {
@@ -79,7 +83,7 @@ export class ToolCall {
 
   /** Once the store says that the tool may have run, no crash can make it run again. */
   private async noteStart(): Promise<Host['call']> {
-    const call = this.step.markStarted(this.request);
+    const call = this.step.markStarted(this.request, await this.tool);
     try {
       await this.store.save();
       this.turn.signal.throwIfAborted();

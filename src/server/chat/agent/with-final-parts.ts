@@ -30,6 +30,21 @@ export function withFinalParts(shown: Part[], final: Part[]): Part[] {
   return [...unshown.flatMap(({ parts }) => parts.map((part) => withStamp(part, { isUnshown: true }))), ...content];
 }
 
+export function isStartOf(shown: Part[], final: Part[]): boolean {
+  const joined = (parts: Part[], kind: 'text' | 'reasoning') => parts.map((part) => part[kind] ?? '').join('');
+  const others = (parts: Part[]) =>
+    parts.flatMap(
+      ({ metadata: _, ...part }) =>
+        part.toolRequest?.name ?? (kindOf(part) === 'attachment' ? JSON.stringify(part) : []),
+    );
+  const finalOthers = others(final);
+  return (
+    joined(final, 'text').startsWith(joined(shown, 'text')) &&
+    joined(final, 'reasoning').startsWith(joined(shown, 'reasoning')) &&
+    others(shown).every((other, index) => other === finalOthers[index])
+  );
+}
+
 function runsOf(parts: Part[]): Run[] {
   const runs: Run[] = [];
   for (const part of parts) {

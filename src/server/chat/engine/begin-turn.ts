@@ -1,33 +1,28 @@
 import { setTimeout as delay } from 'node:timers/promises';
+import { mergeMetadata } from '../../../formats/chat-catalog';
+import type { TurnInStore } from '../../../formats/chat-record';
+import type { Message } from '../../../genkit/protocol';
 import { ignore } from '../../../util/waiting';
 import { AgentRun } from '../agent/agent-run';
 import type { ChatAgent } from '../agent/chat-agent';
 import { recentFromIn } from '../agent/compaction/summary';
 import { isPublicError, publicError, tabIsBehind } from '../errors';
-import { assertUrlsAreAllowed } from '../files/allowed-urls';
 import { TurnFiles } from '../files/turn-files';
-import type { Content, Head } from '../store/turn-store';
-import { type Chat, idOfTurnAfter } from './chat';
+import type { Head } from '../store/turn-store';
+import { admit } from './admission';
+import type { Chat } from './chat';
 import type { TurnCommand } from './command';
-import { MISSED_HEARTBEATS } from './dead-turns';
+import { withAuthor } from './decide/authors';
 import { decide, type Plan } from './decide/decide';
-import { closedHeader, isRunning } from './endings';
+import { closedHeader, isRunning, MISSED_HEARTBEATS } from './endings';
 import { readSituation } from './read-situation';
 import type { Rules } from './rules';
+import type { Begun } from './running-turn';
 import type { Feed } from './stream/feed';
+import { idOfTurnAfter } from './succession';
 import { revisionOf } from './view/revision';
 
 const LOOK_AGAIN_MS = 250;
-
-/** The turn is stored, and holds the chat. */
-export interface Begun {
-  kind: 'begun';
-  head: Head;
-  plan: Plan;
-  run: AgentRun;
-  content: Content;
-  isSenderBehind: boolean;
-}
 
 /** The request has had its turn already. */
 export interface Repeated {
@@ -48,23 +43,18 @@ export async function beginTurn(
   latest: Head | undefined,
   beginning: Beginning,
 ): Promise<Begun | Repeated | { kind: 'outrun'; rival: Head }> {
-  const { token, feed, errors, heartbeatMs, allowsUrl } = beginning;
-  const files = new TurnFiles(beginning.fileStore, chat.chatId);
-  const given = beginning.command;
-  const command = 'questions' in given ? { ...given, questions: given.questions.map(files.inQuestion) } : given;
-  const { requestId, retriesBy, seenSnapshotId, seenRevision } = command;
+  const { requestId, retriesBy, seenSnapshotId, seenRevision } = beginning.command;
   // After a regenerate or an edit, the messages alone no longer show that a request has had its turn.
   const earlier = retriesBy === 'new-request' && (await chat.findTurn(requestId, latest, seenSnapshotId));
   if (earlier) {
     return { kind: 'repeated', head: earlier };
   }
-
   if (seenRevision && !latest) {
     throw publicError('NOT_FOUND', 'The chat has been deleted.');
   }
 
-  const isSenderBehind =
-    seenRevision === undefined ? seenSnapshotId !== latest?.snapshotId : seenRevision !== revisionOf(latest);
+  const files = new TurnFiles(beginning.files, chat.chatId);
+  const command = asStored(beginning.command, files, beginning.access && chat.caller.userId);
   const read = isRunning(latest) ? undefined : await readSituation(chat, latest, { ...beginning, command });
   const plan = read ? decide(read.situation, command) : 'behind';
   if (!read || plan === 'behind' || plan === 'answered') {
@@ -72,33 +62,52 @@ export async function beginTurn(
     return head ? { kind: 'repeated', head } : Promise.reject(tabIsBehind());
   }
 
-  const { base } = read;
-  const asked = plan.asked.flatMap(({ content }) => content);
-  if (allowsUrl) {
-    const within = { chatId: chat.chatId, history: read.situation.history };
-    await assertUrlsAreAllowed([...asked, ...command.answers.respond], within, (url) => allowsUrl(url, chat.caller));
-  }
-  await files.put(asked);
+  const { info, metadata } = await admit(chat, read.situation, plan, beginning.command, beginning);
+  await files.put(plan.asked.flatMap(({ content }) => content));
+  const run = new AgentRun(chat.chatId, plan, { ...beginning, files });
+  // Only the store has a question's author.
+  run.isStreamIncomplete ||= beginning.access !== undefined && plan.asked.length > 0;
 
-  const run = new AgentRun(chat.chatId, plan, { feed, errors, files });
-  const content = { offset: base.offset, state: { ...plan.state, messages: run.draft.messages() } };
-  const { answerId, questionId } = plan;
-  const startsAt = base.offset + (plan.state.messages?.length ?? 0);
-  const turn = {
-    requestId,
-    answerId,
-    questionId,
-    token,
-    startsAt,
-    heartbeatMs,
-    recentFrom: recentFromIn(content.state.messages),
-  };
+  const { base } = read;
+  const messages = run.draft.messages();
+  const turn = recordOf(plan, messages, chat, beginning);
+  const state = { ...plan.state, messages, genkitChatBody: turn.recovery && chat.context.body };
   const head = await chat
-    .append(latest, { status: 'pending', turn, base, state: content.state })
+    .append(latest, { status: 'pending', turn, base, state })
     .catch((error: unknown) => storedDespite(error, chat, idOfTurnAfter(chat.chatId, latest), beginning));
-  return isRunning(head, token)
-    ? { kind: 'begun', head, plan, run, content, isSenderBehind }
-    : { kind: 'outrun', rival: head };
+  if (!isRunning(head, beginning.token)) {
+    return { kind: 'outrun', rival: head };
+  }
+  if (metadata) {
+    await beginning.catalog
+      ?.changeMetadata(chat.chatId, (current) => mergeMetadata(current, metadata))
+      .catch((error: unknown) => run.fail(error));
+  }
+  const isSenderBehind =
+    seenRevision === undefined ? seenSnapshotId !== latest?.snapshotId : seenRevision !== revisionOf(latest);
+  return { kind: 'begun', head, run, content: { offset: base.offset, state }, isSenderBehind, info };
+}
+
+function asStored(command: TurnCommand, files: TurnFiles, author: string | undefined): TurnCommand {
+  if (!('questions' in command)) {
+    return command;
+  }
+  const questions = command.questions.map(files.inQuestion);
+  return { ...command, questions: author ? questions.map((question) => withAuthor(question, author)) : questions };
+}
+
+function recordOf(
+  plan: Plan,
+  messages: Message[],
+  { caller }: Chat,
+  { command, token, heartbeatMs, recovery }: Beginning,
+): TurnInStore {
+  const startsAt = plan.offset + (plan.state.messages?.length ?? 0);
+  return {
+    ...{ requestId: command.requestId, answerId: plan.answerId, questionId: plan.questionId, sender: caller.userId },
+    ...{ token, startsAt, heartbeatMs, recentFrom: recentFromIn(messages) },
+    recovery: recovery && plan.input && { takeovers: 0, attempts: 0, progress: startsAt },
+  };
 }
 
 /** A write that failed may have lost only its reply. */

@@ -1,14 +1,16 @@
-import { createHash } from 'node:crypto';
 import type { ChatState, TurnInStore } from '../../../formats/chat-record';
 import { titleOf } from '../../../formats/chat-title';
-import type { Message } from '../../../genkit/protocol';
 import { deferred, within } from '../../../util/waiting';
 import { dateAfter } from '../../rewind/turn-order';
 import type { Caller } from '../caller';
-import { chatIsDeleted, publicError, tabIsBehind } from '../errors';
+import { chatIsDeleted, tabIsBehind } from '../errors';
+import type { AccessLevel, ChatInfo } from '../hooks';
 import type { Anchors, ChatRef, Content, Head, Header, Place, Slice, TurnStore } from '../store/turn-store';
-import type { DeadTurns } from './dead-turns';
-import { isRunning, turnOf } from './endings';
+import { LASTING_REQUEST } from '../store/turn-store';
+import { assertAccess, infoOf } from './access';
+import { incarnationOf, isRunning, requestIdIn, turnOf } from './endings';
+import type { Rules } from './rules';
+import { idOfTurnAfter, sharedLength } from './succession';
 
 const MAX_POLL_MS = 1000;
 /** How many turns back a request that comes again is looked for. */
@@ -29,22 +31,54 @@ export interface NextSnapshot extends Pick<Header, 'status' | 'finishReason' | '
   state: ChatState;
 }
 
+export interface ChatSetting {
+  store: TurnStore;
+  rules: Rules;
+  deadTurns: { closeIfDead(chat: Chat, head: Head, stillMs?: number): Promise<Head | undefined> };
+}
+
 /** One chat in the store, as one caller may see it. */
 export class Chat implements ChatRef {
   readonly context: Caller['context'];
+  private readonly store: TurnStore;
 
+  /** `needed` is what the caller is about to do. It is unset for a turn that has been let in already. */
   constructor(
     readonly chatId: string,
     readonly caller: Caller,
-    private readonly store: TurnStore,
-    private readonly deadTurns: DeadTurns,
+    private readonly needed: AccessLevel | undefined,
+    private readonly setting: ChatSetting,
   ) {
     this.context = caller.context;
+    this.store = setting.store;
   }
 
-  /** Refuses a caller who may not see the chat, and closes a turn whose instance has died. */
+  /** The same chat for a turn that has begun, which has to be stored even if its sender loses access. */
+  admitted(): Chat {
+    return new Chat(this.chatId, this.caller, undefined, this.setting);
+  }
+
+  /** Refuses a caller who lacks access, and closes or takes over a turn whose instance has died. */
   async latest(): Promise<Head | undefined> {
-    return this.checked(await this.store.head(this));
+    const head = await this.peek();
+    return head && this.setting.deadTurns.closeIfDead(this, head);
+  }
+
+  /** Like `latest`, but it leaves a dead turn as it is. */
+  async peek(): Promise<Head | undefined> {
+    const head = await this.store.head(this);
+    await this.assertAccess(head);
+    return head;
+  }
+
+  async assertAccess(head: Header | undefined): Promise<void> {
+    if (this.needed) {
+      await assertAccess(head, this.caller, this.needed, this.setting.rules);
+    }
+  }
+
+  info(head: Header | undefined): Promise<ChatInfo> {
+    return infoOf(this.chatId, head, this.caller, this.setting.rules);
   }
 
   async headOf(snapshotId: string | undefined): Promise<Head | undefined> {
@@ -52,7 +86,11 @@ export class Chat implements ChatRef {
   }
 
   /** The head of a recent turn with this request id. A turn cannot be older than a snapshot that its sender had seen. */
-  async findTurn(requestId: string, latest: Head | undefined, seenSnapshotId?: string): Promise<Head | undefined> {
+  async findTurn(name: string, latest: Head | undefined, seenSnapshotId?: string): Promise<Head | undefined> {
+    const requestId = requestIdIn(name);
+    if (latest && requestId.startsWith(LASTING_REQUEST) && this.store.findRequest) {
+      return this.store.findRequest(this, requestId);
+    }
     let head = latest;
     for (let count = 0; head && count < LOOK_BACK; count++) {
       if (turnOf(head)?.requestId === requestId) {
@@ -90,7 +128,7 @@ export class Chat implements ChatRef {
     const withMessages = head?.length ? head : good;
     const slice = withMessages && (await this.read(withMessages, head?.length ? Math.min(offset, head.length) : 0));
     const rest = good === withMessages ? slice : good && (await this.read(good, good.length));
-    const state = { ...rest?.state, messages: slice?.state.messages ?? [] };
+    const state = { ...rest?.state, genkitChatBody: undefined, messages: slice?.state.messages ?? [] };
     return {
       head: slice?.head,
       offset: slice?.offset ?? 0,
@@ -117,7 +155,7 @@ export class Chat implements ChatRef {
       ...outcome,
       record: {
         v: 1,
-        owner: caller.userId,
+        owner: latest?.record?.owner ?? caller.userId,
         agent: caller.agentName,
         turn: { ...turn, kept: turn.kept ?? base.offset + kept },
       },
@@ -129,15 +167,15 @@ export class Chat implements ChatRef {
       state: { ...state, messages: messages.slice(kept) },
       title: base.offset === 0 ? titleOf(messages) : undefined,
     });
-    const checked = await this.checked(stored);
-    if (!checked) {
-      throw chatIsDeleted();
+    if (stored && turnOf(stored)?.token === turn.token) {
+      return stored;
     }
-    return checked;
+    await this.assertAccess(stored);
+    return (stored && (await this.setting.deadTurns.closeIfDead(this, stored))) ?? Promise.reject(chatIsDeleted());
   }
 
   /** Changes a turn for as long as it runs. A save that comes after its end, or after the chat's, is refused. */
-  update(running: Head, change: (current: Head) => Header, content?: Content): Promise<Head | undefined> {
+  update(running: Head, change: (current: Head) => Header | undefined, content?: Content): Promise<Head | undefined> {
     const token = turnOf(running)?.token;
     const ifRunning = (current: Head) => (isRunning(current, token) ? change(current) : undefined);
     return this.store.update(this, running.snapshotId, ifRunning, content);
@@ -147,7 +185,7 @@ export class Chat implements ChatRef {
     this.store.watch(this, snapshotId, listener, signal);
   }
 
-  /** Waits for a turn's end, wherever it runs. Gives `undefined` if its chat was deleted, or if `signal` aborts. */
+  /** Waits for a turn's end or its takeover, wherever it runs. Gives `undefined` if its chat was deleted, or if `signal` aborts. */
   async untilClosed(running: Head, signal?: AbortSignal): Promise<Head | undefined> {
     const { token, heartbeatMs = Infinity } = turnOf(running) ?? {};
     const watching = new AbortController();
@@ -158,13 +196,13 @@ export class Chat implements ChatRef {
       let heartbeat = { at: running.heartbeatAt, seenAt: performance.now() };
       while (!signal?.aborted) {
         const read = await this.headOf(running.snapshotId);
-        if (!read || turnOf(read)?.token !== token) {
+        if (!read || incarnationOf(read) !== incarnationOf(running)) {
           return undefined;
         }
         if (read.heartbeatAt !== heartbeat.at) {
           heartbeat = { at: read.heartbeatAt, seenAt: performance.now() };
         }
-        const head = await this.deadTurns.closeIfDead(this, read, performance.now() - heartbeat.seenAt);
+        const head = await this.setting.deadTurns.closeIfDead(this, read, performance.now() - heartbeat.seenAt);
         if (!isRunning(head, token)) {
           return head;
         }
@@ -176,31 +214,4 @@ export class Chat implements ChatRef {
       watching.abort();
     }
   }
-
-  private async checked(head: Head | undefined): Promise<Head | undefined> {
-    const { owner, agent } = head?.record ?? {};
-    const { userId, agentName } = this.caller;
-    if (owner !== undefined && owner !== userId) {
-      throw publicError('PERMISSION_DENIED', 'This chat belongs to another user.');
-    }
-    if (agent !== undefined && agentName !== undefined && agent !== agentName) {
-      throw publicError('PERMISSION_DENIED', 'This chat belongs to another agent.');
-    }
-    return head && this.deadTurns.closeIfDead(this, head);
-  }
-}
-
-/** How many messages two lists begin with. No stored message is changed in place, so the same object means the same. */
-export function sharedLength(before: Message[], after: Message[]): number {
-  const firstChanged = after.findIndex((message, index) => message !== before[index]);
-  return firstChanged < 0 ? after.length : firstChanged;
-}
-
-/** Every instance derives the same id for the turn after a snapshot, so whoever creates it holds the chat's lock. */
-export function idOfTurnAfter(chatId: string, latest: Head | undefined): string {
-  const hash = createHash('sha256')
-    .update(JSON.stringify([chatId, latest?.snapshotId]))
-    .digest('hex');
-  // Shaped as the UUIDs that Genkit gives a store.
-  return hash.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5');
 }

@@ -1,61 +1,86 @@
 import { GenkitChatError } from '../../../genkit/genkit-chat-error';
 import type { Ending } from '../agent/agent-run';
-import { type ErrorMask, publicError } from '../errors';
-import type { ChatRef, Head, TurnStore } from '../store/turn-store';
-import { closedHeader, closedMessages, isRunning, turnOf, withTurn } from './endings';
+import { serverStopped } from '../errors';
+import type { Head, TurnStore } from '../store/turn-store';
+import type { Chat } from './chat';
+import {
+  closedHeader,
+  closedMessages,
+  isRunning,
+  MISSED_HEARTBEATS,
+  offsetOfAnswer,
+  silenceOf,
+  turnOf,
+  withoutBody,
+  withTurn,
+} from './endings';
+import type { Recovery } from './recovery';
+import type { RunSetting } from './running-turn';
+import { tellOfTurnEnd } from './turn-end';
+import type { Work } from './work';
 
-export const MISSED_HEARTBEATS = 3;
-
-/** Closes the turns whose instance has died, for whoever looks at their chat next. */
+/** Deals with the turns whose instance has died, for whoever looks at their chat next. */
 export class DeadTurns {
-  /** By token. This instance can ask its own turns whether they live, whatever their heartbeat says. */
-  readonly ownTurns = new Map<string | undefined, { isAlive(): Promise<boolean> }>();
-
   constructor(
     private readonly store: TurnStore,
-    private readonly heartbeatMs: number,
-    private readonly errors: ErrorMask,
+    private readonly recovery: Recovery,
+    private readonly work: Work,
+    private readonly setting: RunSetting,
   ) {}
 
   /** Gives the head as it is afterwards. `stillMs` is how long the caller has seen its heartbeat stand still. */
-  async closeIfDead(chat: ChatRef, head: Head, stillMs = 0): Promise<Head | undefined> {
-    if (!this.isDead(head, stillMs)) {
-      return head;
+  async closeIfDead(chat: Chat, head: Head, stillMs = 0): Promise<Head | undefined> {
+    return (await this.settle(chat, head, stillMs)).head;
+  }
+
+  async settle(chat: Chat, head: Head, stillMs = 0): Promise<{ head: Head | undefined; isTakenOver?: boolean }> {
+    const { heartbeatMs = this.setting.heartbeatMs, token, recovery } = turnOf(head) ?? {};
+    const isSilent = Math.max(silenceOf(head), stillMs) > heartbeatMs * MISSED_HEARTBEATS;
+    if (!isRunning(head) || !(isSilent || recovery?.isReleased)) {
+      return { head };
     }
-    if (await this.ownTurns.get(turnOf(head)?.token)?.isAlive()) {
-      return this.store.head(chat, head.snapshotId);
+    // This instance can ask its own turns whether they live, whatever their heartbeat says.
+    if (await this.setting.ownTurns.get(token)?.isAlive()) {
+      return { head: await this.store.head(chat, head.snapshotId) };
     }
+    const fate = await this.recovery.takeOver(head);
+    return fate === 'given-up' ? { head: await this.close(chat, head) } : fate;
+  }
+
+  private async close(chat: Chat, head: Head): Promise<Head | undefined> {
     const draft = await this.store.read(chat, head, offsetOfAnswer(head));
     if (!draft) {
       return undefined;
     }
 
     const ending = endingOf(head);
-    const messages = closedMessages(draft.state.messages ?? [], ending);
+    const state = { ...withoutBody(head), messages: closedMessages(draft.state.messages ?? [], ending) };
+    let isClosedHere = false;
     const close = (current: Head) => {
       // A heartbeat or a Stop may have come since the head was read.
       const isUnchanged = current.heartbeatAt === head.heartbeatAt && endingOf(current).kind === ending.kind;
-      const isDue = isUnchanged && isRunning(current, turnOf(head)?.token);
-      return isDue ? closedHeader(withTurn(current, { isAbandoned: true }), ending) : undefined;
+      isClosedHere = isUnchanged && isRunning(current, turnOf(head)?.token);
+      const lastSeen = { ...current, updatedAt: current.heartbeatAt };
+      return isClosedHere ? closedHeader(withTurn(lastSeen, { isAbandoned: true }), ending) : undefined;
     };
-    const after = await this.store.update(chat, head.snapshotId, close, { offset: draft.offset, state: { messages } });
-    if (turnOf(after)?.isAbandoned) {
+    const after = await this.store.update(chat, head.snapshotId, close, { offset: draft.offset, state });
+    if (after && isClosedHere) {
       const text = `A turn of chat ${chat.chatId} missed its heartbeats, and was closed.`;
-      this.errors.report(new GenkitChatError('UNAVAILABLE', text));
+      this.setting.errors.report(new GenkitChatError('UNAVAILABLE', text));
+      this.work.add(this.tellOfEnd(chat, after));
     }
     return after;
   }
 
-  private isDead(head: Head, stillMs: number): boolean {
-    const { heartbeatMs = this.heartbeatMs } = turnOf(head) ?? {};
-    const silentMs = Math.max(head.readAt - (Date.parse(head.heartbeatAt ?? '') || 0), stillMs);
-    return isRunning(head) && silentMs > heartbeatMs * MISSED_HEARTBEATS;
+  private tellOfEnd(chat: Chat, closed: Head): Promise<void> {
+    const { sender = closed.record?.owner, recentFrom } = turnOf(closed) ?? {};
+    const read = async () => ({
+      chat: await chat.info(closed),
+      auth: await this.recovery.lastAuthOf(sender),
+      messages: (await chat.read(closed, recentFrom)).state.messages ?? [],
+    });
+    return tellOfTurnEnd(closed, read, this.setting);
   }
-}
-
-/** A turn that goes on in an earlier answer may have added nothing, so the message before its own counts too. */
-export function offsetOfAnswer(running: Head): number {
-  return Math.max((turnOf(running)?.startsAt ?? 0) - 1, 0);
 }
 
 function endingOf(dead: Head): Ending {
@@ -64,8 +89,5 @@ function endingOf(dead: Head): Ending {
   if (requestId === token) {
     return { kind: 'finished', finishReason: undefined };
   }
-  if (isStopRequested) {
-    return { kind: 'stopped' };
-  }
-  return { kind: 'failed', error: publicError('UNAVAILABLE', 'The server stopped before the answer was complete.') };
+  return isStopRequested ? { kind: 'stopped' } : { kind: 'failed', error: serverStopped() };
 }

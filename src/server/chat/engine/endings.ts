@@ -1,9 +1,11 @@
-import type { TurnInStore } from '../../../formats/chat-record';
+import type { ChatState, TurnInStore } from '../../../formats/chat-record';
 import type { Message } from '../../../genkit/protocol';
 import type { Ending } from '../agent/agent-run';
 import { toWireError } from '../errors';
-import type { Header } from '../store/turn-store';
+import type { Head, Header } from '../store/turn-store';
 import { lastSummaryOf, withSummary } from '../stored-answer';
+
+export const MISSED_HEARTBEATS = 3;
 
 export function turnOf(header: Header | undefined): TurnInStore | undefined {
   return header?.record?.turn;
@@ -11,6 +13,40 @@ export function turnOf(header: Header | undefined): TurnInStore | undefined {
 
 export function isRunning(header: Header | undefined, token = turnOf(header)?.token): boolean {
   return header?.status === 'pending' && token !== undefined && turnOf(header)?.token === token;
+}
+
+/** A turn that goes on in an earlier answer may have added nothing, so the message before its own counts too. */
+export function offsetOfAnswer(running: Header): number {
+  return Math.max((turnOf(running)?.startsAt ?? 0) - 1, 0);
+}
+
+/** A snapshot's id alone recurs once its chat has been deleted. */
+export function incarnationOf({ createdAt, snapshotId }: Header): string {
+  return `${Date.parse(createdAt)}.${snapshotId}`;
+}
+
+/** What clients know a turn's stream by. A client skips a replay's chunks by their count, so a takeover needs a new name. */
+export function nameOfTurn({ requestId, recovery }: TurnInStore): string {
+  return recovery?.takeovers ? `${requestId}--takeover-${recovery.takeovers}` : requestId;
+}
+
+export function requestIdIn(name: string): string {
+  return name.replace(/--takeover-\d+$/, '');
+}
+
+/** The body is kept only while its turn runs. */
+export function withoutBody(header: Header): Pick<ChatState, 'genkitChatBody'> {
+  return turnOf(header)?.recovery ? { genkitChatBody: null } : {};
+}
+
+/** How long ago a turn's last heartbeat was, by the store's clock. */
+export function silenceOf({ readAt, heartbeatAt = '' }: Head): number {
+  return readAt - (Date.parse(heartbeatAt) || 0);
+}
+
+export function withHeartbeat(head: Head): Header {
+  const now = new Date(head.readAt).toISOString();
+  return { ...head, updatedAt: now, heartbeatAt: now };
 }
 
 export function withTurn(header: Header, fields: Partial<TurnInStore>): Header {

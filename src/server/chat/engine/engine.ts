@@ -3,18 +3,21 @@ import { sleep, within } from '../../../util/waiting';
 import { TOOL_GRACE_MS } from '../agent/agent-run';
 import type { ChatAgent } from '../agent/chat-agent';
 import type { Caller } from '../caller';
+import type { AccessLevel } from '../hooks';
 import type { Head, TurnStore } from '../store/turn-store';
 import { Chat } from './chat';
 import type { TurnCommand } from './command';
 import { DeadTurns } from './dead-turns';
-import { isRunning, turnOf, withTurn } from './endings';
+import { isRunning, nameOfTurn, turnOf, withTurn } from './endings';
 import { Lines } from './lines';
+import { Recovery } from './recovery';
 import { streamIsGone, unstoredResultOf } from './results';
 import type { Rules } from './rules';
 import { Feed } from './stream/feed';
 import { Followers } from './stream/followers';
 import { Streams } from './stream/streams';
 import { Turn, type TurnSetting } from './turn';
+import { Work } from './work';
 
 const STOP_PATIENCE_MS = TOOL_GRACE_MS + 2000;
 /** How long a turn may take to reach the store: its page was reloaded just after sending, or it waited on another instance. */
@@ -29,35 +32,57 @@ export interface EngineOptions extends Rules {
 
 /** Runs, joins and stops the turns of one chat server. It knows nothing of HTTP. */
 export class Engine {
-  readonly deadTurns: DeadTurns;
+  readonly work: Work;
+  readonly recovery: Recovery;
+  private readonly deadTurns: DeadTurns;
   private readonly setting: TurnSetting;
   /** By `keyOf`, the turns that this instance has accepted and not yet closed. */
   private readonly turns = new Map<string, Turn>();
 
   constructor(private readonly options: EngineOptions) {
-    const { store, streamManager, errors, heartbeatMs } = options;
-    const streams = new Streams(streamManager);
-    const followers = new Followers(streams, errors);
-    this.deadTurns = new DeadTurns(store, heartbeatMs, errors);
-    this.setting = { ...options, lines: new Lines(), streams, followers };
+    const streams = new Streams(options.streamManager);
+    const followers = new Followers(streams, options.errors);
+    const ownTurns: TurnSetting['ownTurns'] = new Map();
+    this.work = new Work(ownTurns, options.waitUntil);
+    this.setting = { ...options, lines: new Lines(), streams, followers, ownTurns, drainSignal: this.work.drainSignal };
+    this.recovery = new Recovery((chatId, sender) => this.chat(chatId, sender, 'write'), this.work, this.setting);
+    this.deadTurns = new DeadTurns(options.store, this.recovery, this.work, this.setting);
   }
 
-  chat(chatId: string, caller: Caller): Chat {
-    return new Chat(chatId, caller, this.options.store, this.deadTurns);
+  chat(chatId: string, caller: Caller, needed: AccessLevel | undefined): Chat {
+    return new Chat(chatId, caller, needed, {
+      store: this.options.store,
+      rules: this.options,
+      deadTurns: this.deadTurns,
+    });
   }
 
-  async chatWithSnapshot(snapshotId: string, caller: Caller): Promise<Chat | undefined> {
-    const chatId = await this.options.store.chatOf(snapshotId, caller.context);
-    return chatId === undefined ? undefined : this.chat(chatId, caller);
+  chatIdOf(snapshotId: string, caller: Caller): Promise<string | undefined> {
+    return this.options.store.chatOf(snapshotId, caller.context);
   }
 
-  /** Gives the turn's stream once the turn is stored or begins to wait. */
-  async submit(chat: Chat, agent: ChatAgent, command: TurnCommand): Promise<Feed> {
+  /** Gives the turn once it is stored or begins to wait. */
+  async submit(chat: Chat, agent: ChatAgent, command: TurnCommand): Promise<Pick<Turn, 'feed' | 'stored'>> {
     await agent.assertUsesOurStore(chat.context);
     // Chromium sends a POST again by itself when its connection drops before the headers.
-    const turn = this.ownTurn(chat, command.requestId) ?? this.start(chat, agent, command);
+    const known = this.ownTurn(chat, command.requestId);
+    const turn = known ?? this.start(chat, agent, command);
+    if (known) {
+      await chat.peek();
+    }
     const refusal = await turn.accepted;
-    return refusal ? Promise.reject(refusal) : turn.feed;
+    return refusal ? Promise.reject(refusal) : turn;
+  }
+
+  /** Closes or takes over the dead turns of all chats, and gives how many it has taken over. */
+  async recover(): Promise<number> {
+    let count = 0;
+    for (const head of (!this.work.drainSignal.aborted && (await this.options.store.running?.())) || []) {
+      const chat = this.chat(head.chatId, { context: {}, userId: undefined, agentName: undefined }, undefined);
+      const settled = await this.deadTurns.settle(chat, head).catch(this.options.errors.report);
+      count += Number(settled?.isTakenOver ?? false);
+    }
+    return count;
   }
 
   /** The stream of an earlier request, from its start, or `undefined` if there is none. `signal` tells that the client has left. */
@@ -67,7 +92,8 @@ export class Engine {
       const latest = await chat.latest();
       const stored = await chat.findTurn(requestId, latest);
       if (stored) {
-        return this.setting.followers.follow(chat, stored, signal);
+        const turn = turnOf(stored);
+        return turn && nameOfTurn(turn) === requestId ? this.setting.followers.follow(chat, stored, signal) : undefined;
       }
       const own = this.ownTurn(chat, requestId);
       if (own) {
@@ -90,14 +116,21 @@ export class Engine {
   async stop(chat: Chat, requestId: string | undefined): Promise<boolean> {
     const own = requestId === undefined ? undefined : this.ownTurn(chat, requestId);
     if (own) {
+      // Without `access`, a turn's sender is its chat's owner for good. That saves a Stop the wait for the store.
+      await (this.options.access && chat.peek());
       own.stop();
       await within(STOP_PATIENCE_MS, own.feed.ended);
       return true;
     }
-    const latest = await chat.latest();
+    // A dead turn that is about to be stopped must not be taken over first.
+    const latest = await chat.peek();
     const named = requestId === undefined ? latest : await chat.findTurn(requestId, latest);
     if (named && isRunning(named)) {
-      await chat.update(named, (current) => withTurn(current, { isStopRequested: true }));
+      const stopping = await chat.update(named, (current) => withTurn(current, { isStopRequested: true }));
+      if (isRunning(stopping) && !turnOf(stopping)?.isStopRequested) {
+        // Another instance has just taken it over.
+        return this.stop(chat, requestId);
+      }
       await chat.untilClosed(named, AbortSignal.timeout(STOP_PATIENCE_MS));
     }
     return turnOf(named) !== undefined;
@@ -105,7 +138,7 @@ export class Engine {
 
   /** Stops this instance's turn in a chat that has been deleted. Another instance learns of that from the store. */
   async stopAfterDelete(latest: Head): Promise<void> {
-    const turn = [...this.turns.values()].find(({ token }) => token === turnOf(latest)?.token);
+    const turn = this.setting.ownTurns.get(turnOf(latest)?.token);
     turn?.stop();
     await within(STOP_PATIENCE_MS, Promise.resolve(turn?.feed.ended));
   }
@@ -114,9 +147,8 @@ export class Engine {
     const turn = new Turn(chat, agent, command, this.setting);
     const key = keyOf(chat, command.requestId);
     this.turns.set(key, turn);
-    this.deadTurns.ownTurns.set(turn.token, turn);
     void turn.closed.then(() => this.turns.delete(key));
-    this.options.waitUntil(turn.play().finally(() => this.deadTurns.ownTurns.delete(turn.token)));
+    this.work.add(turn.play());
     return turn;
   }
 

@@ -11,8 +11,7 @@ import type { ErrorMask } from '../errors';
 import type { Head } from '../store/turn-store';
 import { withCardList, withoutCardList } from '../stored-answer';
 import type { Chat } from './chat';
-import { offsetOfAnswer } from './dead-turns';
-import { isRunning, turnOf } from './endings';
+import { isRunning, offsetOfAnswer, turnOf } from './endings';
 import { keepTrying } from './keep-trying';
 
 /** A result that cannot be stored goes to `onError`. Never rejects. */
@@ -53,7 +52,7 @@ async function tryToStore(chat: Chat, begun: Head, result: ResponsePart): Promis
       error,
       turn: { ...turn, kept: undefined },
       base,
-      state: { ...base.state, messages },
+      state: { ...base.state, genkitChatBody: undefined, messages },
     });
   }
   // The chat has been deleted.

@@ -4,8 +4,18 @@ import { ignore, sleep } from '../../../util/waiting';
 import type { AgentRun, Ending } from '../agent/agent-run';
 import { recentFromIn } from '../agent/compaction/summary';
 import type { Content, Head, Header } from '../store/turn-store';
-import { type Chat, sharedLength } from './chat';
-import { closedHeader, closedMessages, isRunning, turnOf, withKept, withTurn } from './endings';
+import type { Chat } from './chat';
+import {
+  closedHeader,
+  closedMessages,
+  isRunning,
+  turnOf,
+  withHeartbeat,
+  withKept,
+  withoutBody,
+  withTurn,
+} from './endings';
+import { sharedLength } from './succession';
 
 /** A running turn's hold on its chat. It saves the turn's changes, and learns from the store when to stop. */
 export class Lease {
@@ -24,7 +34,7 @@ export class Lease {
     private readonly chat: Chat,
     private readonly head: Head,
     private readonly begun: Content,
-    private readonly draft: Pick<AgentRun, 'state' | 'files'>,
+    private readonly draft: Pick<AgentRun, 'state' | 'files' | 'ownUsage'>,
   ) {
     this.untouched = begun.state.messages ?? [];
   }
@@ -57,7 +67,19 @@ export class Lease {
     await this.lastSave;
     const state = this.draft.state();
     const messages = closedMessages(state.messages ?? [], ending);
-    return this.write({ ...state, messages }, (current) => closedHeader(withHeartbeat(current), ending));
+    return this.write({ ...state, ...withoutBody(this.head), messages }, (current) =>
+      closedHeader(withHeartbeat(current), ending),
+    );
+  }
+
+  /** Saves the draft for the last time, and lets any other instance take the turn over at once. */
+  async release(): Promise<Head | undefined> {
+    this.closing.abort();
+    await this.lastSave;
+    const { recovery } = turnOf(this.head) ?? {};
+    return this.write(this.draft.state(), (current) =>
+      withTurn(withHeartbeat(current), { recovery: recovery && { ...recovery, isReleased: true } }),
+    );
   }
 
   /** A draft that has not changed is left out, so a heartbeat alone writes no message. */
@@ -76,8 +98,12 @@ export class Lease {
     // No stored message may refer to a file that is not there yet.
     await this.draft.files.settled();
     const recentFrom = recentFromIn(messages.slice(kept));
-    const withPlaces = (header: Header) => withKept(recentFrom ? withTurn(header, { recentFrom }) : header, offset);
-    const stored = await this.chat.update(this.head, (current) => withPlaces(change(current)), content);
+    const notes = { usage: this.draft.ownUsage, ...(recentFrom && { recentFrom }) };
+    const stored = await this.chat.update(
+      this.head,
+      (current) => withKept(withTurn(change(current), notes), offset),
+      content,
+    );
     this.savedJson = json;
     return stored;
   }
@@ -88,9 +114,4 @@ export class Lease {
       this.stopper.abort();
     }
   }
-}
-
-function withHeartbeat(head: Head): Header {
-  const now = new Date(head.readAt).toISOString();
-  return { ...head, updatedAt: now, heartbeatAt: now };
 }

@@ -5,17 +5,17 @@ import { GenkitChatError } from '../../../genkit/genkit-chat-error';
 import { isString } from '../../../util/json';
 import { dateAfter } from '../../rewind/turn-order';
 import type { SaveOwnRun } from '../agent/agent-store';
-import type { Head, TurnStore } from '../store/turn-store';
-import { idOfTurnAfter } from './chat';
-import type { DeadTurns } from './dead-turns';
+import type { Caller } from '../caller';
+import type { Head } from '../store/turn-store';
 import { isRunning, turnOf } from './endings';
+import type { Engine } from './engine';
+import { idOfTurnAfter } from './succession';
 
 /** Keeps `agent.run()`, which goes past the engine, from hiding a chat's turn or leaving a session open to anyone. */
 export class OwnRuns {
   constructor(
     private readonly sessions: SessionStore,
-    private readonly store: TurnStore,
-    private readonly deadTurns: DeadTurns,
+    private readonly engine: Engine,
     private readonly hasUsers: boolean,
   ) {}
 
@@ -66,10 +66,10 @@ export class OwnRuns {
     return this.hasUsers && isString(auth?.userId) ? { v: 1, owner: auth.userId } : undefined;
   }
 
-  private async latestOf(chatId: string, context: ActionContext): Promise<Head | undefined> {
-    const chat = { chatId, context };
-    const head = await this.store.head(chat);
-    return head && this.deadTurns.closeIfDead(chat, head);
+  private latestOf(chatId: string, context: ActionContext): Promise<Head | undefined> {
+    // The app's own code may give any context, and the store gets it as it is.
+    const caller = { context, userId: undefined, agentName: undefined } as Caller;
+    return this.engine.chat(chatId, caller, undefined).latest();
   }
 }
 

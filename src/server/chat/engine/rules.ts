@@ -1,13 +1,14 @@
+import type { ChatCatalog } from '../../../formats/chat-catalog';
 import type { FileStore } from '../../../formats/file-store';
-import type { Caller } from '../caller';
 import type { ErrorMask } from '../errors';
+import type { ChatServerOptions, RecoveryOptions } from '../options';
 
 /** What the app's options mean for each turn. */
-export interface Rules {
+export interface Rules extends Pick<ChatServerOptions, 'allowFileUrl' | 'access' | 'onTurnStart' | 'onTurnEnd'> {
   errors: ErrorMask;
   heartbeatMs: number;
   keepsVersions: boolean;
-  fileStore: FileStore | undefined;
-  /** Unset if a client may send a file by any URL. */
-  allowsUrl: ((url: string, caller: Caller) => unknown) | undefined;
+  files?: FileStore;
+  catalog: ChatCatalog | undefined;
+  recovery: (RecoveryOptions & { maxAttempts: number }) | undefined;
 }

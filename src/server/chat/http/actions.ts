@@ -1,4 +1,5 @@
-// The paths under the route. Each takes Genkit's `{ data }` and gives a `result`.
+// The paths under the route. Each takes Genkit's `{ data }` and gives a `result`, or a stream.
+
 import type { ChatAgent } from '../agent/chat-agent';
 import type { Caller } from '../caller';
 import type { Chat } from '../engine/chat';
@@ -6,6 +7,7 @@ import type { Engine } from '../engine/engine';
 import { switchVersion } from '../engine/switch-version';
 import { clientViewOf } from '../engine/view/client-view';
 import { badRequest, publicError } from '../errors';
+import type { AccessLevel } from '../hooks';
 import type { UserChats } from '../user-chats';
 import { validate } from './read-body';
 import {
@@ -17,6 +19,7 @@ import {
   StopSchema,
   SwitchVersionSchema,
 } from './schemas';
+import { watchBody } from './watch';
 
 /** One request that has passed `authenticate`. */
 export interface Call {
@@ -25,6 +28,7 @@ export interface Call {
   caller: Caller;
   agent: ChatAgent;
   body: unknown;
+  heartbeatMs: number;
 }
 
 export const actions: Record<string, (call: Call) => Promise<unknown>> = {
@@ -34,7 +38,7 @@ export const actions: Record<string, (call: Call) => Promise<unknown>> = {
     if (!sessionId && !snapshotId) {
       throw badRequest('data: Expected a sessionId or a snapshotId.');
     }
-    const chat = await chatOf(call, { sessionId, snapshotId });
+    const chat = await chatOf(call, { sessionId, snapshotId }, 'read');
     // Only the latest snapshot knows who owns the chat now.
     const latest = await chat.latest();
     const head = snapshotId ? await chat.headOf(snapshotId) : latest;
@@ -47,7 +51,12 @@ export const actions: Record<string, (call: Call) => Promise<unknown>> = {
 
   async stop({ engine, caller, body }) {
     const { sessionId, requestId } = validate(StopSchema, body).data;
-    return { isFound: await engine.stop(engine.chat(sessionId, caller), requestId) };
+    return { isFound: await engine.stop(engine.chat(sessionId, caller, 'write'), requestId) };
+  },
+
+  watch({ engine, caller, body, heartbeatMs }) {
+    const chat = engine.chat(validate(ChatIdSchema, body).data.sessionId, caller, 'read');
+    return watchBody(chat, heartbeatMs, engine.work.drainSignal);
   },
 
   listChats: ({ list, caller, body }) => list.page(caller, validate(ListChatsSchema, body).data),
@@ -63,7 +72,7 @@ export const actions: Record<string, (call: Call) => Promise<unknown>> = {
     const { data, genkitChat: request } = validate(SwitchVersionSchema, body);
     const { sessionId, ...version } = data;
     list.assertIsKept();
-    const chat = engine.chat(sessionId, caller);
+    const chat = engine.chat(sessionId, caller, 'write');
     return clientViewOf(
       chat,
       agent,
@@ -77,14 +86,13 @@ export const actions: Record<string, (call: Call) => Promise<unknown>> = {
 export async function chatOf(
   { engine, caller }: Call,
   { sessionId, snapshotId }: { sessionId?: string; snapshotId?: string },
+  needed: AccessLevel,
 ): Promise<Chat> {
-  const chat = sessionId
-    ? engine.chat(sessionId, caller)
-    : await engine.chatWithSnapshot(validate(IdSchema, snapshotId), caller);
-  if (!chat) {
+  const chatId = sessionId ?? (await engine.chatIdOf(validate(IdSchema, snapshotId), caller));
+  if (!chatId) {
     throw noSnapshot();
   }
-  return chat;
+  return engine.chat(chatId, caller, needed);
 }
 
 function noSnapshot() {

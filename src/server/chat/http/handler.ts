@@ -8,7 +8,8 @@ import type { ChatAgent } from '../agent/chat-agent';
 import type { Caller } from '../caller';
 import type { Engine } from '../engine/engine';
 import type { Feed } from '../engine/stream/feed';
-import { type ErrorMask, publicError, toWireError } from '../errors';
+import { badRequest, type ErrorMask, publicError, toWireError } from '../errors';
+import { LASTING_REQUEST } from '../store/turn-store';
 import type { UserChats } from '../user-chats';
 import { actions, type Call, chatOf } from './actions';
 import { assertHasFewParts } from './limits';
@@ -17,7 +18,6 @@ import { IdSchema, TurnBodySchema } from './schemas';
 import { serveFile } from './serve-file';
 import { streamBody } from './stream-body';
 import { toCommand } from './to-command';
-import { watchBody } from './watch';
 
 /** What one agent's route is made of. */
 export interface Route {
@@ -55,7 +55,7 @@ async function respond(request: Request, route: Route): Promise<Response> {
   const signedIn = await route.signIn(request);
   const file = ['GET', 'HEAD'].includes(request.method) ? fileNamedBy(new URL(request.url).pathname) : undefined;
   if (file) {
-    const chat = engine.chat(validate(IdSchema, file.chatId), { ...signedIn, agentName: agent.name });
+    const chat = engine.chat(validate(IdSchema, file.chatId), { ...signedIn, agentName: agent.name }, 'read');
     return serveFile(request, chat, validate(IdSchema, file.fileId), route.files);
   }
   if (request.method !== 'POST') {
@@ -67,15 +67,15 @@ async function respond(request: Request, route: Route): Promise<Response> {
   const body = await readBody(request, route.maxRequestBytes);
   const appFields = Object.fromEntries(Object.entries(fieldsOf(body)).filter(([key]) => !WIRE_FIELDS.includes(key)));
   const caller = { ...signedIn, agentName: agent.name, context: { ...signedIn.context, body: appFields } };
-  const call = { agent, engine, list, caller, body };
+  const call = { agent, engine, list, caller, body, heartbeatMs: route.heartbeatMs };
 
   const path = new URL(request.url).pathname.split('/').findLast(Boolean) ?? '';
   const action = Object.hasOwn(actions, path) ? actions[path] : undefined;
   if (action) {
-    return Response.json({ result: (await action(call)) ?? null });
-  }
-  if (path === 'watch') {
-    return new Response(await watchBody(call, route.heartbeatMs), { headers: STREAM_HEADERS });
+    const result = await action(call);
+    return result instanceof ReadableStream
+      ? new Response(result, { headers: STREAM_HEADERS })
+      : Response.json({ result: result ?? null });
   }
 
   const left = new AbortController();
@@ -97,14 +97,17 @@ async function respond(request: Request, route: Route): Promise<Response> {
 async function submitTurn(call: Call): Promise<{ feed: Feed; streamId: string }> {
   assertHasFewParts(call.body);
   const { data, init = {}, genkitChat } = validate(TurnBodySchema, call.body);
+  if (genkitChat?.requestId.startsWith(LASTING_REQUEST)) {
+    throw badRequest('That request id is reserved for server code.');
+  }
   const command = toCommand(data, init.snapshotId, genkitChat);
-  const chat = await chatOf(call, init.sessionId || init.snapshotId ? init : { sessionId: randomUUID() });
-  const feed = await call.engine.submit(chat, call.agent, command);
+  const chat = await chatOf(call, init.sessionId || init.snapshotId ? init : { sessionId: randomUUID() }, 'write');
+  const { feed } = await call.engine.submit(chat, call.agent, command);
   return { feed, streamId: streamIdOf(chat.chatId, command.requestId) };
 }
 
 async function rejoinTurn({ engine, caller }: Call, streamId: string, signal: AbortSignal) {
   const named = parseStreamId(streamId);
-  const chat = named && engine.chat(validate(IdSchema, named.sessionId), caller);
+  const chat = named && engine.chat(validate(IdSchema, named.sessionId), caller, 'read');
   return { feed: chat && (await engine.rejoin(chat, named.key, signal)), streamId };
 }

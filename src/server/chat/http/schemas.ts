@@ -47,9 +47,16 @@ export const GetSnapshotSchema = object({
   genkitChat: ViewRequestSchema,
 });
 export const StopSchema = object({
-  data: object({ sessionId: IdSchema, requestId: maybe(TurnIntentSchema.entries.requestId) }),
+  data: object({ sessionId: IdSchema, requestId: maybe(v.pipe(v.string(), v.regex(/^[\w-]{1,100}$/))) }),
 });
-export const ListChatsSchema = object({ data: object({ cursor: maybe(v.string()), limit: maybe(v.number()) }) });
+export const ListChatsSchema = object({
+  data: object({
+    cursor: maybe(v.string()),
+    limit: maybe(v.number()),
+    metadata: maybe(AnyObject),
+    search: maybe(v.string()),
+  }),
+});
 export const RenameChatSchema = object({ data: object({ sessionId: IdSchema, title: v.string() }) });
 export const ChatIdSchema = object({ data: object({ sessionId: IdSchema }) });
 export const SwitchVersionSchema = object({

@@ -15,7 +15,7 @@ export async function serveFile(
 ): Promise<Response> {
   // The browser asks again each time, so a delete or a loss of access holds at once.
   const headers = new Headers({ etag: `"${fileId}"`, 'cache-control': 'private, no-cache' });
-  const exists = store && (await chat.latest());
+  const exists = store && (await chat.peek());
   if (exists && request.headers.get('if-none-match') === headers.get('etag')) {
     return new Response(null, { status: 304, headers });
   }

@@ -1,18 +1,20 @@
-import { ignore } from '../../../util/waiting';
+import { ignore, sleep, unlessAborted } from '../../../util/waiting';
+import type { Chat } from '../engine/chat';
 import { revisionsOf } from '../engine/view/revisions';
-import type { Call } from './actions';
-import { validate } from './read-body';
-import { ChatIdSchema } from './schemas';
+import { shuttingDown } from '../errors';
 
 /** The client then asks again, and so passes `authenticate` again. */
 const MAX_OPEN_MS = 5 * 60_000;
 
 /** The body of a standing request: an event with each new revision, and a comment at each heartbeat. */
 export async function watchBody(
-  { engine, caller, body }: Call,
+  chat: Chat,
   heartbeatMs: number,
+  drainSignal: AbortSignal,
 ): Promise<ReadableStream<Uint8Array>> {
-  const chat = engine.chat(validate(ChatIdSchema, body).data.sessionId, caller);
+  if (drainSignal.aborted) {
+    throw shuttingDown();
+  }
   const ending = new AbortController();
   const revisions = revisionsOf(chat, heartbeatMs, ending.signal);
   // Ahead of the headers, so that a refusal has its status.
@@ -21,7 +23,7 @@ export async function watchBody(
   async function tell(controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> {
     const write = (text: string) => ending.signal.aborted || controller.enqueue(new TextEncoder().encode(text));
     const heartbeats = setInterval(() => write(':\n\n'), heartbeatMs);
-    const timeLimit = setTimeout(() => ending.abort(), MAX_OPEN_MS);
+    void unlessAborted(sleep(MAX_OPEN_MS, ending.signal), drainSignal).then(() => ending.abort());
     try {
       write(eventOf(first));
       for await (const revision of revisions) {
@@ -29,7 +31,7 @@ export async function watchBody(
       }
     } finally {
       clearInterval(heartbeats);
-      clearTimeout(timeLimit);
+      ending.abort();
       controller.close();
     }
   }

@@ -59,6 +59,10 @@ export interface TurnStore {
   head(chat: ChatRef, snapshotId?: string): Promise<Head | undefined>;
   /** The chat that a snapshot belongs to. */
   chatOf(snapshotId: string, context: ActionContext): Promise<string | undefined>;
+  /** The latest snapshot of a request whose id lasts, however long ago. Not every store can tell. */
+  findRequest?(chat: ChatRef, requestId: string): Promise<Head | undefined>;
+  /** The turns of all chats that have not been closed. Not every store can tell. */
+  running?(): Promise<Head[]>;
   /** The state, with the messages from `offset` on. A running turn may have moved on. `undefined` after a delete. */
   read(chat: ChatRef, head: Head, offset: number): Promise<Slice | undefined>;
   /** Up to `count` messages that end at a place. */
@@ -85,6 +89,14 @@ export interface TurnStore {
   ): Promise<Head | undefined>;
   /** Tells of changes to a snapshot, on any instance, until `signal` aborts. It may also tell of no change. */
   watch(chat: ChatRef, snapshotId: string, listener: (head: Head | undefined) => void, signal: AbortSignal): void;
+}
+
+/** How the id of a request begins that server code has named, and that may come again at any time. */
+export const LASTING_REQUEST = 'lasting-';
+
+export function lastingRequestIdOf({ record }: Header): string | undefined {
+  const requestId = record?.turn?.requestId;
+  return requestId?.startsWith(LASTING_REQUEST) ? requestId : undefined;
 }
 
 /** The key under which a session store offers a `TurnStore` of its own. A registered symbol fits both module formats. */

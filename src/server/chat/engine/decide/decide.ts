@@ -6,20 +6,24 @@ import type { AgentInput, Message } from '../../../../genkit/protocol';
 import type { StoredTurn } from '../../../../history/stored-turns';
 import { isRestoredId } from '../../../../history/ui-messages';
 import { isEqualJson } from '../../../../util/json';
-import type { Job } from '../../agent/agent-run';
+import type { Job } from '../../agent/job';
+import { RERUN_MS } from '../../agent/job';
 import { badRequest } from '../../errors';
-import type { Header } from '../../store/turn-store';
+import type { CallDecision } from '../../hooks';
+import type { Head } from '../../store/turn-store';
 import { lastSummaryOf, withSummary } from '../../stored-answer';
 import type { Ask, Redo, TurnCommand } from '../command';
 import { turnOf } from '../endings';
+import { withAuthorKept } from './authors';
 import { findTurnAsking } from './chat-turns';
-import { answerCalls, areStoredIn, skipCalls, waitingMessageOf } from './open-calls';
+import { answerCalls, areStoredIn, decisionsOn, skipCalls, waitingMessageOf } from './open-calls';
+import { reopenCalls } from './reruns';
 import { type Past, rewind } from './rewind';
 import { toStoredQuestion } from './stored-question';
 
 /** A chat that no turn holds, as a command finds it. */
 export interface Situation {
-  latest: Header | undefined;
+  latest: Head | undefined;
   revision: string;
   /** The state that the chat goes on from, and the snapshot that has it. */
   state: ChatState;
@@ -40,6 +44,7 @@ export interface Plan extends Job {
   questionId?: string;
   /** The questions that it adds to the chat. */
   asked: Message[];
+  decisions: CallDecision[];
 }
 
 /** `behind`: the chat has moved on, so the command does nothing. `answered`: the latest turn is what it asks for. */
@@ -100,11 +105,12 @@ function isRetryByAnswers({ history, turns, latest }: Situation, { retriesBy, an
 function resume(chat: Situation, { answers }: TurnCommand): Decision {
   const waiting = waitingMessageOf(chat.history);
   const closed = waiting && answerCalls(waiting, answers, chat.shownCalls);
-  if (!closed) {
+  if (!waiting || !closed) {
     return 'behind';
   }
   const { message, responses: respond, restarts: restart } = closed;
-  return planOf(chat, chat.history.with(-1, message), { resume: { respond, restart } });
+  const plan = planOf(chat, chat.history.with(-1, message), { resume: { respond, restart } });
+  return { ...plan, decisions: decisionsOn(waiting, answers) };
 }
 
 function goOn(chat: Situation): Decision {
@@ -114,6 +120,12 @@ function goOn(chat: Situation): Decision {
   const last = history.at(-1);
   if (!isCutShort || !last) {
     return 'behind';
+  }
+  const { readAt: now = 0, updatedAt = '' } = chat.latest ?? {};
+  const reopened =
+    now - Date.parse(updatedAt) < RERUN_MS ? reopenCalls(history, { now, runsUnstarted: false }) : undefined;
+  if (reopened) {
+    return { ...planOf(chat, reopened.messages, reopened.input), mayHaveRun: reopened.mayHaveRun, isRerun: true };
   }
   // Release 0.2 may have marked the question as refused, and the one that is being asked is never cut.
   const unmarked = last.role === 'user' && stampOf(last).refused ? withStamp(last, { refused: undefined }) : last;
@@ -148,7 +160,10 @@ function decideOnQuestions(chat: Situation, command: Ask | Redo): Decision {
 function redo(chat: Situation, command: Ask | Redo, redone: StoredTurn): Plan {
   const last = command.questions.slice(-1);
   const position = redone.questions.findIndex(({ id }) => id === last[0]?.id);
-  const questions = [...redone.questions.slice(0, Math.max(position, 0)), ...last];
+  const questions = [
+    ...redone.questions.slice(0, Math.max(position, 0)),
+    ...last.map((each) => withAuthorKept(each, redone.questions[position])),
+  ];
   const greeting = redone.stamp?.greeting ?? command.greeting;
   return ask({ ...chat, ...rewind(chat, redone, command.answerId) }, { ...command, questions, greeting });
 }
@@ -188,11 +203,19 @@ function ask(chat: Situation, command: Ask | Redo): Plan {
   return {
     ...planOf(chat, [...earlier, ...asked], message && { message }),
     asked,
+    decisions: waiting ? decisionsOn(waiting, { respond: answers?.respond }) : [],
     answerId,
     questionId: questions.at(-1)?.id,
   };
 }
 
 function planOf({ state, turns, offset }: Situation, messages: Message[], input: AgentInput | undefined): Plan {
-  return { state: { ...state, messages }, offset, input, asked: [], answerId: turns.at(-1)?.answerId ?? '' };
+  return {
+    state: { ...state, messages },
+    offset,
+    input,
+    asked: [],
+    decisions: [],
+    answerId: turns.at(-1)?.answerId ?? '',
+  };
 }

@@ -1,11 +1,13 @@
 // Closing the calls that the stored chat waits on, with a client's answers.
+
 import { type Card, stampOf, withStamp } from '../../../../formats/stamp';
 import { queueOf } from '../../../../genkit/call-queue';
 import { isOpenInterrupt, isRequest, isResponse } from '../../../../genkit/parts';
-import type { Message, Part, RequestPart, ResponsePart } from '../../../../genkit/protocol';
-import { SKIPPED } from '../../../../history/call-answers';
-import { isEqualJson } from '../../../../util/json';
+import type { Message, Part, RequestPart, ResponsePart, Resume } from '../../../../genkit/protocol';
+import { DENIED, SKIPPED } from '../../../../history/call-answers';
+import { fieldsOf, isEqualJson } from '../../../../util/json';
 import { badRequest } from '../../errors';
+import type { CallDecision } from '../../hooks';
 import { withCardList } from '../../stored-answer';
 import type { CallAnswers } from '../command';
 
@@ -61,6 +63,25 @@ export function answerCalls(
     }
   }
   return closed;
+}
+
+/** What these responses and restarts say to each open call. A call that has neither is skipped. */
+export function decisionsOn(message: Message, { respond = [], restart = [] }: Resume): CallDecision[] {
+  const responses = queueOf(respond, ({ toolResponse }) => toolResponse);
+  const restarts = queueOf(restart, ({ toolRequest }) => toolRequest);
+  function kindOf({ toolRequest }: RequestPart): CallDecision['kind'] {
+    const response = responses.take(toolRequest);
+    if (!response) {
+      return restarts.take(toolRequest) ? 'approve' : 'skip';
+    }
+    const { output } = response.toolResponse;
+    if (isEqualJson(output, SKIPPED)) {
+      return 'skip';
+    }
+    return fieldsOf(output).denied === true && fieldsOf(output).message === DENIED.message ? 'deny' : 'output';
+  }
+  const open = message.content.filter(isRequest).filter(isOpenInterrupt);
+  return open.map((call) => ({ toolName: call.toolRequest.name, input: call.toolRequest.input, kind: kindOf(call) }));
 }
 
 /** Whether the answers only repeat results that the messages hold. */

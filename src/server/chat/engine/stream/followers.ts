@@ -79,8 +79,9 @@ export class Followers {
     while (!feed.result) {
       try {
         const closed = await chat.untilClosed(head, signal);
-        await untilSilent(feed, turnOf(closed)?.isAbandoned ? 0 : ENDING_PATIENCE_MS, signal);
-        feed.end(await resultWithoutStream(chat, signal.aborted ? undefined : closed));
+        const isTakenOver = closed !== undefined && turnOf(closed)?.token !== turnOf(head)?.token;
+        await untilSilent(feed, isTakenOver || turnOf(closed)?.isAbandoned ? 0 : ENDING_PATIENCE_MS, signal);
+        feed.end(isTakenOver || signal.aborted ? resultOfLostStream() : await resultWithoutStream(chat, closed));
       } catch (error) {
         this.errors.report(error);
         await sleep(OUTAGE_POLL_MS, signal);

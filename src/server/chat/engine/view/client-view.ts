@@ -6,7 +6,7 @@ import { badRequest } from '../../errors';
 import type { ChatSnapshot } from '../../store/snapshot-header';
 import type { Head } from '../../store/turn-store';
 import type { Chat } from '../chat';
-import { isRunning, turnOf } from '../endings';
+import { isRunning, nameOfTurn, turnOf } from '../endings';
 import { keptSince, revisionOf } from './revision';
 import { asRunning, forClient } from './shown-messages';
 import { parseCursor, Window } from './window';
@@ -69,12 +69,18 @@ class Viewer {
 
     const { snapshotId, parentId, createdAt, updatedAt, finishReason } = head;
     const state = await this.show(base.state, window.slice(offset, end));
-    const shownTurn = turn && { requestId: turn.requestId, answerId: turn.answerId };
+    const shownTurn = turn && { requestId: nameOfTurn(turn), answerId: turn.answerId };
     return {
       ...{ snapshotId, sessionId: chat.chatId, parentId, createdAt, updatedAt, finishReason },
       status: isRunning(head) ? 'pending' : 'completed',
       state: { ...state, genkitChat: { v: 1, turn: shownTurn } },
-      genkitChat: { revision: revisionOf(head), offset, ...place, draft },
+      genkitChat: {
+        revision: revisionOf(head),
+        offset,
+        ...place,
+        draft,
+        takesOver: turn?.recovery?.takeovers ? turn.requestId : undefined,
+      },
     };
   }
 

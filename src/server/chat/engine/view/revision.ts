@@ -1,7 +1,7 @@
 import { NO_CHAT, RUNNING } from '../../../../formats/revision';
 import type { Head, Header } from '../../store/turn-store';
 import type { Chat } from '../chat';
-import { isRunning, turnOf } from '../endings';
+import { incarnationOf, isRunning, turnOf } from '../endings';
 
 /** A client that is more turns behind than this loads the chat anew. */
 const MAX_TURNS_BEHIND = 30;
@@ -12,11 +12,6 @@ export function revisionOf(head: Header | undefined): string {
   }
   const phase = isRunning(head) ? RUNNING + turnOf(head)?.token?.slice(0, 8) : (head.status ?? 'completed');
   return `${phase}.${incarnationOf(head)}`;
-}
-
-/** A snapshot's id alone recurs once its chat has been deleted. */
-export function incarnationOf({ createdAt, snapshotId }: Header): string {
-  return `${Date.parse(createdAt)}.${snapshotId}`;
 }
 
 /** How many messages at the start have stayed the same since a revision, or `undefined` if the heads do not tell. */

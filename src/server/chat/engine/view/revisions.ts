@@ -1,7 +1,8 @@
-import { deferred, onAbort, within } from '../../../../util/waiting';
+import { deferred, unlessAborted, within } from '../../../../util/waiting';
 import type { Head } from '../../store/turn-store';
-import { type Chat, idOfTurnAfter } from '../chat';
+import type { Chat } from '../chat';
 import { isRunning } from '../endings';
+import { idOfTurnAfter } from '../succession';
 import { revisionOf } from './revision';
 
 /**
@@ -27,10 +28,7 @@ async function untilChanged(chat: Chat, latest: Head | undefined, heartbeatMs: n
     const onChange = (head: Head | undefined) => revisionOf(head) === revisionOf(latest) || changed.resolve();
     chat.watch(latest.snapshotId, onChange, watching.signal);
   }
-  const wake = () => changed.resolve();
-  onAbort(signal, wake);
   // A turn whose instance dies changes nothing by itself.
-  await (isRunning(latest) ? within(heartbeatMs, changed.promise) : changed.promise);
-  signal.removeEventListener('abort', wake);
+  await unlessAborted(isRunning(latest) ? within(heartbeatMs, changed.promise) : changed.promise, signal);
   watching.abort();
 }

@@ -1,13 +1,14 @@
 import { stampOf, withStamp } from '../../../../formats/stamp';
 import type { Message } from '../../../../genkit/protocol';
-import { isStandInResponse, withoutCardList } from '../../stored-answer';
+import { isStandInResponse, withoutCardList, withoutResumed } from '../../stored-answer';
 import { withoutSystem } from '../decide/chat-turns';
 
 /** A summary may hold what `clientTransform` hides, in words that it does not look for. */
 export function forClient(messages: Message[]): Message[] {
-  return withoutSystem(messages).map((message) =>
-    stampOf(message).compaction ? withStamp(message, { compaction: undefined }) : message,
-  );
+  return withoutSystem(messages).map((stored) => {
+    const message = stampOf(stored).compaction ? withStamp(stored, { compaction: undefined }) : stored;
+    return { ...message, content: message.content.map(withoutResumed) };
+  });
 }
 
 /** A draft has an error for each call that has no result yet. While its turn runs, those calls are running. */

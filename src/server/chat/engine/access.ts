@@ -1,0 +1,48 @@
+import type { Caller } from '../caller';
+import { publicError } from '../errors';
+import type { AccessLevel, ChatAuth, ChatInfo } from '../hooks';
+import type { Header } from '../store/turn-store';
+import type { Rules } from './rules';
+
+const LEVELS: AccessLevel[] = ['read', 'write', 'manage'];
+
+/** A hook's `auth` is unset on a server without users, which its type does not burden every other app with. */
+export function authOf({ context }: Caller): ChatAuth {
+  return context.auth as ChatAuth;
+}
+
+/** A chat that has no owner yet will be the caller's. */
+export async function infoOf(
+  chatId: string,
+  head: Header | undefined,
+  caller: Caller,
+  { catalog }: Rules,
+): Promise<ChatInfo> {
+  const { owner = caller.userId, agent = caller.agentName ?? '' } = head?.record ?? {};
+  return { id: chatId, owner, agent, metadata: (head && (await catalog?.metadataOf(chatId))) ?? {} };
+}
+
+export async function assertAccess(
+  head: Header | undefined,
+  caller: Caller,
+  needed: AccessLevel,
+  rules: Rules,
+): Promise<void> {
+  const { owner, agent } = head?.record ?? {};
+  const { userId, agentName } = caller;
+  if (head && owner !== undefined && owner !== userId) {
+    // An empty owner marks what is no chat, or cannot be read.
+    const level =
+      owner &&
+      userId &&
+      (await rules.access?.({ auth: authOf(caller), chat: await infoOf(head.chatId, head, caller, rules) }));
+    const rank = level ? LEVELS.indexOf(level) : -1;
+    if (rank < LEVELS.indexOf(needed)) {
+      const text = rank < 0 ? 'This chat belongs to another user.' : `That needs the access level "${needed}".`;
+      throw publicError('PERMISSION_DENIED', text);
+    }
+  }
+  if (agent !== undefined && agentName !== undefined && agent !== agentName) {
+    throw publicError('PERMISSION_DENIED', 'This chat belongs to another agent.');
+  }
+}

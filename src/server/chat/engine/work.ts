@@ -1,0 +1,50 @@
+import { setMaxListeners } from 'node:events';
+import { ignore, within } from '../../../util/waiting';
+import type { RunningTurn } from './running-turn';
+
+/** How long a drain waits for the store to take the turns that it has released. */
+const RELEASE_PATIENCE_MS = 1500;
+
+/** All that an instance still has to do, whether or not a request waits for it. */
+export class Work {
+  private readonly draining = new AbortController();
+  /** Aborts once the instance takes no more turns. */
+  readonly drainSignal = this.draining.signal;
+  private readonly tasks = new Set<Promise<void>>();
+
+  constructor(
+    private readonly turns: Map<unknown, RunningTurn>,
+    private readonly waitUntil: (task: Promise<void>) => void,
+  ) {
+    // Each waiting turn and each standing request listens.
+    setMaxListeners(0, this.drainSignal);
+  }
+
+  add(task: Promise<unknown>): void {
+    const done: Promise<void> = task.catch(ignore).then(() => void this.tasks.delete(done));
+    this.tasks.add(done);
+    this.waitUntil(done);
+  }
+
+  async drain(timeoutMs: number): Promise<void> {
+    this.draining.abort();
+    await within(timeoutMs, this.allDone());
+    // A turn that was being stored just now is among the next round's.
+    for (
+      const deadline = performance.now() + RELEASE_PATIENCE_MS;
+      this.turns.size > 0 && performance.now() < deadline;
+    ) {
+      const left = [...this.turns.values()];
+      for (const turn of left) {
+        turn.release();
+      }
+      await within(deadline - performance.now(), Promise.all(left.map(({ finished }) => finished)));
+    }
+  }
+
+  private async allDone(): Promise<void> {
+    while (this.tasks.size > 0) {
+      await Promise.all(this.tasks);
+    }
+  }
+}
