@@ -7,7 +7,14 @@ const common = { id: v.string(), /** When it was made, in milliseconds. */ at: v
 const Body = v.optional(AnyObject);
 
 /** A message that waits for its turn. Its id is the one that it will have in the chat. */
-const QueuedSchema = v.object({ ...common, kind: v.literal('queued'), message: AnyObject, body: Body });
+const QueuedSchema = v.object({
+  ...common,
+  kind: v.literal('queued'),
+  message: AnyObject,
+  body: Body,
+  /** The unsent entries that the user has written past. If one of them fails, this message does not wait for a retry. */
+  passes: v.optional(v.array(v.string())),
+});
 
 /** A question, or the answer whose calls the user has answered. The id is the message's. */
 const UnsentSchema = v.object({

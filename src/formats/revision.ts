@@ -8,3 +8,9 @@ export const RUNNING = 'running-';
 export function isRunningAt(revision: string | undefined): boolean {
   return revision?.startsWith(RUNNING) ?? false;
 }
+
+/** Whether a user who saw one revision has seen the turn of another. That turn may have ended since, as by their own Stop. */
+export function hasSeenTurnOf(seen: string | undefined, revision: string | undefined): boolean {
+  const turnAt = (each = '') => each.slice(each.indexOf('.'));
+  return seen === revision || (isRunningAt(seen) && turnAt(seen) === turnAt(revision));
+}

@@ -52,7 +52,12 @@ export class GenkitChat<
   readonly attach = (): (() => void) => {
     const { runtime } = this;
     const unwatch = watchPage(runtime, runtime.tabId);
-    runtime.dispatch({ type: 'attached', page: visibility(), stored: openOutbox(runtime.storage) });
+    runtime.dispatch({
+      type: 'attached',
+      page: visibility(),
+      stored: openOutbox(runtime.storage),
+      screen: this.chat.messages,
+    });
     return () => {
       unwatch();
       runtime.dispatch({ type: 'page-changed', page: 'away' });

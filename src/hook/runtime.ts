@@ -127,14 +127,19 @@ export class Runtime implements Context {
 
   private async make(call: Call): Promise<void> {
     const { chat } = this;
-    if (call.kind === 'join') {
-      await this.call('join', () => chat.resumeStream());
-    } else if (call.kind === 'send-queued') {
-      await this.call('send', () => this.queue.send(call.entry));
-    } else if (canSendAgain(chat.messages)) {
-      await this.call('retry', () => sendAgain(this, undefined));
-    } else {
-      this.dispatch({ type: 'moved-on', screen: chat.messages });
+    const moveOn = () => this.dispatch({ type: 'moved-on', screen: chat.messages });
+    switch (call.kind) {
+      case 'join':
+        return this.call('join', () => chat.resumeStream());
+      case 'send-again':
+        return canSendAgain(chat.messages) ? this.call('retry', () => sendAgain(this, undefined)) : moveOn();
+      case 'move-on':
+        return moveOn();
+      case 'send-past':
+        moveOn();
+        return this.call('send', () => this.queue.send(call.entry));
+      case 'send-queued':
+        return this.call('send', () => this.queue.send(call.entry));
     }
   }
 

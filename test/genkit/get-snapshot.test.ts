@@ -24,7 +24,7 @@ test('an error under HTTP 200 is an error', async () => {
 test('a look-up has no init, which Go refuses', async () => {
   const fetch = vi.fn(async () => Response.json({}));
   await load({ url: '/agent' }, { fetch, sessionId: () => 's' });
-  expect(JSON.parse(fetch.mock.calls[0][1].body)).toEqual({ data: { sessionId: 's' } });
+  expect(JSON.parse(fetch.mock.calls[0][1].body)).toEqual({ data: { sessionId: 's' }, genkitChat: {} });
 });
 
 test("Go's pending snapshot, which has no state, shows the turn before it", async () => {

@@ -51,6 +51,9 @@ const MIDWAY = ['stop', 'sdk-stop', 'drop', 'reload-midway', 'kill', 'rival'];
 const MAY_LAG = ['sdk-stop', 'kill', 'rival'];
 
 const tokensIn = (value) => JSON.stringify(value).match(/<\d+>/g) ?? [];
+/** A stored file is a reference in server code and a URL in a page, and its sender may still show its data. */
+const fileOf = (url) => (url === FILE.url || /^genkit-file:|\/files\//.test(url) ? 'the file' : url);
+const summaryIn = ([{ content }]) => /Summary: .*/.exec(content[0].text)?.[0];
 const questionsIn = (messages) => messages.filter(({ role }) => role === 'user').map(textOf);
 
 /** What a person sees. */
@@ -63,7 +66,7 @@ const viewOf = (messages) =>
         Boolean,
       ),
       parts: parts.map(({ type, text, url, filename, state, input, output, errorText, toolCallId }) => ({
-        ...{ type, text, url, filename, input, output, errorText, toolCallId },
+        ...{ type, text, url: url && fileOf(url), filename, input, output, errorText, toolCallId },
         state: toolCallId && state,
       })),
     })),
@@ -126,6 +129,7 @@ export class Conversation {
       ...action.names,
       befell,
       ...(isPaused && cluster.inTool ? [`${befell} in a tool`] : []),
+      ...(cluster.prompts.some(summaryIn) ? ['compacted'] : []),
       ...(wasCurrent ? [] : ['from a tab that is behind']),
     ];
   }
@@ -165,7 +169,7 @@ export class Conversation {
       case 'answer':
         return this.answerFor(tab, pick, turn);
       case 'reload':
-        return { names: [kind], keeps: before, run: () => tab.load() };
+        return { names: [kind], keeps: before, run: () => tab.load().then(() => pick % 2 && tab.hook?.loadOlder()) };
       default:
         return this.cluster.database && this.listActionFor(tab, kind, pick);
     }
@@ -208,6 +212,11 @@ export class Conversation {
         await tab.transport.deleteChat(this.chatId);
         // As the focus would.
         await Promise.all(this.tabs.map(({ hook }) => hook?.resumeStream()));
+        // Such a page keeps its messages, and says that the chat is gone.
+        for (const each of this.tabs.filter(({ hook, chat }) => hook && chat.messages.length > 0)) {
+          expect(each.hook.getState().error?.status).toBe('NOT_FOUND');
+          await each.load();
+        }
       };
       return pick < 4 && { names: [kind], keeps: [], isExact: true, leavesLag: true, run };
     }
@@ -293,7 +302,13 @@ export class Conversation {
   }
 
   isCurrent(tab) {
-    return JSON.stringify(viewOf(tab.chat.messages)) === JSON.stringify(viewOf(this.stored));
+    return JSON.stringify(viewOf(tab.chat.messages)) === JSON.stringify(this.storedFor(tab));
+  }
+
+  /** A tab that loads pages has the end of the chat, from some question on. */
+  storedFor({ chat }) {
+    const start = this.stored.findIndex(({ id, role }) => id === chat.messages[0]?.id && role === 'user');
+    return viewOf(this.stored.slice(this.cluster.isLong ? Math.max(start, 0) : 0));
   }
 
   async check({ tab, action, rivalQuestions, mustEqual }) {
@@ -309,12 +324,12 @@ export class Conversation {
       }
       await this.load();
       for (const each of this.allowsLag ? [] : this.tabs) {
-        expect(viewOf(each.chat.messages), `${each.name} equals the store`).toEqual(viewOf(this.stored));
+        expect(viewOf(each.chat.messages), `${each.name} equals the store`).toEqual(this.storedFor(each));
         expect(each.isBusy).toBe(false);
       }
     });
     if (mustEqual && !action.leavesLag) {
-      expect(viewOf(tab.chat.messages), 'a restore equals the screen').toEqual(viewOf(this.stored));
+      expect(viewOf(tab.chat.messages), 'a restore equals the screen').toEqual(this.storedFor(tab));
     }
     if (this.stored.length > 0) {
       await sdk.validateUIMessages({ messages: viaJson(this.stored) });
@@ -362,7 +377,11 @@ export class Conversation {
     const replied = tokensIn(lastCall.reply);
     expect(told, "the model's prompt matches the store").toEqual(stored.filter((token) => !replied.includes(token)));
 
-    const shown = this.stored.flatMap(({ parts }) => parts).filter(({ input }) => !replied.includes(input?.id));
+    const summarised = tokensIn(summaryIn(lastCall.prompt) ?? '');
+    const recent = this.stored.slice(
+      this.stored.findIndex((message) => message.role === 'user' && !summarised.includes(textOf(message))),
+    );
+    const shown = recent.flatMap(({ parts }) => parts).filter(({ input }) => !replied.includes(input?.id));
     const given = lastCall.prompt.flatMap(({ content }) => content);
     expect(
       given.filter(({ media }) => media),
@@ -376,7 +395,7 @@ export class Conversation {
     }
   }
 
-  /** Only going back, another version and a delete may change how a prompt begins. */
+  /** Only going back, another version, a delete and a new summary may change how a prompt begins. */
   checkPromptsGrow({ names }) {
     if (['edit', 'regenerate', 'switch', 'delete'].includes(names[0])) {
       this.lastPrompt = [];
@@ -385,6 +404,10 @@ export class Conversation {
       const parts = viaJson(
         prompt.flatMap(({ role, content }) => content.map(({ metadata, ...part }) => [role, part])),
       );
+      if (summaryIn(prompt) !== this.lastSummary) {
+        this.lastPrompt = [];
+      }
+      this.lastSummary = summaryIn(prompt);
       expect(parts.slice(0, this.lastPrompt.length), 'a prompt begins with the one before it').toEqual(this.lastPrompt);
       this.lastPrompt = parts;
     }

@@ -1,7 +1,14 @@
+import { compactHistory } from 'genkit-chat-transport/server';
 import { genkitBeta, hold, request } from '../support/agent';
 import { byHeader, serveChats } from '../support/chat-server';
 import { emptyDatabase, observed } from '../support/database';
 import { slowStore } from './latency';
+
+/** A summary that keeps every token, so that a prompt can still be checked against the whole chat. */
+async function summarise({ messages }) {
+  const tokens = new Set(JSON.stringify(messages).match(/<\d+>/g));
+  return { message: { role: 'model', content: [{ text: `Summary: ${[...tokens].join('')}` }] } };
+}
 
 /** Two instances of the chat server on one store, and the model that both play. Every text holds a token such as `<7>`. */
 export class Cluster {
@@ -16,8 +23,9 @@ export class Cluster {
   /** A place in an approved tool, if the next one should wait. */
   inTool = undefined;
 
-  static async start(storeKind, latency) {
-    const self = Object.assign(new Cluster(), { latency });
+  /** With `isLong`, files are stored by reference, older turns are summarised, and tabs load pages. */
+  static async start(storeKind, latency, { isLong = false } = {}) {
+    const self = Object.assign(new Cluster(), { latency, isLong, pageSize: isLong ? 3 : undefined });
     if (storeKind === 'postgres') {
       self.database = await emptyDatabase();
       self.store = self.database.openStore();
@@ -45,7 +53,11 @@ export class Cluster {
       store: this.stores[index],
       streamManager,
       authenticate: byHeader,
-      agent: { beforeTool },
+      agent: { beforeTool, moreTools: (ai) => ai.defineModel({ name: 'summariser' }, summarise) && [] },
+      ...(this.isLong && {
+        files: this.stores[index].files,
+        use: [compactHistory({ maxTokens: 60, model: 'summariser' })],
+      }),
     });
   }
 
@@ -106,7 +118,8 @@ export class Cluster {
     if (!isValid || prompt[0].role !== 'user' || prompt.at(-1).role === 'model') {
       this.invalidPrompts.push(prompt);
     }
-    return reply;
+    // Without usage, a prompt's tokens are estimated from its length.
+    return [{ usage: {} }, ...reply];
   }
 
   async stop() {

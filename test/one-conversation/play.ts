@@ -22,10 +22,10 @@ async function unlessStuck(conversation, move) {
   return Promise.race([conversation.play(move), stuck]).finally(() => clearTimeout(timer));
 }
 
-export function testOneConversation(storeKind, { sequences, alsoPlays = [] }) {
+export function testOneConversation(storeKind, { sequences, alsoPlays = [], isLong = false }) {
   const runs = Number(process.env.SEQUENCES ?? sequences);
   const seed = Number(process.env.SEED ?? 1);
-  const title = `two instances and three tabs stay one conversation, on ${storeKind}, through %s`;
+  const title = `two instances and three tabs stay one conversation, on ${storeKind}${isLong ? ' with pages, files and summaries' : ''}, through %s`;
   test.each([
     ['useChat', PlainTab],
     ['the hook', HookTab],
@@ -36,7 +36,7 @@ export function testOneConversation(storeKind, { sequences, alsoPlays = [] }) {
     const playAll = async (sequence) => {
       if (count++ % SEQUENCES_PER_CLUSTER === 0) {
         await cluster?.stop();
-        cluster = await Cluster.start(storeKind, latencyFrom(seed + count));
+        cluster = await Cluster.start(storeKind, latencyFrom(seed + count), { isLong });
       }
       const conversation = await Conversation.start(cluster, Tab);
       const history = [];

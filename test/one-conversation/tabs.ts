@@ -54,7 +54,7 @@ export class PlainTab extends Tab {
     const left = this.chat;
     this.newPage();
     await left?.stop();
-    const { messages } = await this.transport.loadChat(this.chatId);
+    const { messages } = await this.transport.loadChat(this.chatId, { limit: this.cluster.pageSize });
     this.chat = new TestChat({ id: this.chatId, messages: viaJson(messages), transport: this.transport });
     this.joining = this.chat.resumeStream();
   }
@@ -73,7 +73,9 @@ export class PlainTab extends Tab {
   }
 
   async switchVersion(messageId, index) {
-    this.chat.messages = (await this.transport.switchVersion(this.chatId, messageId, index)).messages;
+    this.chat.messages = (
+      await this.transport.switchVersion(this.chatId, messageId, index, { limit: this.cluster.pageSize })
+    ).messages;
   }
 }
 
@@ -82,7 +84,10 @@ export class HookTab extends Tab {
   async load() {
     this.newPage();
     this.close?.();
-    const hook = new GenkitChat({ id: this.chatId, transport: this.transport }, (init) => new TestChat(init));
+    const hook = new GenkitChat(
+      { id: this.chatId, transport: this.transport, pageSize: this.cluster.pageSize },
+      (init) => new TestChat(init),
+    );
     const { chat, sendMessage, regenerate, stop, retry, switchVersion } = hook;
     Object.assign(this, { hook, chat, sendMessage, regenerate, stop, retry, switchVersion, close: hook.attach() });
     await new Promise((resolve) => hook.subscribe(() => hook.getState().isLoading || resolve()));

@@ -147,7 +147,7 @@ describe('moving chats over', () => {
     const { ann, store } = await serveOnPostgres();
     const { createdAt } = await copyChat(before.store, store, old.id);
     expect((await ann.via.listChats()).chats).toEqual([
-      { id: old.id, title: 'first', agent: 'agent', updatedAt: createdAt },
+      { id: old.id, title: 'first', agent: 'agent', updatedAt: createdAt, metadata: {} },
     ]);
   });
 });

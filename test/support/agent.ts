@@ -44,20 +44,20 @@ export const stores = {
 
 /**
  * A reply lists what the model does: strings and parts are streamed and kept, `{ stream }` is only streamed,
- * `{ keep }` is only kept, a function is awaited and an error is thrown.
+ * `{ keep }` is only kept, a function is awaited and an error is thrown. `finishReason` and `usage` replace the usual.
  */
 async function perform(reply, options) {
   const { sendChunk } = options;
   const content = [];
-  let finishReason = 'stop';
+  const ending = { finishReason: 'stop', usage: { inputTokens: 3, outputTokens: 5 } };
   for (const action of [reply].flat()) {
     if (action instanceof Error) {
       throw action;
     }
     if (typeof action === 'function') {
       await action(options);
-    } else if (action.finishReason) {
-      finishReason = action.finishReason;
+    } else if (action.finishReason || action.usage) {
+      Object.assign(ending, action);
     } else {
       const part = typeof action === 'string' ? { text: action } : action;
       if (!part.keep) {
@@ -68,7 +68,7 @@ async function perform(reply, options) {
       }
     }
   }
-  return { message: { role: 'model', content }, finishReason, usage: { inputTokens: 3, outputTokens: 5 } };
+  return { message: { role: 'model', content }, ...ending };
 }
 
 function defineTools(ai, runs, beforeTool) {

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { chmodSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { build } from 'esbuild';
@@ -48,11 +49,11 @@ async function startPostgres(folder) {
   };
 }
 
-async function bundleInstance(folder) {
+async function bundleInstance(folder, source) {
   const outfile = join(folder, 'instance.cjs');
   symlinkSync(pathOf('../../node_modules'), join(folder, 'node_modules'));
   await build({
-    entryPoints: [pathOf('instance.ts')],
+    entryPoints: [pathOf(source)],
     outfile,
     bundle: true,
     platform: 'node',
@@ -65,13 +66,13 @@ async function bundleInstance(folder) {
   return outfile;
 }
 
-/** Two Node.js processes on one PostgreSQL. `crashes` lists the exit codes of those that ended by themselves. */
-export async function startCluster() {
+/** Node.js processes on one PostgreSQL. `crashes` lists the exit codes of those that ended by themselves. */
+export async function startCluster({ source = 'instance.ts', size = 2 } = {}) {
   const folder = mkdtempSync(join(tmpdir(), 'chat-cluster-'));
   chmodSync(folder, 0o777);
   const runsFile = join(folder, 'runs');
   writeFileSync(runsFile, '');
-  const program = await bundleInstance(folder);
+  const program = await bundleInstance(folder, source);
   const postgres = await startPostgres(folder);
   const env = { DATABASE_URL: postgres.url, RUNS_FILE: runsFile, HEARTBEAT_MS };
   const crashes = [];
@@ -82,13 +83,18 @@ export async function startCluster() {
     const failed = exited.then(() => Promise.reject(new Error('The instance ended before it listened.')));
     const port = Promise.race([once(child, 'message'), failed]).then(([number]) => number);
     port.catch(() => {});
-    function kill() {
-      child.kill('SIGKILL');
+    function kill(signal = 'SIGKILL') {
+      child.kill(signal);
       return exited;
     }
-    return { port, kill };
+    async function freeze(ms) {
+      process.kill(child.pid, 'SIGSTOP');
+      await sleep(ms);
+      process.kill(child.pid, 'SIGCONT');
+    }
+    return { port, kill, freeze };
   }
-  const instances = [startInstance(), startInstance()];
+  const instances = Array.from({ length: size }, startInstance);
 
   return {
     postgres,
@@ -98,9 +104,10 @@ export async function startCluster() {
     /** A `fetch` that sends each request to the instance that `choose()` names, as a load balancer does. */
     fetchVia: (choose) => async (url, init) =>
       fetch(`http://127.0.0.1:${await instances[choose()].port}${new URL(url).pathname}`, init),
-    /** SIGKILL, and a new process in its place. */
-    async replace(index) {
-      const dying = instances[index].kill();
+    freeze: (index, ms) => instances[index].freeze(ms),
+    /** SIGKILL or another signal, and a new process in its place. */
+    async replace(index, signal?) {
+      const dying = instances[index].kill(signal);
       instances[index] = startInstance();
       await dying;
     },

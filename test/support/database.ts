@@ -47,7 +47,7 @@ export async function emptyDatabase() {
   return { db, schema, connect, openStore, drop };
 }
 
-export const TABLES = ['chats', 'snapshots', 'links', 'items', 'streams', 'stream_batches'];
+export const TABLES = ['chats', 'snapshots', 'links', 'items', 'streams', 'stream_batches', 'files'];
 
 export async function rowCounts(db) {
   const counts = TABLES.map((table) => `(select count(*)::integer from genkit_chat_${table}) as ${table}`);

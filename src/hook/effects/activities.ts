@@ -3,7 +3,7 @@ import { requestStop } from '../../client/chat-actions';
 import { sessionIdOf } from '../../client/config';
 import { retryOptionsOf } from '../../genkit/agent-stream';
 import { httpError } from '../../genkit/errors';
-import { toChatError } from '../../genkit/genkit-chat-error';
+import { type GenkitChatError, toChatError } from '../../genkit/genkit-chat-error';
 import { createPost, routeUnder } from '../../genkit/post';
 import { readErrorText } from '../../genkit/read-body';
 import { delayBefore } from '../../genkit/retry';
@@ -54,7 +54,7 @@ export const activities: Record<Activity, (context: Context, signal: AbortSignal
       const error = isExpired(entry)
         ? undefined
         : await deliverStop(context, entry.id, signal).then(ignore, toChatError);
-      if (error && !isFinal(error)) {
+      if (error && !isLasting(error)) {
         await untilBackOffOrOnline(backOff(context, failures++), signal);
         continue;
       }
@@ -77,12 +77,19 @@ export const activities: Record<Activity, (context: Context, signal: AbortSignal
       if (error && isFinal(error)) {
         // A load tells the user why. An earlier server has no such path, and the page then catches up on focus.
         context.dispatch({ type: 'may-have-changed' });
+      }
+      if (error && isLasting(error)) {
         return;
       }
       await untilBackOffOrOnline(backOff(context, failures), signal);
     }
   },
 };
+
+/** A token may be renewed at any moment. */
+function isLasting(error: GenkitChatError): boolean {
+  return isFinal(error) && error.httpStatus !== 401;
+}
 
 function backOff({ config }: Context, failures: number): number {
   return delayBefore(failures, retryOptionsOf(config));

@@ -25,7 +25,8 @@ export function activitiesOf(state: State, { isLive }: { isLive: boolean }): Act
   return (Object.keys(wanted) as Activity[]).filter((name) => wanted[name]);
 }
 
-export type Call = { kind: 'join' } | { kind: 'send-again' } | { kind: 'send-queued'; entry: Queued };
+/** `send-past` dismisses the error first, and skips the open calls. */
+export type Call = { kind: 'join' | 'send-again' | 'move-on' } | { kind: 'send-queued' | 'send-past'; entry: Queued };
 
 /** The call to make to the SDK now, if any. */
 export function dueCallOf(state: State, screen: UIMessage[]): Call | undefined {
@@ -43,7 +44,14 @@ export function dueCallOf(state: State, screen: UIMessage[]): Call | undefined {
     return { kind: 'send-again' };
   }
   const [entry] = queueIn(outbox);
-  if (!entry || isOccupied(state) || waitsForUser(state, screen) || idsOf(outbox, 'stop').length > 0) {
+  if (!entry || isOccupied(state) || idsOf(outbox, 'stop').length > 0) {
+    return undefined;
+  }
+  const passed = queueIn(outbox).flatMap(({ passes = [] }) => passes);
+  if (unsentIn(outbox).some(({ id, error }) => error && passed.includes(id))) {
+    return hasUnsentRedo(state) ? { kind: 'move-on' } : { kind: 'send-past', entry };
+  }
+  if (waitsForUser(state, screen)) {
     return undefined;
   }
   return hasUnsentRedo(state) ? { kind: 'send-again' } : { kind: 'send-queued', entry };

@@ -2,8 +2,8 @@
 import type { UIMessage } from 'ai';
 import type { Found } from '../../client/turn-observer';
 import { answerMetadataOf } from '../../formats/answer-metadata';
-import type { Entry } from '../../formats/outbox';
-import { NO_CHAT } from '../../formats/revision';
+import type { Entry, Outbox } from '../../formats/outbox';
+import { hasSeenTurnOf, NO_CHAT } from '../../formats/revision';
 import { GenkitChatError, toChatError } from '../../genkit/genkit-chat-error';
 import { stateOf } from '../../history/client-state';
 import type { LoadedChat } from '../../history/genkit-ui-message';
@@ -13,6 +13,7 @@ import { keepingEqual } from './agent-state';
 import { errorIn, mapUnsent, unsentIn, without, withoutArrived } from './outbox';
 import { canSendAgain, reusing, storedOnScreen, withDraft, withUnsent } from './screen';
 import { type State, type Sync, withProblem } from './state';
+import { withStop } from './user-actions';
 
 export interface Load extends Found {
   /** Unset if there is nothing to load from, and so the screen is all there is. */
@@ -29,7 +30,21 @@ export function basisOf(revision: string | undefined, messages: UIMessage[]): st
   return revision ?? messages.map((message) => answerMetadataOf(message).snapshotId).findLast(Boolean);
 }
 
-export function afterLoad(before: State, load: Load): State {
+/** A page that is given its messages shows what is unsent at once, so that a new message takes that along. */
+export function afterAttach(state: State, stored: Outbox, screen: UIMessage[]): State {
+  const { outbox, known } = state;
+  const added = stored.entries.filter(({ id, kind }) => !outbox.some((own) => own.id === id && own.kind === kind));
+  const unsent = unsentIn(withoutArrived(added, known.messages, basisOf(known.revision, known.messages)));
+  return {
+    ...state,
+    sync: { kind: 'unsure' },
+    seen: state.seen || (added.length > 0 && stored.revision) || state.seen,
+    outbox: [...added, ...outbox],
+    drawn: state.history === 'loading' || unsent.length === 0 ? state.drawn : withUnsent(screen, unsent, screen),
+  };
+}
+
+export function afterLoad(before: State, load: Load, now: number): State {
   const { chat, revision, runningIds, screen } = load;
   if (before.seen && revision === NO_CHAT) {
     const error = new GenkitChatError('NOT_FOUND', 'The chat has been deleted.');
@@ -70,7 +85,8 @@ export function afterLoad(before: State, load: Load): State {
   if (isStaleRedo) {
     return { ...state, problem: undefined, isRetryDue: false, report: before.problem };
   }
-  return withProblemLeft(state, before, screen);
+  const isStopped = before.running?.isStopped && hasSeenTurnOf(before.seen, revision);
+  return withProblemLeft(isStopped ? withStop(state, runningIds.at(-1), now) : state, before, screen);
 }
 
 export function afterFailedLoad(before: State, error: GenkitChatError, screen: UIMessage[]): State {
@@ -103,7 +119,7 @@ export function isFinal({ status, httpStatus = 0 }: GenkitChatError): boolean {
 /** The server would not go back, because that would hide a turn which this page had not seen. */
 function isRefusedRedo({ problem, outbox }: State, revision: string | undefined): boolean {
   const isRefused = problem?.kind === 'behind' && toChatError(problem.error).status === 'ABORTED';
-  return isRefused && unsentIn(outbox).some(({ kind, basis }) => kind === 'redo' && basis !== revision);
+  return isRefused && unsentIn(outbox).some(({ kind, basis }) => kind === 'redo' && !hasSeenTurnOf(basis, revision));
 }
 
 function shutOut(state: State): State {
@@ -136,31 +152,25 @@ function afterMiss(outbox: Entry[], { isChatServer }: { isChatServer: boolean })
 /** An error stays for as long as there is something to retry. */
 function withProblemLeft(state: State, before: State, screen: UIMessage[]): State {
   const { problem } = before;
-  const messages = state.drawn ?? screen;
   const unsentError = errorIn(state.outbox);
-  const last = messages.at(-1);
-  const { stopped, finishReason } = last ? answerMetadataOf(last) : {};
-  const hasFailed =
-    Boolean(unsentError) || (canSendAgain(messages) && !stopped && finishReason !== 'length' && !state.running);
+  const isJoining = state.turn.kind === 'join-due';
+  const hasFailed = unsentError !== undefined || endsInFailure(state);
 
-  switch (problem?.kind) {
-    case 'action':
-      return state.seen === before.seen && !before.isRetryDue
-        ? state
-        : { ...state, problem: undefined, isRetryDue: false };
-    case 'behind':
-      if (hasFailed && (unsentError || last === screen.at(-1))) {
-        return withProblem(state, { kind: 'turn', error: problem.error });
-      }
-      break;
-    case 'connection':
-    case 'turn':
-      if (hasFailed || (state.turn.kind === 'join-due' && problem.kind === 'connection')) {
-        return state.turn.kind === 'join-due' ? state : { ...state, problem: { kind: 'turn', error: problem.error } };
-      }
-      break;
-    default:
+  if (problem?.kind === 'action' && state.seen === before.seen && !before.isRetryDue) {
+    return state;
   }
+  // If catching up has brought nothing new, being behind was not the cause.
+  const hasBroughtNews = state.drawn?.at(-1) !== screen.at(-1);
+  if (problem?.kind === 'behind' && (unsentError || (hasFailed && !hasBroughtNews))) {
+    return withProblem(state, { kind: 'turn', error: problem.error });
+  }
+  if (problem?.kind === 'connection' && isJoining) {
+    return state;
+  }
+  if ((problem?.kind === 'connection' || problem?.kind === 'turn') && hasFailed) {
+    return { ...state, problem: { kind: 'turn', error: problem.error } };
+  }
+
   const mended = { ...state, problem: undefined, isRetryDue: state.isRetryDue && !problem };
   if (!unsentError) {
     return mended;
@@ -168,4 +178,11 @@ function withProblemLeft(state: State, before: State, screen: UIMessage[]): Stat
   // An error from before a reload has been told already.
   const left = { kind: 'turn', error: unsentError } as const;
   return errorIn(before.outbox) ? { ...mended, problem: left } : withProblem(mended, left);
+}
+
+/** An answer that was stopped, or that reached the token limit, can go on too, but has not failed. */
+function endsInFailure({ drawn = [], running }: State): boolean {
+  const last = drawn.at(-1);
+  const { stopped, finishReason } = last ? answerMetadataOf(last) : {};
+  return !running && canSendAgain(drawn) && !stopped && finishReason !== 'length';
 }

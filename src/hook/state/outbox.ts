@@ -1,6 +1,7 @@
 // The entries of the outbox, and what becomes of them.
 import type { UIMessage } from 'ai';
 import type { Entry, Queued, Unsent } from '../../formats/outbox';
+import { hasSeenTurnOf } from '../../formats/revision';
 import { GenkitChatError } from '../../genkit/genkit-chat-error';
 import { isEqualJson } from '../../util/json';
 import { waitsOnSameCalls } from './screen';
@@ -45,7 +46,7 @@ export function withoutArrived(outbox: Entry[], stored: UIMessage[], basis: stri
       case 'answers':
         return !message || !waitsOnSameCalls(entry.message, message, stored);
       case 'redo':
-        return entry.basis !== basis && message !== undefined && isSameQuestion(message, entry.message);
+        return !hasSeenTurnOf(entry.basis, basis) && message !== undefined && isSameQuestion(message, entry.message);
       default:
         return message !== undefined;
     }

@@ -4,16 +4,16 @@ import type { Entry, Outbox, Queued } from '../../formats/outbox';
 import type { GenkitChatError } from '../../genkit/genkit-chat-error';
 import type { LoadedChat } from '../../history/genkit-ui-message';
 import { changeByPart } from './agent-state';
-import { afterFailedLoad, afterLoad, type Load } from './loads';
+import { afterAttach, afterFailedLoad, afterLoad, type Load } from './loads';
 import { isUnsent, without } from './outbox';
 import { afterRequestEnd, afterRequestStart, afterTurnEvent, type RequestStart } from './requests';
 import { doubted, isBusy, NO_TURN, type Purpose, type State, withProblem } from './state';
-import { afterMovingOn, afterRetry, afterStop, afterUnqueue, withStopNoted } from './user-actions';
+import { afterMovingOn, afterQueue, afterRetry, afterStop, afterUnqueue, withStopNoted } from './user-actions';
 
 /** What has happened. `screen` is the SDK's messages at that moment. */
 export type Action =
   // The page
-  | { type: 'attached'; page: State['page']; stored: Outbox }
+  | { type: 'attached'; page: State['page']; stored: Outbox; screen: UIMessage[] }
   | { type: 'page-changed'; page: State['page'] }
   | { type: 'may-have-changed'; revision?: string }
   | { type: 'server-responded'; heartbeatMs: number | undefined }
@@ -51,13 +51,8 @@ export function reduce(state: State, action: Action, now: number): State {
   const { turn, outbox } = state;
   const request = turn.kind === 'request' ? turn : undefined;
   switch (action.type) {
-    case 'attached': {
-      const added = action.stored.entries.filter(
-        ({ id, kind }) => !outbox.some((own) => own.id === id && own.kind === kind),
-      );
-      const seen = state.seen || (added.length > 0 && action.stored.revision) || state.seen;
-      return { ...state, sync: { kind: 'unsure' }, page: action.page, seen, outbox: [...added, ...outbox] };
-    }
+    case 'attached':
+      return afterAttach({ ...state, page: action.page }, action.stored, action.screen);
     case 'page-changed':
       return { ...state, page: action.page, turn: action.page === 'away' && turn.kind === 'join-due' ? NO_TURN : turn };
     case 'may-have-changed':
@@ -68,7 +63,7 @@ export function reduce(state: State, action: Action, now: number): State {
         : { ...state, server: { heartbeatMs: action.heartbeatMs } };
 
     case 'queued':
-      return { ...state, outbox: action.goesFirst ? [action.entry, ...outbox] : [...outbox, action.entry] };
+      return afterQueue(state, action.entry, action.goesFirst);
     case 'files-read': {
       const withFiles = (entry: Entry) =>
         entry.kind === 'queued' && entry.id === action.id ? { ...entry, message: action.message } : entry;
@@ -97,7 +92,7 @@ export function reduce(state: State, action: Action, now: number): State {
     case 'load-began':
       return { ...state, sync: { kind: 'loading', isOutdated: false } };
     case 'loaded':
-      return afterLoad(state, action);
+      return afterLoad(state, action, now);
     case 'load-failed':
       return afterFailedLoad(state, action.error, action.screen);
     case 'older-loaded': {

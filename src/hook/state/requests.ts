@@ -203,7 +203,9 @@ function withSyncAfter(state: State, request: Request, screen: UIMessage[], isCh
   const isUnknown = isChatServer ? !result : failure?.cause === 'behind';
   const isRefused = unsentIn(state.outbox, 'refused').some(({ error }) => error);
   const lags = request.screen === 'lagging' || request.screen === 'behind';
-  if (isTakenBack || ((isUnknown || lags) && !isRefused && (isChatServer || result || failure?.cause === 'behind'))) {
+  // On that route a turn is stored only with its result.
+  const mayBeStored = !isRefused && (isChatServer || result !== undefined || failure?.cause === 'behind');
+  if (isTakenBack || (mayBeStored && (isUnknown || lags))) {
     return { ...doubted(state), failures: 0 };
   }
   const known = { ...state.known, messages: withoutUnsentQuestions(screen, state.outbox), revision: result?.revision };

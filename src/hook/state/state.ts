@@ -3,7 +3,7 @@ import type { UIMessage } from 'ai';
 import type { FailureCause } from '../../client/turn-observer';
 import type { Entry } from '../../formats/outbox';
 import { isRunningAt } from '../../formats/revision';
-import type { GenkitChatError } from '../../genkit/genkit-chat-error';
+import { type GenkitChatError, toChatError } from '../../genkit/genkit-chat-error';
 import type { Artifact } from '../../genkit/protocol';
 import type { LoadedChat } from '../../history/genkit-ui-message';
 import { isQuestion } from '../../history/ui-messages';
@@ -77,8 +77,11 @@ export interface State {
   known: Pick<LoadedChat, 'messages' | 'revision' | 'olderCursor'>;
   /** The latest revision whose turn the user has seen. */
   seen: string | undefined;
-  /** The turn that is running on the server as far as the hook knows, by the ids that it has had. */
-  running: { ids: string[] } | undefined;
+  /**
+   * The turn that is running on the server as far as the hook knows, by the ids that it has had. A page that was rendered
+   * on the server knows none until its first load, so a Stop has to wait for that.
+   */
+  running: { ids: string[]; isStopped?: boolean } | undefined;
   draft: UIMessage | undefined;
   custom: unknown;
   artifacts: Artifact[];
@@ -138,8 +141,11 @@ export function doubted(state: State): State {
 
 /** A problem that goes on is told to `onError` only once. */
 export function withProblem(state: State, problem: Problem): State {
-  const isNews =
-    problem.kind !== 'behind' &&
-    (problem.kind === 'turn' || problem.kind === 'action' || problem.kind !== state.problem?.kind);
-  return isNews || problem.kind === 'behind' ? { ...state, problem, report: isNews ? problem : state.report } : state;
+  const { kind, error } = problem;
+  if (kind === 'behind') {
+    return { ...state, problem };
+  }
+  const before = state.problem;
+  const isSame = kind === before?.kind && toChatError(error).status === toChatError(before.error).status;
+  return isSame && kind !== 'turn' && kind !== 'action' ? state : { ...state, problem, report: problem };
 }

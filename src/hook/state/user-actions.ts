@@ -1,6 +1,6 @@
 // What Stop, Retry and moving on do to the state.
 import type { UIMessage } from 'ai';
-import type { Unsent } from '../../formats/outbox';
+import type { Queued, Unsent } from '../../formats/outbox';
 import { idsOf, isSameQuestion, mapUnsent, unsentIn, without } from './outbox';
 import { canSendAgain, withoutAnswers, withUnsent } from './screen';
 import { doubted, isBusy, NO_TURN, type State } from './state';
@@ -12,6 +12,9 @@ export function afterStop(state: State, now: number): State {
   }
   if (turn.kind === 'preparing' || turn.kind === 'answers-due') {
     return { ...state, turn: { ...turn, isStopped: true } };
+  }
+  if (running?.ids.length === 0) {
+    return { ...state, running: { ...running, isStopped: true } };
   }
   const isJoinDue = turn.kind === 'join-due';
   const problem = state.problem?.kind === 'connection' ? undefined : state.problem;
@@ -26,10 +29,16 @@ export function withStopNoted(state: State, now: number): State {
   return turn.kind === 'request' && turn.stop && turn.link !== 'closed' ? withStop(state, turn.requestId, now) : state;
 }
 
-function withStop(state: State, id: string | undefined, now: number): State {
+export function withStop(state: State, id: string | undefined, now: number): State {
   const canBeStopped = state.server?.heartbeatMs !== undefined;
   const isNew = id && canBeStopped && !idsOf(state.outbox, 'stop').includes(id);
   return isNew ? { ...state, outbox: [...state.outbox, { kind: 'stop', id, at: now }] } : state;
+}
+
+export function afterQueue(state: State, queued: Queued, goesFirst: boolean): State {
+  const passed = unsentIn(state.outbox).filter(({ kind, error }) => kind === 'answers' || error);
+  const entry = passed.length > 0 ? { ...queued, passes: passed.map(({ id }) => id) } : queued;
+  return { ...state, outbox: goesFirst ? [entry, ...state.outbox] : [...state.outbox, entry] };
 }
 
 /** Also takes a question that was never stored off the screen. */

@@ -18,13 +18,11 @@ import type { ChatAuth } from './hooks';
 import { createHandler } from './http/handler';
 import { validate } from './http/read-body';
 import { IdSchema } from './http/schemas';
-import { type ChatServerOptions, withDefaults } from './options';
+import { type ChatServerOptions, drainTimeOf, withDefaults } from './options';
 import { Sending } from './server-turns';
 import { turnStoreOf } from './store/session-store-adapter';
 import { beforeSigterm, repeat } from './supervise';
 import { UserChats } from './user-chats';
-
-const DEFAULT_DRAIN_MS = 8000;
 
 /**
  * A route for a Genkit agent that stores each turn from its first moment. A turn then survives its client, Stop stops
@@ -68,7 +66,7 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
   }
 
   // As with `useChat<UI_MESSAGE>`, a caller of `loadChat` or `send` vouches for the types of its agent's tools and state.
-  const server: ChatServer<State, Auth> = {
+  return {
     store: storeForAgent(store, ownRuns.save) as SessionStore<State>,
     middleware: (...own) => [outer, ...own, innerMiddleware],
     plugin: () => pluginOf([outer, innerMiddleware]),
@@ -94,9 +92,10 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
     },
 
     recover: () => engine.recover(),
-    drain: ({ timeoutMs = DEFAULT_DRAIN_MS } = {}) => engine.work.drain(timeoutMs),
+    drain: async (limits) => engine.work.drain(drainTimeOf(limits)),
     supervise(limits) {
-      const undoSignal = beforeSigterm(() => server.drain(limits));
+      const timeoutMs = drainTimeOf(limits);
+      const undoSignal = beforeSigterm(() => engine.work.drain(timeoutMs));
       const undoTimer = repeat(() => engine.recover().catch(errors.report), heartbeatMs);
       return () => {
         undoTimer();
@@ -110,7 +109,6 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
     updateChat: async (chatId, change, caller) => list.update(idOf(chatId), change?.metadata, callerFor(caller?.auth)),
     deleteChat: async (chatId, caller) => list.delete(idOf(chatId), callerFor(caller?.auth)),
   };
-  return server;
 }
 
 function currentCall(): CurrentCall {

@@ -5,6 +5,7 @@ import { GenkitChatError } from '../../genkit/genkit-chat-error';
 import type { AccessLevel, ChatAuth, ChatInfo, TurnEnd, TurnStart } from './hooks';
 
 const DEFAULT_HEARTBEAT_MS = 10_000;
+const DEFAULT_DRAIN_MS = 8000;
 const DEFAULT_MAX_ATTEMPTS = 3;
 const DEFAULT_MAX_REQUEST_BYTES = 32 << 20;
 /** A day. A timer that is set beyond 25 days fires at once. */
@@ -122,4 +123,11 @@ export function withDefaults<State, Auth extends ChatAuth>(options: ChatServerOp
     maxRequestBytes,
     recovery,
   };
+}
+
+export function drainTimeOf({ timeoutMs = DEFAULT_DRAIN_MS }: { timeoutMs?: number } = {}): number {
+  if (!(timeoutMs >= 0)) {
+    throw new GenkitChatError('INVALID_ARGUMENT', 'The timeoutMs option must be a number, 0 or more.');
+  }
+  return timeoutMs;
 }

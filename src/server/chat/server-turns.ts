@@ -31,7 +31,13 @@ import { type Head, LASTING_REQUEST } from './store/turn-store';
 type CallAnswer = { toolCallId: string } & ({ approved: boolean; reason?: string } | { output: unknown });
 
 /** A question, or the answers to all the calls that the chat waits on. */
-export type SendInput = { text?: string; files?: FileUIPart[]; metadata?: unknown } | { answers: CallAnswer[] };
+export type SendInput =
+  | { text?: string; files?: FileUIPart[]; metadata?: unknown }
+  | {
+      answers: CallAnswer[];
+      /** The `metadata.genkit.snapshotId` of the answer that showed the calls. Without it, a tool that has asked again is not answered. */
+      snapshotId?: string;
+    };
 
 /** The options of `chats.send`. */
 export interface SendOptions<Auth extends ChatAuth = ChatAuth, AgentState = unknown> {
@@ -61,18 +67,18 @@ const QuestionSchema = v.object({
   ),
   metadata: v.optional(v.unknown()),
 });
+const AnswerSchema = v.pipe(
+  v.object({
+    toolCallId: v.string(),
+    approved: v.optional(v.boolean()),
+    reason: v.optional(v.string()),
+    output: v.optional(v.unknown()),
+  }),
+  v.check((answer) => answer.approved !== undefined || 'output' in answer, 'Expected approved or output'),
+);
 const AnswersSchema = v.object({
-  answers: v.pipe(
-    v.array(
-      v.object({
-        toolCallId: v.string(),
-        approved: v.optional(v.boolean()),
-        reason: v.optional(v.string()),
-        output: v.optional(v.unknown()),
-      }),
-    ),
-    v.nonEmpty(),
-  ),
+  answers: v.pipe(v.array(AnswerSchema), v.nonEmpty()),
+  snapshotId: v.optional(v.string()),
 });
 
 export class Sending {
@@ -113,7 +119,7 @@ export class Sending {
     const shown = isAnswer && latest && !isRunning(latest) ? (await this.lastTurnAt(latest)).at(-1) : undefined;
     const data = copyAsJson(isAnswer ? this.toAnswers(input, shown) : toQuestion(input));
     assertHasFewParts({ data });
-    const lastAnswer = shown && latest && { id: shown.id, snapshotId: latest.snapshotId };
+    const lastAnswer = shown && { id: shown.id, snapshotId: validate(AnswersSchema, input).snapshotId ?? '' };
     const turn = await this.engine.submit(
       chat,
       agent,

@@ -43,7 +43,8 @@ export class UserChats {
     return { ...found, chats: found.chats.map(({ owner: _, ...chat }) => chat) };
   }
 
-  async find({ owner, cursor, limit, metadata, search }: FindChatsOptions): Promise<FoundChats> {
+  async find(options: FindChatsOptions): Promise<FoundChats> {
+    const { owner, cursor, limit, metadata, search } = options;
     const { catalog } = this.rules;
     if (!catalog) {
       throw noCatalog();
@@ -52,6 +53,9 @@ export class UserChats {
       throw badRequest(`search must be a text of ${MAX_TITLE_LENGTH} characters at most.`);
     }
     // A key that was meant to narrow the list must not widen it by being left out.
+    if ('owner' in options && !isString(owner)) {
+      throw badRequest("owner must be a user's id. Leave it out to find the chats of all users.");
+    }
     if (metadata !== undefined && (!isRecord(metadata) || Object.values(metadata).includes(undefined))) {
       throw badRequest('metadata must be an object whose keys all have values.');
     }

@@ -43,6 +43,38 @@ describe('middleware', () => {
     expect(names).toEqual(['scripted', 'scripted']);
   });
 
+  test("finds a tool's own metadata in the registry, by the keys of the request", async () => {
+    const moreTools = (ai) => [
+      ai.defineTool({ name: 'bank/refund', description: '', metadata: { idempotent: true } }, async () => 1),
+      ai.defineTool(
+        { name: 'scan', description: '', multipart: true, metadata: { idempotent: true } },
+        async () => ({}),
+      ),
+    ];
+    let found;
+    const use = using(({ ai }) => ({
+      async generate(envelope, context, next) {
+        found = await Promise.all(
+          ['refund', 'scan', 'pay'].map((name) => internals.toolNamed(name, ai, envelope.request.tools)),
+        );
+        return next(envelope, context);
+      },
+    }));
+    await run(['Done.'], { use, moreTools });
+    expect(found.map(({ isIdempotent }) => isIdempotent)).toEqual([true, true, false]);
+  });
+
+  test("can tell what the agent's prompt has added to the history", async () => {
+    let marks;
+    const generate = (envelope, context, next) => {
+      marks = envelope.request.messages.map(internals.isPreamble);
+      return next(envelope, context);
+    };
+    
+    await run(['Done.'], { use: using(() => ({ generate })), system: 'Be kind.', prompt: 'Answer briefly.' });
+    expect(marks).toEqual([true, false, true]);
+  });
+
   test('may add a tool that is only a name, and answer its calls', async () => {
     const tool = ({ toolRequest: { name } }) => ({ toolResponse: { name, output: 1 } });
     const use = using(() => ({ tools: [internals.standInTool], tool }));

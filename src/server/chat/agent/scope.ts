@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { ModelArgument } from 'genkit';
+import type { GenerateOptions, ModelArgument } from 'genkit';
 import type { SessionState } from '../../../genkit/protocol';
 import type { Interrupt } from '../../../translate/needs-approval';
 import type { ChatSnapshot } from '../store/snapshot-header';
@@ -28,6 +28,11 @@ export interface CompactionOptions {
    * @default none
    */
   instructions?: string;
+  /**
+   * Middleware for the summariser's call, such as a filter for personal data. The agent's own does not apply to it.
+   * @default none
+   */
+  use?: GenerateOptions['use'];
 }
 
 /** Where the code is running, for our middleware and our store. Genkit gives them no context that reaches them all. */

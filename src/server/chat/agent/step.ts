@@ -126,6 +126,10 @@ export class Step {
     return this.responses.get(keyOfCall(request.toolRequest));
   }
 
+  hasStartedEarlier(request: RequestPart): boolean {
+    return this.startedEarlier.has(keyOfCall(request.toolRequest));
+  }
+
   knownResponses(): ResponsePart[] {
     return [...this.responses.values()];
   }

@@ -5,7 +5,7 @@ import type { HookContext } from '../../calls/model-hook';
 import { jsonCopyOf } from '../json-copy';
 import type { AgentRun } from './agent-run';
 import type { AnswerStream } from './answer-stream';
-import { errorResponse } from './error-responses';
+import { errorResponse, standInResponse } from './error-responses';
 import { type CallTool, interruptIn, schemaProblemsIn, subAgentFailureIn } from './genkit-internals';
 import { scope } from './scope';
 import { type Host, sideScope } from './side-generation';
@@ -58,6 +58,10 @@ export class ToolCall {
 
   private async run(context: HookContext<unknown>, next: CallTool): Promise<ResponsePart | undefined> {
     const { turn, step, request } = this;
+    // The release that started it may have called it idempotent, and this one not.
+    if (step.hasStartedEarlier(request) && !(await this.tool).isIdempotent) {
+      return standInResponse(request, { mayHaveRun: true });
+    }
     const host = this.asHost(await this.noteStart());
     const toolContext = {
       ...context,

@@ -6,7 +6,7 @@ import { ignore } from '../../../util/waiting';
 import { AgentRun } from '../agent/agent-run';
 import type { ChatAgent } from '../agent/chat-agent';
 import { recentFromIn } from '../agent/compaction/summary';
-import { isPublicError, publicError, tabIsBehind } from '../errors';
+import { isPublicError, publicError, shuttingDown, tabIsBehind } from '../errors';
 import { TurnFiles } from '../files/turn-files';
 import type { Head } from '../store/turn-store';
 import { admit } from './admission';
@@ -35,6 +35,7 @@ interface Beginning extends Rules {
   command: TurnCommand;
   token: string;
   feed: Feed;
+  drainSignal: AbortSignal;
 }
 
 /** Decides on a command, and tries to store its turn as the one after `latest`. */
@@ -63,7 +64,14 @@ export async function beginTurn(
   }
 
   const { info, metadata } = await admit(chat, read.situation, plan, beginning.command, beginning);
-  await files.put(plan.asked.flatMap(({ content }) => content));
+  if (beginning.drainSignal.aborted) {
+    throw shuttingDown();
+  }
+  const refuse = async (error: unknown) => {
+    await removeUnlessChatExists(files, chat).catch(beginning.errors.report);
+    throw error;
+  };
+  await files.put(plan.asked.flatMap(({ content }) => content))?.catch(refuse);
   const run = new AgentRun(chat.chatId, plan, { ...beginning, files });
   // Only the store has a question's author.
   run.isStreamIncomplete ||= beginning.access !== undefined && plan.asked.length > 0;
@@ -74,7 +82,11 @@ export async function beginTurn(
   const state = { ...plan.state, messages, genkitChatBody: turn.recovery && chat.context.body };
   const head = await chat
     .append(latest, { status: 'pending', turn, base, state })
-    .catch((error: unknown) => storedDespite(error, chat, idOfTurnAfter(chat.chatId, latest), beginning));
+    .catch((error: unknown) =>
+      isPublicError(error)
+        ? refuse(error)
+        : storedDespite(error, chat, idOfTurnAfter(chat.chatId, latest), { ...beginning, turnFiles: files }),
+    );
   if (!isRunning(head, beginning.token)) {
     return { kind: 'outrun', rival: head };
   }
@@ -110,16 +122,27 @@ function recordOf(
   };
 }
 
-/** A write that failed may have lost only its reply. */
-async function storedDespite(error: unknown, chat: Chat, snapshotId: string, beginning: Beginning): Promise<Head> {
-  if (isPublicError(error)) {
-    throw error;
+/** Nothing could find the files of a chat that is not there. Those of one that is go when it does. */
+async function removeUnlessChatExists(files: TurnFiles, chat: Chat): Promise<void> {
+  if (!(await chat.admitted().peek())) {
+    await files.removeAfterDelete();
   }
+}
+
+/** A write that failed may have lost only its reply. */
+async function storedDespite(
+  error: unknown,
+  chat: Chat,
+  snapshotId: string,
+  beginning: Beginning & { turnFiles: TurnFiles },
+): Promise<Head> {
   const head = await chat.headOf(snapshotId).catch(ignore);
   if (head && isRunning(head, beginning.token)) {
     return head;
   }
-  void releaseIfStored(chat, snapshotId, beginning);
+  releaseIfStored(chat, snapshotId, beginning)
+    .then(() => removeUnlessChatExists(beginning.turnFiles, chat))
+    .catch(ignore);
   throw error;
 }
 

@@ -44,7 +44,8 @@ export class Engine {
     const followers = new Followers(streams, options.errors);
     const ownTurns: TurnSetting['ownTurns'] = new Map();
     this.work = new Work(ownTurns, options.waitUntil);
-    this.setting = { ...options, lines: new Lines(), streams, followers, ownTurns, drainSignal: this.work.drainSignal };
+    const { drainSignal, releaseSignal } = this.work;
+    this.setting = { ...options, lines: new Lines(), streams, followers, ownTurns, drainSignal, releaseSignal };
     this.recovery = new Recovery((chatId, sender) => this.chat(chatId, sender, 'write'), this.work, this.setting);
     this.deadTurns = new DeadTurns(options.store, this.recovery, this.work, this.setting);
   }

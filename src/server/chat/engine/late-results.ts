@@ -11,7 +11,7 @@ import type { ErrorMask } from '../errors';
 import type { Head } from '../store/turn-store';
 import { withCardList, withoutCardList } from '../stored-answer';
 import type { Chat } from './chat';
-import { isRunning, offsetOfAnswer, turnOf } from './endings';
+import { isRunning, offsetOfAnswer, turnOf, withHeartbeat, withKept } from './endings';
 import { keepTrying } from './keep-trying';
 
 /** A result that cannot be stored goes to `onError`. Never rejects. */
@@ -36,13 +36,21 @@ export async function storeLateResults(
  */
 async function tryToStore(chat: Chat, begun: Head, result: ResponsePart): Promise<boolean> {
   const isOwn = (head: Head | undefined) => turnOf(head)?.token === turnOf(begun)?.token;
-  for (let latest = await chat.latest(); latest; ) {
+  for (let latest = await chat.peek(); latest; ) {
     const head = isOwn(latest) ? latest : await chat.headOf(begun.snapshotId);
     const base = head && (await chat.read(head, offsetOfAnswer(begun)));
     const messages = base && withResult(base.state.messages ?? [], result);
     const turn = turnOf(latest);
-    if (!messages || !turn || !isOwn(latest) || isRunning(latest)) {
+    if (!messages || !turn || !isOwn(latest) || (isRunning(latest) && !turn.recovery?.isReleased)) {
       return !messages;
+    }
+    if (isRunning(latest)) {
+      // A released turn waits for its takeover. The new heartbeat makes one that is under way read the draft again.
+      const { heartbeatAt } = base.head;
+      const ifUnchanged = (current: Head) =>
+        current.heartbeatAt === heartbeatAt ? withKept(withHeartbeat(current), base.offset) : undefined;
+      latest = await chat.update(latest, ifUnchanged, { offset: base.offset, state: { ...base.state, messages } });
+      continue;
     }
     const { status, finishReason, error } = latest;
     // This gives another snapshot if one was first, such as that of another late result. The next round tells.

@@ -8,7 +8,9 @@ import type { Chat } from './chat';
 import {
   closedHeader,
   closedMessages,
+  incarnationOf,
   isRunning,
+  MISSED_HEARTBEATS,
   turnOf,
   withHeartbeat,
   withKept,
@@ -22,6 +24,9 @@ export class Lease {
   private readonly stopper = new AbortController();
   /** Aborts once the turn is asked to stop, another instance has closed it, or its chat is gone. */
   readonly stopSignal = this.stopper.signal;
+  /** `lost`: another instance has closed or taken the turn, or may have before its chat was deleted. */
+  fate: 'held' | 'deleted' | 'lost' = 'held';
+  private renewedAt = performance.now();
   private readonly closing = new AbortController();
   /** The messages that the turn was stored with, as far as it has left them alone. No save sends them again. */
   private untouched: Message[];
@@ -54,7 +59,7 @@ export class Lease {
     this.nextSave ??= this.lastSave.then(async () => {
       this.nextSave = undefined;
       if (!this.closing.signal.aborted) {
-        this.check(await this.write(this.draft.state(), withHeartbeat));
+        await this.write(this.draft.state(), withHeartbeat);
       }
     });
     this.lastSave = this.nextSave.catch(ignore);
@@ -105,12 +110,19 @@ export class Lease {
       content,
     );
     this.savedJson = json;
+    this.check(stored);
+    this.renewedAt = performance.now();
     return stored;
   }
 
   private check(stored: Head | undefined): void {
-    const isOver = !isRunning(stored, turnOf(this.head)?.token) || turnOf(stored)?.isStopRequested;
-    if (isOver && !this.closing.signal.aborted) {
+    const { token, heartbeatMs = 0 } = turnOf(this.head) ?? {};
+    if (this.fate === 'held' && !isRunning(stored, token)) {
+      const isDeleted = !stored || incarnationOf(stored) !== incarnationOf(this.head);
+      const wasAlive = performance.now() - this.renewedAt <= heartbeatMs * MISSED_HEARTBEATS;
+      this.fate = isDeleted && wasAlive ? 'deleted' : 'lost';
+    }
+    if ((this.fate !== 'held' || turnOf(stored)?.isStopRequested) && !this.closing.signal.aborted) {
       this.stopper.abort();
     }
   }

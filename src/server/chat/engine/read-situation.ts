@@ -4,7 +4,7 @@ import { recentFromIn } from '../agent/compaction/summary';
 import type { Head } from '../store/turn-store';
 import type { Base, Chat } from './chat';
 import type { TurnCommand } from './command';
-import { turnsOf, withoutSystem } from './decide/chat-turns';
+import { findTurnAsking, turnsOf, withoutSystem } from './decide/chat-turns';
 import { redoneTurnOf, type Situation } from './decide/decide';
 import { turnOf } from './endings';
 import { revisionOf } from './view/revision';
@@ -19,15 +19,22 @@ interface Reading {
 export async function readSituation(chat: Chat, latest: Head | undefined, reading: Reading) {
   const recent = await readFrom(turnOf(latest)?.recentFrom ?? 0, chat, latest, reading);
   const { situation } = recent;
-  const { command } = reading;
-  if (situation.offset === 0 || command.kind !== 'redo') {
-    return recent;
+  const start = situation.offset > 0 ? await startOfNeeded(chat, situation, reading.command) : 0;
+  return start < situation.offset ? readFrom(start, chat, latest, reading) : recent;
+}
+
+/** Most commands need only what follows the summary. */
+async function startOfNeeded(chat: Chat, recent: Situation, command: TurnCommand): Promise<number> {
+  const redone = redoneTurnOf(recent, command);
+  if (redone) {
+    // A redo from before a summary cannot use it, but it can use the one before that.
+    const keepsSummary = recentFromIn(recent.history.slice(0, redone.start)) === recent.offset;
+    return keepsSummary ? recent.offset : (turnOf(await chat.headOf(redone.stamp?.base))?.recentFrom ?? 0);
   }
-  // A redo from before a summary cannot use it.
-  const redone = redoneTurnOf(situation, command);
-  const mayBeOlder = !redone && command.goesBack !== 'if-answer-is-new';
-  const dropsSummary = redone && recentFromIn(situation.history.slice(0, redone.start)) !== situation.offset;
-  return mayBeOlder || dropsSummary ? readFrom(0, chat, latest, reading) : recent;
+  const mayRedoOlder = command.kind === 'redo' && command.goesBack !== 'if-answer-is-new';
+  // An unanswered question travels along with later ones, so it may be stored already.
+  const travelling = 'questions' in command ? command.questions.slice(0, -1) : [];
+  return mayRedoOlder || travelling.some(({ id }) => !findTurnAsking(recent, id)) ? 0 : recent.offset;
 }
 
 async function readFrom(

@@ -114,7 +114,7 @@ export class Recovery {
     const kept = sharedLength(draft, messages);
     const token = randomUUID();
     const take = (current: Head) =>
-      isAsFound(current)
+      isAsFound(current) && !this.work.drainSignal.aborted
         ? withKept(withTurn(withHeartbeat(current), { token, heartbeatMs, recovery }), offset + kept)
         : undefined;
     const after = await chat.update(head, take, { offset: offset + kept, state: { messages: messages.slice(kept) } });

@@ -43,6 +43,8 @@ export interface RunSetting extends Rules {
   streams: Streams;
   /** By token, the turns that this instance runs. */
   ownTurns: Map<string | undefined, RunningTurn>;
+  /** Aborts once the instance has to let its turns go. Another takes each over if it may, and otherwise it fails. */
+  releaseSignal: AbortSignal;
 }
 
 /** A stored turn, from the agent's start until the store has its end. */
@@ -72,8 +74,11 @@ export class RunningTurn {
 
   /** Resolves once the turn has nothing left to store. Never rejects. */
   async play(): Promise<void> {
-    const { ownTurns, errors } = this.setting;
+    const { ownTurns, errors, releaseSignal } = this.setting;
     ownTurns.set(turnOf(this.begun.head)?.token, this);
+    const release = () => this.begun.run.abandon(this.released);
+    onAbort(releaseSignal, release);
+    void this.finished.then(() => releaseSignal.removeEventListener('abort', release));
     try {
       await this.run();
     } catch (cause) {
@@ -83,12 +88,14 @@ export class RunningTurn {
   }
 
   stop(): void {
-    this.begun.run.stop();
-  }
-
-  /** Ends the turn at once, for an instance that shuts down. Another takes it over if it may, and otherwise it fails. */
-  release(): void {
-    this.begun.run.abandon(this.released);
+    const { head, run } = this.begun;
+    run.stop();
+    // If this instance dies while the tools end, no other may go on with the turn.
+    if (turnOf(head)?.recovery) {
+      this.chat
+        .update(head, (current) => withTurn(current, { isStopRequested: true }))
+        .catch(this.setting.errors.report);
+    }
   }
 
   /** A turn whose end the store will never take must not keep its chat locked, so that end gets one last try. */
@@ -119,7 +126,8 @@ export class RunningTurn {
     const isOwnEnd =
       !isDeleted && after.status !== 'pending' && turnOf(after)?.token === token && !turnOf(after)?.isAbandoned;
     const late = storeLateResults(chat, head, isOwnEnd || isHandedOver ? run.resultsToCome() : run.results(), errors);
-    const told = (isDeleted || isOwnEnd) && this.tellOfEnd(isDeleted ? undefined : after, ending);
+    const told =
+      (isDeleted ? lease.fate === 'deleted' : isOwnEnd) && this.tellOfEnd(isDeleted ? undefined : after, ending);
     feed.end(isDeleted ? resultOfDeleted() : await this.resultOf(after));
     await Promise.all([published, told, isDeleted && run.files.removeAfterDelete()]);
     this.finish();

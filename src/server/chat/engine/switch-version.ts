@@ -4,8 +4,8 @@ import { badRequest, publicError, tabIsBehind } from '../errors';
 import type { Head } from '../store/turn-store';
 import type { Chat } from './chat';
 import type { SwitchVersion } from './command';
-import { findTurnAsking, turnsOf } from './decide/chat-turns';
 import { isRunning, turnOf } from './endings';
+import { Window } from './view/window';
 
 /** Quick clicks on a picker overlap, and each follows the one before. */
 const MAX_ATTEMPTS = 20;
@@ -27,8 +27,11 @@ async function switchFrom(
   latest: Head | undefined,
   { messageId, index }: SwitchVersion,
 ): Promise<Head | undefined> {
-  const { state: current } = await chat.baseAfter(latest, latest?.length);
-  const fork = findFork(current, messageId) ?? findFork(current, await answerIdOf(chat, latest, messageId));
+  const end = await chat.baseAfter(latest, latest?.length);
+  const current = end.state;
+  // A picker may sit on the answer, or on the question that was edited.
+  const fork =
+    findFork(current, messageId) ?? findFork(current, (await Window.of(chat, end).turnAsking(messageId))?.answerId);
   if (!latest || !fork) {
     throw publicError('NOT_FOUND', 'The chat has no such message with versions. Load it again.');
   }
@@ -72,12 +75,6 @@ async function switchFrom(
     state: { ...base.state, genkitChatForks },
   });
   return turnOf(head)?.token === turn.token ? head : undefined;
-}
-
-/** A picker may sit on the answer, or on the question that was edited. */
-async function answerIdOf(chat: Chat, latest: Head | undefined, questionId: string): Promise<string | undefined> {
-  const history = (await chat.baseAfter(latest)).state.messages ?? [];
-  return findTurnAsking({ history, turns: turnsOf(history), offset: 0 }, questionId)?.answerId;
 }
 
 function findFork(state: ChatState, answerId: string | undefined): Fork | undefined {

@@ -10,14 +10,17 @@ export class Work {
   private readonly draining = new AbortController();
   /** Aborts once the instance takes no more turns. */
   readonly drainSignal = this.draining.signal;
+  private readonly releasing = new AbortController();
+  /** Aborts once a drain's time is up. */
+  readonly releaseSignal = this.releasing.signal;
   private readonly tasks = new Set<Promise<void>>();
 
   constructor(
     private readonly turns: Map<unknown, RunningTurn>,
     private readonly waitUntil: (task: Promise<void>) => void,
   ) {
-    // Each waiting turn and each standing request listens.
-    setMaxListeners(0, this.drainSignal);
+    // Each turn and each standing request listens.
+    setMaxListeners(0, this.drainSignal, this.releaseSignal);
   }
 
   add(task: Promise<unknown>): void {
@@ -29,17 +32,8 @@ export class Work {
   async drain(timeoutMs: number): Promise<void> {
     this.draining.abort();
     await within(timeoutMs, this.allDone());
-    // A turn that was being stored just now is among the next round's.
-    for (
-      const deadline = performance.now() + RELEASE_PATIENCE_MS;
-      this.turns.size > 0 && performance.now() < deadline;
-    ) {
-      const left = [...this.turns.values()];
-      for (const turn of left) {
-        turn.release();
-      }
-      await within(deadline - performance.now(), Promise.all(left.map(({ finished }) => finished)));
-    }
+    this.releasing.abort();
+    await within(RELEASE_PATIENCE_MS, Promise.all([...this.turns.values()].map(({ finished }) => finished)));
   }
 
   private async allDone(): Promise<void> {

@@ -1,12 +1,16 @@
 import type { StoredFile } from '../../../formats/file-store';
 
+const HEADER = /^data:([^,]{0,500}?)(;base64)?,/i;
+/** Browsers write the type of a recording into the URL as it is, though its list of codecs has commas. */
+const RECORDING_HEADER = /^data:([^,]{0,500}codecs=[\w.," -]{1,200})(;base64),/i;
+
 export function isDataUrl(url: string): boolean {
   return /^data:/i.test(url);
 }
 
 /** Gives `undefined` for a URL that is malformed, where decoding would drop some of it. */
 export function parseDataUrl(url: string, fallbackType = 'application/octet-stream'): StoredFile | undefined {
-  const [header, mediaType, base64] = /^data:([^,]{0,500}?)(;base64)?,/i.exec(url) ?? [];
+  const [header, mediaType, base64] = RECORDING_HEADER.exec(url) ?? HEADER.exec(url) ?? [];
   const data = url.slice(header?.length);
   if (!header || (base64 && /[^\w+/\-\s=]|=\s*[^=\s]/.test(data))) {
     return undefined;

@@ -32,6 +32,9 @@ export function toCommand(
 ): TurnCommand {
   const { message, resume } = data;
   const { respond = [], restart = [] } = resume ?? {};
+  if (respond.some(({ toolResponse }) => toolResponse.content?.length)) {
+    throw badRequest("A client's answer to a call can only have an output, and no content.");
+  }
   const cards = respond.map((part) => stampOf(part).cards).find(Boolean) ?? [];
   const ridingStamp = turnStampOf({ content: respond });
   const stamp = message ? stampOf(message).turn : ridingStamp;

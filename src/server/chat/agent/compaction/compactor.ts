@@ -7,7 +7,7 @@ import { type Envelope, type GenkitAi, isPreamble } from '../genkit-internals';
 import { forAgent } from '../left-out';
 import type { Shorten } from '../round';
 import type { CompactionOptions } from '../scope';
-import { compactionIn, withSummaryInPlace } from './summary';
+import { compactionIn, summaryMessageOf, withoutReasoning, withSummaryInPlace } from './summary';
 import { estimateTokens, LENGTH_OF_TOKEN, transcriptOf } from './transcript';
 
 const INSTRUCTIONS = [
@@ -30,10 +30,11 @@ export function compactorOf(
   async function summarise(request: Envelope['request'], earlier: string | undefined, pieces: string[]) {
     const model = options.model ? { model: options.model } : { model: request.model, config: request.config };
     const system = [INSTRUCTIONS, options.instructions].filter(Boolean).join('\n\n');
+    const call = { ...model, system, use: options.use };
     let summary = earlier;
     for (const piece of pieces) {
       const prompt = `${summary ? `The notes so far:\n\n${summary}\n\n` : ''}The transcript:\n\n${piece}`;
-      const { text, usage, finishReason } = await ai.generate({ ...model, system, prompt, abortSignal: turn.signal });
+      const { text, usage, finishReason } = await ai.generate({ ...call, prompt, abortSignal: turn.signal });
       turn.addUsage(usage);
       if (!text.trim() || finishReason === 'length') {
         throw new GenkitChatError(
@@ -78,8 +79,8 @@ export function compactorOf(
       turn.draft.settled = withCompaction(turn.draft.settled, question, compaction);
       turn.compacted = true;
     }
-    const history = withSummaryInPlace(forAgent(withCompaction(settled, question, compaction)), offset);
-    return { messages: withHistory(prompt, history), keep };
+    const replaced = withSummaryInPlace(forAgent(settled), offset).slice(0, cut - settled.length);
+    return { messages: shortened(prompt, replaced, summary), keep };
   };
 }
 
@@ -111,10 +112,24 @@ function withCompaction(messages: Message[], question: number, compaction: Compa
   return messages.map((message, index) => (index === question ? withStamp(message, { compaction }) : message));
 }
 
-/** What the agent's prompt puts before the history stays there, and what it puts after it follows the question. */
-function withHistory(prompt: Message[], history: Message[]): Message[] {
+/** Only what the summary stands for goes. All else that the agent has put into its prompt stays where it is. */
+function shortened(prompt: Message[], replaced: Message[], summary: string): Message[] {
+  // The prompt holds copies, which Genkit's schemas have rebuilt.
+  const keyOf = ({ role, content }: Message) => JSON.stringify([role, content.map(({ text }) => text)]);
+  const left = new Map<string, number>();
+  for (const key of replaced.map(keyOf)) {
+    left.set(key, (left.get(key) ?? 0) + 1);
+  }
+  function isKept(message: Message): boolean {
+    const key = keyOf(message);
+    const count = left.get(key) ?? 0;
+    if (count === 0 || isPreamble(message)) {
+      return true;
+    }
+    left.set(key, count - 1);
+    return false;
+  }
   const start = prompt.findIndex((message) => !isPreamble(message));
-  const after = prompt.slice(start).filter(isPreamble);
-  const question = history.findLastIndex((message) => stampOf(message).compaction);
-  return [...prompt.slice(0, start), ...history.toSpliced(question + 1, 0, ...after)];
+  const rest = prompt.slice(start).filter(isKept).map(withoutReasoning);
+  return [...prompt.slice(0, start), summaryMessageOf(summary), ...rest];
 }

@@ -20,12 +20,18 @@ export function withSummaryInPlace(history: Message[], offset: number): Message[
     return history;
   }
   const { summary, from, until } = compaction;
-  // Claude refuses reasoning that was signed over another prefix.
   const recent = history
     .slice(Math.max(from - offset, 0))
-    .map((message, index) =>
-      from + index < until ? { ...message, content: message.content.filter((part) => !isReasoning(part)) } : message,
-    );
+    .map((message, index) => (from + index < until ? withoutReasoning(message) : message));
+  return [summaryMessageOf(summary), ...recent];
+}
+
+export function summaryMessageOf(summary: string): Message {
   const text = `This is a summary of our conversation so far, in place of its earlier messages:\n\n${summary}`;
-  return [{ role: 'user', content: [{ text }] }, ...recent];
+  return { role: 'user', content: [{ text }] };
+}
+
+/** Claude refuses reasoning that was signed over another prefix. */
+export function withoutReasoning(message: Message): Message {
+  return { ...message, content: message.content.filter((part) => !isReasoning(part)) };
 }

@@ -1,6 +1,7 @@
 // What a command does to a chat. All of this folder is pure.
 
 import type { ChatState } from '../../../../formats/chat-record';
+import { hasSeenTurnOf } from '../../../../formats/revision';
 import { stampOf, withStamp } from '../../../../formats/stamp';
 import type { AgentInput, Message } from '../../../../genkit/protocol';
 import type { StoredTurn } from '../../../../history/stored-turns';
@@ -125,7 +126,14 @@ function goOn(chat: Situation): Decision {
   const reopened =
     now - Date.parse(updatedAt) < RERUN_MS ? reopenCalls(history, { now, runsUnstarted: false }) : undefined;
   if (reopened) {
-    return { ...planOf(chat, reopened.messages, reopened.input), mayHaveRun: reopened.mayHaveRun, isRerun: true };
+    const { messages, input, mayHaveRun = [] } = reopened;
+    // Whoever runs an approved call again approves it again.
+    const decisions = mayHaveRun
+      .filter((call) => stampOf(call).resumed !== undefined)
+      .map(
+        ({ toolRequest }): CallDecision => ({ toolName: toolRequest.name, input: toolRequest.input, kind: 'approve' }),
+      );
+    return { ...planOf(chat, messages, input), mayHaveRun, decisions, isRerun: true };
   }
   // Release 0.2 may have marked the question as refused, and the one that is being asked is never cut.
   const unmarked = last.role === 'user' && stampOf(last).refused ? withStamp(last, { refused: undefined }) : last;
@@ -141,7 +149,7 @@ function decideOnQuestions(chat: Situation, command: Ask | Redo): Decision {
   if (redone) {
     // With the same answer, this very redo has been stored before.
     const isRepeated = redone.answerId === command.answerId;
-    const wouldHideUnseen = command.seenRevision !== undefined && command.seenRevision !== chat.revision;
+    const wouldHideUnseen = command.seenRevision !== undefined && !hasSeenTurnOf(command.seenRevision, chat.revision);
     return isRepeated || wouldHideUnseen ? 'behind' : redo(chat, command, redone);
   }
   const asked = askedTurnOf(chat, command);

@@ -1,11 +1,13 @@
 import { type ChatState, forksOf } from '../../../../formats/chat-record';
 import type { ChatView, ViewRequest } from '../../../../formats/chat-wire';
 import type { Message } from '../../../../genkit/protocol';
+import { isRestoredId } from '../../../../history/ui-messages';
 import type { ChatAgent } from '../../agent/chat-agent';
 import { badRequest } from '../../errors';
 import type { ChatSnapshot } from '../../store/snapshot-header';
 import type { Head } from '../../store/turn-store';
 import type { Chat } from '../chat';
+import { turnsOf } from '../decide/chat-turns';
 import { isRunning, nameOfTurn, turnOf } from '../endings';
 import { keptSince, revisionOf } from './revision';
 import { asRunning, forClient } from './shown-messages';
@@ -99,10 +101,10 @@ class Viewer {
   private async show(state: ChatState, messages: Message[]): Promise<ChatState> {
     const { chatId: sessionId, context } = this.chat;
     const shown = await this.agent.transformState({ ...state, sessionId, messages: forClient(messages) }, context);
-    const forks = forksOf(state).map((fork) => ({
-      ...fork,
-      versions: fork.versions.map(({ answerId }) => ({ answerId })),
-    }));
+    const answerIds = new Set(turnsOf(messages).map(({ answerId }) => answerId));
+    const forks = forksOf(state)
+      .filter(({ versions }) => versions.some(({ answerId }) => answerIds.has(answerId) || isRestoredId(answerId)))
+      .map((fork) => ({ ...fork, versions: fork.versions.map(({ answerId }) => ({ answerId })) }));
     return { ...shown, ...(forks.length > 0 && { genkitChatForks: forks }) };
   }
 }

@@ -1,10 +1,10 @@
 import { turnStampOf } from '../../../../formats/stamp';
 import type { Message } from '../../../../genkit/protocol';
-import type { StoredTurn } from '../../../../history/stored-turns';
+import { asks, type StoredTurn } from '../../../../history/stored-turns';
 import { badRequest } from '../../errors';
 import type { Anchors, Head, Place } from '../../store/turn-store';
 import type { Base, Chat } from '../chat';
-import { turnsOf } from '../decide/chat-turns';
+import { findTurnAsking, turnsOf } from '../decide/chat-turns';
 
 /** Where a page ends, and the snapshot that its last answer ended with. */
 interface Cursor extends Place {
@@ -54,6 +54,12 @@ export class Window {
   /** The turn that holds the message at `position`, or the last turn if there is none. */
   turnAt(position: number): Promise<StoredTurn | undefined> {
     return this.findBackwards(this.end, ({ start }) => start <= position, 2);
+  }
+
+  async turnAsking(questionId: string): Promise<StoredTurn | undefined> {
+    const turn = await this.findBackwards(this.end, (each) => asks(each, questionId), 2);
+    // A search that finds nothing has read the whole chat.
+    return turn ?? findTurnAsking({ history: this.messages, turns: turnsOf(this.messages), offset: 0 }, questionId);
   }
 
   /** The id of the last UI message before a turn. */

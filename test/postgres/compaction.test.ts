@@ -1,0 +1,154 @@
+import { compactHistory } from 'genkit-chat-transport/server';
+import { expect, test } from 'vitest';
+import { linesOf, request } from '../support/agent';
+import { expectReloadToMatch, expectValidPrompts, failure, genkitOf } from '../support/chat-requests';
+import { newTab, openTab, serveHandler } from '../support/chat-server';
+import { observed } from '../support/database';
+import { ann, serveWithDatabase } from '../support/postgres-server';
+
+const long = (name) => `${name} ${'word '.repeat(80)}`;
+const has = (prompt, text) => JSON.stringify(prompt).includes(text);
+
+/** The model reports no usage, so a turn with a long question counts as about 100 tokens. */
+async function serveCompacting(script = () => 'Fine.', { maxTokens = 400, summarise, use } = {}) {
+  const transcripts = [];
+  const model = async ({ messages }) => {
+    const text = summarise?.() ?? `notes ${transcripts.length + 1}`;
+    transcripts.push(linesOf(messages).join('\n'));
+    return { message: { role: 'model', content: [{ text }] }, usage: { inputTokens: 1000, outputTokens: 1 } };
+  };
+  const server = await serveWithDatabase((prompt) => [script(prompt), { usage: {} }], {
+    use: [compactHistory({ maxTokens, model: 'summariser', instructions: 'Keep the names.', use })],
+    agent: { system: 'Be kind.', moreTools: (ai) => ai.defineModel({ name: 'summariser' }, model) && [] },
+  });
+  return { ...server, transcripts, chat: newTab(server, ann.config) };
+}
+
+async function talkUntilCompacted(chat, prefix = 'q') {
+  for (let count = 1; count === 1 || !genkitOf(chat).compacted; count++) {
+    expect(count).toBeLessThan(8);
+    await chat.say(long(`${prefix}${count}.`));
+  }
+}
+
+test('older turns give way to a summary in the prompt, and stay on the screen', async () => {
+  const { chat, prompts, transcripts, ...server } = await serveCompacting();
+  await talkUntilCompacted(chat);
+  expect(transcripts.join()).toMatch(/Keep the names.*q1\./s);
+  expect(linesOf(prompts.at(-1))[0]).toBe('system: Be kind.');
+  expect([has(prompts.at(-1), `notes ${transcripts.length}`), has(prompts.at(-1), 'q1.')]).toEqual([true, false]);
+  expect(genkitOf(chat).usage.inputTokens).toBe(1000 * transcripts.length);
+  await expectReloadToMatch(server, chat, ann.config);
+
+  const made = transcripts.length;
+  await chat.say('short');
+  expect(transcripts).toHaveLength(made);
+  expect(linesOf(prompts.at(-1)).slice(0, -2)).toEqual(linesOf(prompts.at(-2)));
+
+  await talkUntilCompacted(chat, 'r');
+  expect([has(transcripts[made], `notes ${made}`), has(transcripts[made], 'q1.')]).toEqual([true, false]);
+});
+
+test('a compacted turn reads nothing that the summary stands for', async () => {
+  const { chat, another, connect, openStore } = await serveCompacting();
+  await talkUntilCompacted(chat);
+  const { db, sent } = observed(connect());
+  const metered = await another(undefined, { store: openStore(db) });
+  await newTab(metered, ann.config, { id: chat.id, messages: chat.messages }).say('short');
+  expect([has(sent, 'notes '), has(sent, 'q1. word')]).toEqual([true, false]);
+});
+
+test('a call is never parted from its result', async () => {
+  const script = (prompt) => (prompt.at(-1).role === 'user' ? request('identity', { value: long('result') }) : 'Fine.');
+  const server = await serveCompacting(script, { maxTokens: 700 });
+  await server.chat.say(...[1, 2, 3, 4, 5, 6].map(long));
+  expect(server.transcripts).not.toHaveLength(0);
+  expectValidPrompts(server);
+});
+
+test('an edit from before the summary does not use it', async () => {
+  const { chat, prompts } = await serveCompacting();
+  await talkUntilCompacted(chat);
+  await chat.sendMessage({ text: 'edited', messageId: chat.messages[2].id });
+  expect(linesOf(prompts.at(-1)).map((line) => line.slice(0, 9))).toEqual([
+    'system: B',
+    'user: q1.',
+    'model: Fi',
+    'user: edi',
+  ]);
+});
+
+test('if the summariser fails, the turn goes on with the whole history', async () => {
+  const { chat, prompts, errors } = await serveCompacting(undefined, { summarise: () => '' });
+  await chat.say(...[1, 2, 3, 4, 5].map((count) => long(`q${count}.`)));
+  expect([chat.error, genkitOf(chat).compacted, has(prompts.at(-1), 'q1.')]).toEqual([undefined, undefined, true]);
+  expect(errors[0].message).toMatch(/summary that was empty/);
+});
+
+test('a refused prompt is compacted, and the summary is kept only if that helps', async () => {
+  let refuses = () => false;
+  const script = (prompt) => (refuses(prompt) ? failure('INVALID_ARGUMENT') : 'Fine.');
+  const { chat, prompts } = await serveCompacting(script, { maxTokens: 100_000 });
+  await chat.say(long('q1.'), long('q2.'), long('q3.'));
+  refuses = () => true;
+  expect((await chat.say('q4.')).error.message).toMatch(/^INVALID_ARGUMENT/);
+
+  prompts.length = 0;
+  refuses = (prompt) => has(prompt, 'q1.');
+  await chat.say('q5.');
+  expect([has(prompts[0], 'q1.'), has(prompts.at(-1), 'q4.'), genkitOf(chat).compacted]).toEqual([true, true, true]);
+});
+
+test('an unanswered question that a summary has passed is not stored again', async () => {
+  let isDown = false;
+  const { chat: laptop, ...server } = await serveCompacting(() => (isDown ? failure('UNAVAILABLE') : 'Fine.'));
+  await laptop.say('hi');
+  isDown = true;
+  await laptop.say('unanswered');
+  isDown = false;
+  const phone = await openTab(server, laptop, ann.config);
+  await talkUntilCompacted(phone);
+  await laptop.say('back');
+  expect((await openTab(server, laptop, ann.config)).lines).toEqual([...phone.lines, 'user: back', 'assistant: Fine.']);
+});
+
+test('a regenerate of the answer that compacted goes on from the summary before', async () => {
+  const { chat, another, connect, openStore } = await serveCompacting();
+  await talkUntilCompacted(chat);
+  await talkUntilCompacted(chat, 'r');
+  const { db, sent } = observed(connect());
+  const tab = newTab(await another(undefined, { store: openStore(db) }), ann.config, {
+    id: chat.id,
+    messages: chat.messages,
+  });
+  await tab.regenerate();
+  expect([genkitOf(tab).compacted, has(sent, 'q1. word')]).toEqual([true, false]);
+});
+
+test("the summariser's own middleware can keep text from it", async () => {
+  const model = (given, context, next) => next(JSON.parse(JSON.stringify(given).replaceAll('q1.', '***')), context);
+  const { chat, transcripts } = await serveCompacting(undefined, {
+    use: [{ name: 'mask', instantiate: () => ({ model }) }],
+  });
+  await talkUntilCompacted(chat);
+  expect([has(transcripts, '***'), has(transcripts, 'q1.')]).toEqual([true, false]);
+});
+
+test('what a custom agent adds to its prompt stays in the turn that compacts', async () => {
+  const { ai, chats, model, prompts } = await serveCompacting();
+  const agent = ai.defineCustomAgent({ name: 'searching', store: chats.store }, async (session, { sendChunk }) => {
+    await session.run(async () => {
+      const messages = session.getMessages().toSpliced(-1, 0, { role: 'user', content: [{ text: 'Found: a fact' }] });
+      const use = chats.middleware(compactHistory({ maxTokens: 400, model: 'summariser' }));
+      await ai.generate({ model, messages, use, onChunk: (modelChunk) => sendChunk({ modelChunk }) });
+    });
+    return {};
+  });
+  const chat = newTab(await serveHandler(chats.handler(agent)), ann.config);
+  await chat.say(long('q1.'), long('q2.').repeat(5));
+  expect([genkitOf(chat).compacted, has(prompts.at(-1), 'a fact'), has(prompts.at(-1), 'q1.')]).toEqual([
+    true,
+    true,
+    false,
+  ]);
+});

@@ -1,0 +1,155 @@
+import { expect, test } from 'vitest';
+import { hold, linesOf, request } from '../support/agent';
+import { failure, post } from '../support/chat-requests';
+import { as, newTab } from '../support/chat-server';
+import { rowCounts } from '../support/database';
+import { ann, serveWithDatabase } from '../support/postgres-server';
+import { importFromDocs } from '../support/snippets';
+
+const fileOf = (text, mediaType = 'image/png', filename = 'a.png') => ({
+  ...{ type: 'file', mediaType, filename },
+  url: `data:${mediaType};base64,${btoa(text)}`,
+});
+const mediaIn = (prompt) => prompt.flatMap(({ content }) => content.flatMap(({ media }) => media?.url ?? []));
+const storedUrls = async (chat) =>
+  (await chat.via.loadChat(chat.id)).messages.flatMap(({ parts }) => parts.flatMap(({ url }) => url ?? []));
+
+async function chatWithFile(file, script = () => 'Seen.', options?) {
+  const server = await serveWithDatabase(script, { hasFiles: true, ...options });
+  const chat = newTab(server, ann.config);
+  await chat.sendMessage({ text: 'look', files: [file] });
+  return { server, chat, url: (await storedUrls(chat))[0] };
+}
+
+test('a file is stored once, served under the route, and given to the model each turn', async () => {
+  const file = fileOf('pixels');
+  const { server, chat, url } = await chatWithFile(file);
+  await chat.sendMessage({ text: 'again', files: [file] });
+  expect(await storedUrls(chat)).toEqual([url, url]);
+  expect(url.startsWith(`${server.url}/files/`)).toBe(true);
+  expect(await (await fetch(url, as('ann'))).text()).toBe('pixels');
+  expect(server.prompts.map(mediaIn)).toEqual([[file.url], [file.url, file.url]]);
+  expect(JSON.stringify(await server.store.getSnapshot({ sessionId: chat.id }))).not.toContain(btoa('pixels'));
+  expect(await rowCounts(server.db)).toMatchObject({ files: 1 });
+
+  await chat.via.deleteChat(chat.id);
+  expect(await rowCounts(server.db)).toMatchObject({ files: 0 });
+  expect((await fetch(url, as('ann'))).status).toBe(404);
+});
+
+test("a model's file is a reference on the live screen too", async () => {
+  const { url } = fileOf('drawn');
+  const server = await serveWithDatabase([{ media: { url, contentType: 'image/png' } }], { hasFiles: true });
+  const chat = await newTab(server, ann.config).say('draw');
+  const shown = chat.lastMessage.parts.find(({ type }) => type === 'file').url;
+  expect(await storedUrls(chat)).toEqual([shown]);
+  expect(await (await fetch(shown, as('ann'))).text()).toBe('drawn');
+});
+
+test('a turn reads a file once, however many tools it calls', async () => {
+  const { server, chat } = await chatWithFile(fileOf('pixels'));
+  let reads = 0;
+  const files = { ...server.store.files, get: (...args) => ++reads && server.store.files.get(...args) };
+  const other = await server.another([request('identity', {}), request('identity', {}), 'Done.'], { files });
+  await newTab(other, ann.config, { id: chat.id, messages: chat.messages }).say('work');
+  expect([other.prompts.flatMap(mediaIn).length, reads]).toEqual([3, 1]);
+});
+
+test.each([
+  ['image/png', 'inline'],
+  ['application/pdf', 'inline'],
+  ['text/html', 'attachment'],
+  ['image/svg+xml', 'attachment'],
+])('%s is sent %s, in a sandbox, and its name stays text', async (type, disposition) => {
+  const { url } = await chatWithFile(fileOf('<script></script>', type, 'é"\r\nx: y'));
+  const { headers } = await fetch(url, as('ann'));
+  expect(Object.fromEntries(headers)).toMatchObject({
+    'content-type': type,
+    'content-disposition': `${disposition}; filename*=UTF-8''%C3%A9%22%20%20x%3A%20y`,
+    'content-security-policy': expect.stringMatching(/^sandbox;/),
+    'x-content-type-options': 'nosniff',
+  });
+});
+
+test('a part of a file can be fetched, and an unchanged one is not sent again', async () => {
+  const { url } = await chatWithFile(fileOf('0123456789', 'video/mp4'));
+  const part = await fetch(url, { headers: { user: 'ann', range: 'bytes=2-4' } });
+  expect([part.status, part.headers.get('content-range'), await part.text()]).toEqual([206, 'bytes 2-4/10', '234']);
+  const again = await fetch(url, { headers: { user: 'ann', 'if-none-match': part.headers.get('etag') } });
+  expect(again.status).toBe(304);
+});
+
+test("another chat's file, and any other URL, is refused before the model sees it", async () => {
+  const { server, url } = await chatWithFile(fileOf('secret'));
+  for (const sent of [url, 'https://example.com/a.png']) {
+    const chat = newTab(server, as('bob'));
+    await chat.sendMessage({ text: 'look', files: [{ ...fileOf(''), url: sent }] });
+    expect(chat.error.message).toMatch(/^INVALID_ARGUMENT/);
+  }
+  expect(server.prompts).toHaveLength(1);
+});
+
+test("the manual's allowFileUrl admits a user's own uploads alone", async () => {
+  const { allowFileUrl } = await importFromDocs('docs/files.md', "export * from '@/lib/uploads'");
+  const server = await serveWithDatabase(() => 'Seen.', { hasFiles: true, allowFileUrl });
+  for (const path of ['ann/a.png', 'bob/a.png', 'ann/../bob/a.png']) {
+    const files = [{ ...fileOf(''), url: `https://uploads.example.com/${path}` }];
+    await newTab(server, ann.config).sendMessage({ text: 'look', files });
+  }
+  expect(server.prompts.flatMap(mediaIn)).toEqual(['https://uploads.example.com/ann/a.png']);
+});
+
+test('a refused turn leaves no file', async () => {
+  const onTurnStart = () => Promise.reject(failure('PERMISSION_DENIED'));
+  const { server, chat } = await chatWithFile(fileOf('pixels'), undefined, { onTurnStart });
+  expect(chat.error.message).toMatch(/^PERMISSION_DENIED/);
+  expect(await rowCounts(server.db)).toMatchObject({ files: 0, chats: 0 });
+});
+
+test('a missing file is a note to the model and a 404', async () => {
+  const { server, chat, url } = await chatWithFile(fileOf('pixels'));
+  await server.store.files.deleteAll(chat.id);
+  expect((await chat.say('and now?')).error).toBeUndefined();
+  expect(mediaIn(server.prompts[1])).toEqual([]);
+  expect(linesOf(server.prompts[1])[0]).toMatch(/file.*look/);
+  expect((await fetch(url, as('ann'))).status).toBe(404);
+});
+
+test('a file from before the option was set keeps working', async () => {
+  const file = fileOf('pixels');
+  const { server, chat } = await chatWithFile(file, undefined, { hasFiles: false });
+  const upgraded = await server.another(undefined, { hasFiles: true });
+  const tab = await newTab(upgraded, ann.config, { id: chat.id, messages: chat.messages }).say('more');
+  expect([await storedUrls(tab), upgraded.prompts.flatMap(mediaIn)]).toEqual([[file.url], [file.url]]);
+});
+
+test('a turn whose chat is deleted while it is being admitted leaves no file', async () => {
+  const kept = new Set();
+  const files = {
+    put: async (_, fileId) => void kept.add(fileId),
+    get: async () => {},
+    deleteAll: async () => kept.clear(),
+  };
+  const pause = hold();
+  const onTurnStart = ({ messages }) => (messages[0].parts.length > 1 ? pause() : undefined);
+  const chat = await newTab(await serveWithDatabase(['a1'], { files, onTurnStart }), ann.config).say('q1');
+  const turn = chat.sendMessage({ text: 'look', files: [fileOf('pixels')] });
+  await pause.reached;
+  await chat.via.deleteChat(chat.id);
+  pause.release();
+  await turn;
+  expect([chat.error.message, kept.size]).toEqual([expect.stringMatching(/deleted/), 0]);
+});
+
+test("a browser's recording, whose type has a comma, is stored whole", async () => {
+  const { url } = await chatWithFile(fileOf('frames', 'video/webm;codecs=vp8,opus'));
+  expect(await (await fetch(url, as('ann'))).text()).toBe('frames');
+});
+
+test("a file in a client's answer to a call is refused, and not dropped", async () => {
+  const server = await serveWithDatabase([request('question', {}, 'r')], { hasFiles: true });
+  const { id: sessionId } = await newTab(server, ann.config).say('ask me');
+  const toolResponse = { name: 'question', ref: 'r', output: 1, content: [{ media: { url: fileOf('pixels').url } }] };
+  const body = { data: { resume: { respond: [{ toolResponse }] } }, init: { sessionId } };
+  expect(await post(server, body, as('ann'))).toMatchObject({ status: 400, text: expect.stringMatching(/no content/) });
+});
