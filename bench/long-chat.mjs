@@ -27,6 +27,9 @@ function agentWith(config) {
     return { message: { role: 'model', content }, finishReason: 'stop' };
   });
   const look = ai.defineTool({ name: 'look', description: 'look', inputSchema: z.any() }, async () => 'seen');
+  ai.defineModel({ name: 'summariser' }, async () => ({
+    message: { role: 'model', content: [{ text: noise(2000) }] },
+  }));
   return ai.defineAgent({ name: 'agent', model, tools: [look], ...config });
 }
 
@@ -36,12 +39,15 @@ function snapshotWith(messages) {
   return { snapshotId: crypto.randomUUID(), sessionId, createdAt, status: 'completed', state: { sessionId, messages } };
 }
 
-export async function onChatServer(store, history) {
+/** Gives a function that runs one turn. It also has the chat's id, and the route's handler. */
+export async function onChatServer(store, history, { use = [], files } = {}) {
   const snapshot = snapshotWith(history);
   await store.saveSnapshot(snapshot.snapshotId, () => snapshot);
-  const chats = createChatServer({ store });
-  const transport = direct(chats.handler(agentWith({ store: chats.store, use: chats.middleware() })));
-  return async () => assert.equal((await turn(transport, { chatId: snapshot.sessionId })).text, 'Done.');
+  const chats = createChatServer({ store, files });
+  const handler = chats.handler(agentWith({ store: chats.store, use: chats.middleware(...use) }));
+  const chatId = snapshot.sessionId;
+  const ask = async () => assert.equal((await turn(direct(handler), { chatId })).text, 'Done.');
+  return Object.assign(ask, { chatId, handler });
 }
 
 /** No database and no wire: the least that a turn which sends the whole history can cost. */

@@ -1,60 +1,15 @@
-// On the server at DATABASE_URL, in a schema of its own, or else on PGlite.
-
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { mkdtempSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { PGlite } from '@electric-sql/pglite';
 import { FileSessionStore } from 'genkit/beta';
 import { postgresStore } from 'genkit-chat-transport/postgres';
-import pg from 'pg';
 import { AUTH, chatServer, direct, overHttp, streaming, turn, wholeAtOnce } from './agents.mjs';
+import { DATABASE_URL, db, dropDatabase, sentBy } from './database.mjs';
 import { historyOf, onChatServer, onGenkitAlone, onSdkWithTable } from './long-chat.mjs';
 import { compare, heading, report } from './measure.mjs';
 import { repeat, TOKEN } from './wire.mjs';
-
-const { DATABASE_URL } = process.env;
-const schema = `bench_${randomBytes(4).toString('hex')}`;
-const db = DATABASE_URL
-  ? new pg.Pool({ connectionString: DATABASE_URL, options: `-c search_path=${schema}`, max: 10 })
-  : new PGlite();
-await db.query(`create schema ${schema}`);
-await db.query(`set search_path to ${schema}`);
-
-/** Counts the statements that reach the database, their bytes, and the bytes of the values that come back. */
-const sent = { statements: 0, bytes: 0, bytesRead: 0 };
-let isCountingReads = false;
-function counted(target) {
-  const query = target.query.bind(target);
-  target.query = async (sql, values, ...rest) => {
-    sent.statements++;
-    sent.bytes += Buffer.byteLength(sql + JSON.stringify(values ?? []));
-    const result = await query(sql, values, ...rest);
-    for (const value of isCountingReads ? (result?.rows ?? []).flatMap(Object.values) : []) {
-      sent.bytesRead += Buffer.byteLength(String(value ?? ''));
-    }
-    return result;
-  };
-  return target;
-}
-if (DATABASE_URL) {
-  const seen = new WeakSet();
-  db.on('acquire', (client) => seen.has(client) || seen.add(counted(client)));
-} else {
-  const transaction = db.transaction.bind(counted(db));
-  db.transaction = (work) => transaction((inner) => work(counted(inner)));
-}
-async function sentBy(work) {
-  await sleep(300);
-  Object.assign(sent, { statements: 0, bytes: 0, bytesRead: 0 });
-  isCountingReads = true;
-  await work();
-  await sleep(100);
-  isCountingReads = false;
-  return { ...sent };
-}
 
 // Random text, which the database cannot compress.
 const noise = (length) => randomBytes(length).toString('base64').slice(0, length);
@@ -168,6 +123,5 @@ try {
 } finally {
   rmSync(folder, { recursive: true });
   await store.close();
-  await db.query(`drop schema ${schema} cascade`);
-  await (DATABASE_URL ? db.end() : db.close());
+  await dropDatabase();
 }

@@ -1,12 +1,12 @@
 // The recipes of the manual, run as well as compiled.
 
-import { parsePartialJson } from 'ai';
 import { getInterrupt, restartInterrupt } from 'genkit-chat-transport';
 import { Hono } from 'hono';
 import { cors } from 'hono/cors';
 import { expect, test } from 'vitest';
-import { hold, request, require, responsesIn } from './support/agent';
-import { as, byHeader, newTab, serveChats } from './support/chat-server';
+import { genkitBeta, hold, request, require, responsesIn } from './support/agent';
+import { as, byHeader, newTab, serveChats, serveHandler } from './support/chat-server';
+import { importFromDocs } from './support/snippets';
 
 const { generateMiddleware, z } = require('genkit');
 
@@ -59,46 +59,49 @@ test('one Hono route with CORS serves turns and the paths below', async () => {
   expect(allowed).toEqual([origin, origin]);
 });
 
+/** The tools of Getting started, on a test's own Genkit. */
+const toolsOn = (ai) =>
+  importFromDocs('docs/getting-started.md', "export * from '@/lib/tools'", { '@/lib/ai': { ai } });
+
 test("a sub-agent's approvals reach the user through the card of the tool that runs it", async () => {
-  const moreTools = (ai) => [
-    ai.defineTool({ name: 'askClerk', description: '', inputSchema: z.any() }, async ({ task }, { interrupt }) => {
-      const waiting = server.chats.currentCall().interrupt;
-      const restart = waiting?.calls.map((toolRequest) => ({ toolRequest, metadata: { resumed: true } }));
-      const input = restart ? { resume: { restart } } : { message: { role: 'user', content: [{ text: task }] } };
-      const { result } = await clerk.run(input, { init: { snapshotId: waiting?.snapshotId } });
-      const { content } = result.message;
-      const calls = content.flatMap(({ toolRequest, metadata }) => (metadata?.interrupt ? toolRequest : []));
-      return calls.length > 0 ? interrupt({ snapshotId: result.snapshotId, calls }) : content[0].text;
-    }),
-  ];
-  const script = [
+  const transfers = [5, 7].map((dollars) => request('transfer', { dollars }));
+  const { ai, model, chats, prompts } = await serveChats([
     request('askClerk', { task: 'bills' }),
-    request('pay', { sum: 5 }),
-    request('pay', { sum: 7 }),
+    ...transfers,
     'Sent.',
     'Done.',
-  ];
-  const server = await serveChats(script, { agent: { moreTools } });
-  const { ai, model, tools, chats } = server;
-  const clerk = ai.defineAgent({ name: 'clerk', model, tools, store: chats.store, use: chats.middleware() });
-  const chat = await newTab(server, { needsApproval: ['askClerk'] }).say('pay my bills');
-  for (const sum of [5, 7]) {
-    expect(getInterrupt(chat.cards[0]).calls).toMatchObject([{ name: 'pay', input: { sum } }]);
+  ]);
+  ai.registry.registerValue('defaultModel', 'defaultModel', model);
+  const given = { '@/lib/ai': { ai }, '@/lib/chats': { chats }, '@/lib/tools': { ...(await toolsOn(ai)) } };
+  const { askClerk } = await importFromDocs('docs/tools.md', "export * from '@/lib/clerk'", given);
+  const agent = ai.defineAgent({ name: 'boss', tools: [askClerk], store: chats.store, use: chats.middleware() });
+  const chat = await newTab(await serveHandler(chats.handler(agent)), { needsApproval: ['askClerk'] }).say(
+    'pay my bills',
+  );
+  for (const dollars of [5, 7]) {
+    expect(getInterrupt(chat.cards[0]).calls).toMatchObject([{ name: 'transfer', input: { dollars } }]);
     await chat.decide(chat.cards[0], { approved: true });
   }
-  expect([chat.cards[0].output, chat.answer, server.ran()]).toEqual(['Sent.', 'Done.', ['pay', 'pay']]);
+  expect([chat.cards[0].output, chat.answer]).toEqual(['Sent.', 'Done.']);
+  expect(responsesIn(prompts[3]).map(({ output }) => output)).toEqual(['Sent $5', 'Sent $7']);
 });
 
 test('structured output can be read while it streams', async () => {
-  const Plan = z.object({ title: z.string(), steps: z.array(z.string()) });
+  const { Plan, planSoFar } = await importFromDocs('docs/tools.md', "export * from '@/components/plan'");
   const pause = hold();
   const start = '{"title":"Tea","steps":["Boil","Po';
   const chat = newTab(await serveChats([[start, pause, 'ur"]}']], { agent: { output: { schema: Plan } } }));
-  const planSoFar = async () => Plan.partial().safeParse((await parsePartialJson(chat.answer)).value).data;
   const turn = chat.say('plan');
   await chat.shows(start);
-  expect(await planSoFar()).toEqual({ title: 'Tea', steps: ['Boil', 'Po'] });
+  expect(await planSoFar(chat.answer)).toEqual({ title: 'Tea', steps: ['Boil', 'Po'] });
   pause.release();
   await turn;
-  expect(await planSoFar()).toEqual({ title: 'Tea', steps: ['Boil', 'Pour'] });
+  expect(await planSoFar(chat.answer)).toEqual({ title: 'Tea', steps: ['Boil', 'Pour'] });
+});
+
+// This one is a test itself.
+const ownAi = genkitBeta.genkit({});
+await importFromDocs('docs/testing.md', "import '@/test/chat.test'", {
+  '@/lib/ai': { ai: ownAi },
+  '@/lib/tools': { ...(await toolsOn(ownAi)) },
 });

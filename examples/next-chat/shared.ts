@@ -1,5 +1,7 @@
 // What the server and the browser must agree on.
 
+export const ROUTE = '/api/chat';
+export const PAGE_SIZE = 20;
 export const needsApproval = ['transferMoney'];
 
 export function isUuid(text: string): boolean {

@@ -37,9 +37,9 @@ export function useExample() {
     await vi.waitFor(() => fetch(`${origin}/chat/${crypto.randomUUID()}`), { timeout: 60_000, interval: 200 });
   }
 
-  async function kill() {
+  async function kill(signal = 'SIGKILL') {
     const exited = once(server, 'exit');
-    if (server.kill('SIGKILL')) {
+    if (server.kill(signal)) {
       await exited;
     }
   }
@@ -73,12 +73,15 @@ export function useExample() {
 /** A page, with what a visitor does on it. */
 export async function openIn(context, path) {
   const page = await context.newPage();
-  await page.goto(path, { waitUntil: 'networkidle' });
+  const isReady = () => page.locator('[type=search]:enabled').waitFor({ state: 'attached' });
+  await page.goto(path);
+  await isReady();
   const log = page.getByRole('log');
   const box = page.getByRole('textbox', { name: 'Message', exact: true });
   const button = (name) => page.getByRole('button', { name, exact: typeof name === 'string' });
   return Object.assign(page, {
     log,
+    isReady,
     box,
     button,
     shows: (text) => log.getByText(text).last().waitFor(),
@@ -95,4 +98,21 @@ export async function openIn(context, path) {
       }
     },
   });
+}
+
+export const patiently = (read) => expect.poll(read, { timeout: 15_000 });
+
+export async function ask(page, question, answer) {
+  await page.say(question);
+  await page.shows(answer);
+  await page.isIdle();
+}
+
+export async function expectSameAfterReload(page) {
+  await page.isIdle();
+  const before = await page.log.innerText();
+  await page.reload();
+  await page.isReady();
+  await page.isIdle();
+  expect(await page.log.innerText()).toBe(before);
 }

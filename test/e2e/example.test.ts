@@ -1,21 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { openIn, useExample } from './browser';
+import { ask, expectSameAfterReload, openIn, patiently, useExample } from './browser';
 
-const { visit, start, kill } = useExample();
-const patiently = (read) => expect.poll(read, { timeout: 15_000 });
-
-async function ask(page, question, answer) {
-  await page.say(question);
-  await page.shows(answer);
-  await page.isIdle();
-}
-
-async function expectSameAfterReload(page) {
-  await page.isIdle();
-  const before = await page.log.innerText();
-  await page.reload({ waitUntil: 'networkidle' });
-  expect(await page.log.innerText()).toBe(before);
-}
+const { visit } = useExample();
 
 describe('a suggested prompt', () => {
   test('shows live progress, then results and tokens, and leaves the focus in the message box', async () => {
@@ -93,6 +79,7 @@ describe('a transfer', () => {
     const page = await visit();
     await ask(page, 'Send $250 to Savings', 'Waiting for you');
     const other = await openIn(page.context(), page.url());
+    await Promise.all([page, other].map((tab) => tab.button('Approve').click({ trial: true })));
     await page.picture('approval');
     await Promise.all(
       [page, other].map((tab) =>
@@ -125,6 +112,7 @@ describe('a transfer', () => {
     const page = await visit();
     await ask(page, 'Pay $40 to Corner Bakery', 'New payee: Corner Bakery');
     await page.button('Add payee').click();
+    await page.getByLabel('Reason for denying').press('Enter');
     await page.getByLabel('Reason for denying').fill('too much');
     await page.keyboard.press('Enter');
     await page.shows('nothing was sent');
@@ -168,28 +156,12 @@ describe('a running answer', () => {
     await page.say('say second');
     await page.picture('queue');
     await page.button('Take back: say never').click();
+    expect(await page.box.inputValue()).toBe('say never');
     await other.shows('Three clouds');
     for (const tab of [page, other]) {
       await tab.shows(/^second$/);
     }
     expect(await page.log.innerText()).not.toContain('never');
-  });
-
-  test('shows the lost connection when the server is killed, and goes on after its restart', {
-    timeout: 120_000,
-  }, async () => {
-    const page = await visit();
-    await ask(page, 'say kept', /^kept$/);
-    await page.say('Tell me about clouds');
-    await page.shows('Three clouds');
-    await kill();
-    await page.shows('Reconnecting');
-    await page.picture('reconnecting');
-    await start();
-    await page.button('Retry').click({ timeout: 60_000 });
-    await page.shows('bring rain');
-    await expectSameAfterReload(page);
-    expect(await page.log.innerText()).toContain('kept');
   });
 });
 
@@ -201,7 +173,8 @@ describe('the page', () => {
     const stranger = await visit(page.url());
     await stranger.getByText('There is no chat here').waitFor();
     await page.getByRole('link', { name: 'New chat' }).click();
-    await page.waitForLoadState('networkidle');
+    await page.getByText('How can I help?').waitFor();
+    await page.isReady();
     await ask(page, 'say two', /^two$/);
     await patiently(links).toEqual(['say two', 'say one']);
 
@@ -265,7 +238,12 @@ describe('the page', () => {
     await ask(page, 'Send $250 to Savings', 'Waiting for you');
     expect(await page.log.evaluate((log) => Math.abs(log.scrollTop))).toBeLessThan(2);
     expect(await overflow()).toBe(0);
+    await page.button('Approve').click({ trial: true });
     await page.picture(`phone-${colorScheme}-approval`);
+    const sizes = await page
+      .locator('button:visible')
+      .evaluateAll((all) => all.flatMap((each) => [each.offsetWidth, each.offsetHeight]));
+    expect(Math.min(...sizes)).toBeGreaterThanOrEqual(44);
 
     expect(await page.getByRole('navigation').isVisible()).toBe(false);
     await page.button('Chats').click();

@@ -12,7 +12,7 @@ const [ROOT, CLIENT] = ['genkit-chat-transport', 'genkit-chat-transport/client']
 const BOTH = ['GenkitChatError', 'getInterrupt', 'mapGenkitMessageToUI', 'messagesFromSnapshot', 'restartInterrupt'];
 const EXPORTS = {
   [CLIENT]: [...BOTH, 'GenkitChat', 'GenkitChatTransport'],
-  [`${ROOT}/server`]: ['createChatServer'],
+  [`${ROOT}/server`]: ['compactHistory', 'createChatServer'],
   [`${ROOT}/postgres`]: ['postgresStore'],
   [`${ROOT}/react`]: ['useGenkitChat'],
   [ROOT]: [

@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
+import { snippetsOf } from '../support/snippets';
 import { root, SDKS, typecheck } from './typecheck';
 
 const pages = [
@@ -11,18 +12,26 @@ const pages = [
 ];
 const read = (page) => readFileSync(join(root, page), 'utf8');
 
-/** Writes each snippet where its first line says, or under the name of its page. */
+/** Writes each snippet where its first line says. Where several pages name one file, that of Getting started goes there. */
 function writeSnippets() {
   const folder = join(root, 'test/.snippets');
   rmSync(folder, { recursive: true, force: true });
-  return pages.flatMap((page) =>
-    [...read(page).matchAll(/^```(tsx?)\n(.*?)^```/gms)].map(([, extension, code], index) => {
-      const file = join(folder, /^\/\/ (\S+\.tsx?)\n/.exec(code)?.[1] ?? `${page}.${index}.${extension}`);
-      mkdirSync(dirname(file), { recursive: true });
-      writeFileSync(file, code);
-      return file;
-    }),
-  );
+  const files = new Map();
+  for (const page of [...pages, 'docs/getting-started.md']) {
+    for (const [index, { language, code, file }] of snippetsOf(page).entries()) {
+      const path = file ?? `${page}.${index}.${language}`;
+      if (/^tsx?$/.test(language) && files.get(path) !== code) {
+        files.set(`replaced/${files.size}.tsx`, files.get(path) ?? '').set(path, code);
+      }
+    }
+  }
+  return [...files]
+    .filter(([, code]) => code)
+    .map(([path, code]) => {
+      mkdirSync(dirname(join(folder, path)), { recursive: true });
+      writeFileSync(join(folder, path), code);
+      return join(folder, path);
+    });
 }
 
 test.each(Object.entries(SDKS))('every snippet compiles on %s', (_, paths) => {

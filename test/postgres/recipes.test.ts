@@ -17,7 +17,11 @@ async function serveRecipe(file, script, app = {}, page = 'docs/teams.md') {
   }
   const later = (name) =>
     new Proxy({}, { get: (_, key) => server[name][key]?.bind?.(server[name]) ?? server[name][key] });
-  const given = { '@/lib/chats': { chats: later('chats'), agent: later('agent') }, '@/lib/ai': { ai: later('ai') } };
+  const given = {
+    '@/lib/chats': { chats: later('chats') },
+    '@/lib/agent': { agent: later('agent') },
+    '@/lib/ai': { ai: later('ai') },
+  };
   const recipe = await importFromDocs(page, `export * from '@/lib/${file}'`, given);
   const server = await serveWithDatabase(script, { hasFiles: true, ...recipe });
   return { ...server, recipe };

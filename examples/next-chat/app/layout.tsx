@@ -1,4 +1,4 @@
-import type { Metadata, Viewport } from 'next';
+import type { Viewport } from 'next';
 import type { ReactNode } from 'react';
 import { Sidebar } from '@/components/sidebar';
 import './styles/base.css';
@@ -7,7 +7,6 @@ import './styles/chat.css';
 import './styles/message.css';
 import './styles/cards.css';
 
-export const metadata: Metadata = { title: 'Genkit chat' };
 export const viewport: Viewport = { colorScheme: 'light dark', interactiveWidget: 'resizes-content' };
 
 export default function Layout({ children }: { children: ReactNode }) {

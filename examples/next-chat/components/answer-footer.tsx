@@ -1,9 +1,10 @@
 import { keepFocus } from './focus';
 import { IconButton } from './icon-button';
 import type { MessageProps } from './question';
+import { isUnderWay } from './transport';
 
 export function AnswerFooter({ message, chat, goBack }: MessageProps) {
-  const { version, usage, stopped, error } = message.metadata?.genkit ?? {};
+  const { version, usage, stopped, error, compacted } = message.metadata?.genkit ?? {};
 
   function regenerate() {
     void chat.regenerate({ messageId: message.id });
@@ -19,9 +20,14 @@ export function AnswerFooter({ message, chat, goBack }: MessageProps) {
 
   return (
     <footer className="answer-footer muted">
-      <IconButton icon="regenerate" label="Regenerate" onClick={() => goBack(message, regenerate)} />
+      <IconButton
+        icon="regenerate"
+        label="Regenerate"
+        disabled={isUnderWay(chat)}
+        onClick={() => goBack(message, regenerate)}
+      />
       {version && (
-        <fieldset className="versions" aria-label="Versions">
+        <fieldset className="versions" aria-label="Versions" disabled={isUnderWay(chat)}>
           <IconButton
             icon="previous"
             label="Previous version"
@@ -39,6 +45,7 @@ export function AnswerFooter({ message, chat, goBack }: MessageProps) {
       )}
       {stopped && <span className="badge">Stopped</span>}
       {error && <span className="badge failed">Failed</span>}
+      {compacted && <span className="badge">Earlier messages summarised</span>}
       {usage?.totalTokens !== undefined && (
         <small title={`${usage.inputTokens} in, ${usage.outputTokens} out`}>
           {usage.totalTokens.toLocaleString('en')} tokens

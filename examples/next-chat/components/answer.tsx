@@ -4,6 +4,7 @@ import { Attachment } from './attachment';
 import { ExchangeRateCard } from './cards/exchange-rate';
 import { HelpCard } from './cards/help';
 import { PayeeCard } from './cards/payee';
+import { ReminderCard } from './cards/reminder';
 import { ResearchCard } from './cards/research';
 import { TimeZoneCard } from './cards/time-zone';
 import { TransferCard } from './cards/transfer';
@@ -18,18 +19,20 @@ export function Answer({ message, chat, goBack }: MessageProps) {
   return (
     <article className="answer" aria-label="Assistant">
       {message.parts.map((part, index) => (
-        <Part key={index} part={part} chat={chat} isLast={isLast} />
+        <Part key={index} part={part} chat={chat} message={message} />
       ))}
       {sources.length > 0 && (
         <ul className="chips" aria-label="Sources">
           {[...new Map(sources.map((source) => [source.sourceId, source])).values()].map((source) => (
-            <li className="chip" key={source.sourceId}>
+            <li key={source.sourceId}>
               {source.type === 'source-url' ? (
-                <a href={source.url} target="_blank" rel="noreferrer">
-                  {source.title}
-                </a>
+                <span className="chip">
+                  <a href={source.url} target="_blank" rel="noreferrer">
+                    {source.title}
+                  </a>
+                </span>
               ) : (
-                <span>{source.title}</span>
+                <small className="muted">{source.title}</small>
               )}
             </li>
           ))}
@@ -40,7 +43,7 @@ export function Answer({ message, chat, goBack }: MessageProps) {
   );
 }
 
-function Part({ part, ...props }: { part: ChatMessage['parts'][number]; chat: ChatHelpers; isLast: boolean }) {
+function Part({ part, ...props }: { part: ChatMessage['parts'][number]; chat: ChatHelpers; message: ChatMessage }) {
   switch (part.type) {
     case 'text':
       return <Markdown text={part.text} isStreaming={part.state === 'streaming'} />;
@@ -65,6 +68,8 @@ function Part({ part, ...props }: { part: ChatMessage['parts'][number]; chat: Ch
       return <TransferCard part={part} {...props} />;
     case 'tool-getExchangeRate':
       return <ExchangeRateCard part={part} {...props} />;
+    case 'tool-remindMe':
+      return <ReminderCard part={part} {...props} />;
     case 'tool-delegate_to_researcher':
       return <ResearchCard part={part} {...props} />;
     default:

@@ -1,14 +1,30 @@
 import type { FileUIPart } from 'ai';
+import type { ReactNode } from 'react';
+import { ROUTE } from '@/shared';
 
-/** Only an image that came with the message is shown, so that no text makes the browser fetch an address. */
+/** No text may make the browser fetch an address, so only the chat's own files are shown or linked. */
+function isOwn({ url }: FileUIPart): boolean {
+  return url.startsWith('data:') || url.startsWith(`${ROUTE}/files/`);
+}
+
 export function Attachment({ file }: { file: FileUIPart }) {
+  return isOwn(file) && /^image\/(png|jpeg|gif|webp|avif)$/.test(file.mediaType) ? (
+    <img className="attachment" src={file.url} alt={file.filename ?? 'A picture'} />
+  ) : (
+    <FileChip file={file} />
+  );
+}
+
+export function FileChip({ file, children }: { file: FileUIPart; children?: ReactNode }) {
   const name = file.filename ?? 'A file';
-  if (!file.url.startsWith('data:image/')) {
-    return (
-      <span className="chip">
-        <span>{name}</span>
-      </span>
-    );
-  }
-  return <img className="attachment" src={file.url} alt={name} />;
+  return isOwn(file) ? (
+    <span className="chip">
+      <a href={file.url} download={name}>
+        {name}
+      </a>
+      {children}
+    </span>
+  ) : (
+    <span className="muted">{name}</span>
+  );
 }

@@ -1,7 +1,8 @@
 import type { ChatSummary } from 'genkit-chat-transport/client';
 import Link from 'next/link';
-import { useRef, useState } from 'react';
+import { type KeyboardEvent, useRef, useState } from 'react';
 import { flushSync } from 'react-dom';
+import { setShared } from '@/server/share';
 import { Confirm } from './confirm';
 import { keepFocus } from './focus';
 import { IconButton } from './icon-button';
@@ -19,22 +20,42 @@ function selectAll(input: HTMLInputElement | null) {
   input?.select();
 }
 
-/** One chat in the sidebar, with rename and delete. */
-export function ChatLink({ chat: { id, title }, isOpen, onChange, onFollow }: Props) {
-  const [mode, setMode] = useState<'link' | 'renaming' | 'deleting'>('link');
+/** One chat in the sidebar, with rename, share and delete. */
+export function ChatLink({ chat: { id, title, metadata }, isOpen, onChange, onFollow }: Props) {
+  const [mode, setMode] = useState<'link' | 'renaming' | 'sharing' | 'deleting'>('link');
   const link = useRef<HTMLAnchorElement>(null);
 
-  function backToLink() {
-    flushSync(() => setMode('link'));
+  const isShared = metadata?.isShared === true;
+
+  /** The box loses the focus on its way out, and that saves its text. */
+  function backToLink(box: HTMLInputElement) {
+    flushSync(() => box.blur());
     link.current?.focus();
   }
 
-  function rename(form: HTMLFormElement) {
-    const name = String(new FormData(form).get('title')).trim();
-    if (name && name !== title) {
-      void onChange(transport.renameChat(id, name));
+  function rename({ value }: HTMLInputElement) {
+    if (value.trim() && value.trim() !== title) {
+      void onChange(transport.renameChat(id, value));
     }
-    backToLink();
+    setMode('link');
+  }
+
+  function onKeyDown(event: KeyboardEvent<HTMLInputElement>) {
+    const { key, currentTarget: box } = event;
+    if (key === 'Escape') {
+      box.value = title;
+    }
+    if (key === 'Escape' || (key === 'Enter' && !event.nativeEvent.isComposing)) {
+      event.preventDefault();
+      backToLink(box);
+    }
+  }
+
+  function share(isConfirmed: boolean) {
+    setMode('link');
+    if (isConfirmed) {
+      void onChange(setShared(id, !isShared));
+    }
   }
 
   async function remove(isConfirmed: boolean) {
@@ -52,22 +73,14 @@ export function ChatLink({ chat: { id, title }, isOpen, onChange, onFollow }: Pr
   if (mode === 'renaming') {
     return (
       <li>
-        <form
-          onSubmit={(event) => {
-            event.preventDefault();
-            rename(event.currentTarget);
-          }}
-        >
-          <input
-            ref={selectAll}
-            name="title"
-            aria-label="Title"
-            defaultValue={title}
-            maxLength={200}
-            onBlur={() => setMode('link')}
-            onKeyDown={({ key }) => key === 'Escape' && backToLink()}
-          />
-        </form>
+        <input
+          ref={selectAll}
+          aria-label="Title"
+          defaultValue={title}
+          maxLength={200}
+          onBlur={(event) => rename(event.currentTarget)}
+          onKeyDown={onKeyDown}
+        />
       </li>
     );
   }
@@ -83,7 +96,29 @@ export function ChatLink({ chat: { id, title }, isOpen, onChange, onFollow }: Pr
         {title}
       </Link>
       <IconButton icon="edit" label={`Rename ${title}`} onClick={() => setMode('renaming')} />
+      <IconButton
+        icon="share"
+        label={`Share ${title}`}
+        className={isShared ? 'is-on' : ''}
+        onClick={() => setMode('sharing')}
+      />
       <IconButton icon="delete" label={`Delete ${title}`} onClick={() => setMode('deleting')} />
+      {mode === 'sharing' && (
+        <Confirm
+          title={isShared ? 'This chat is shared' : 'Share this chat?'}
+          action={isShared ? 'Stop sharing' : 'Share'}
+          onClose={share}
+        >
+          Anyone with this link {isShared ? 'can' : 'will be able to'} read the chat and its files, and all that is
+          added later.
+          <input
+            readOnly
+            aria-label="Link"
+            value={`${location.origin}/chat/${id}`}
+            onFocus={(event) => event.target.select()}
+          />
+        </Confirm>
+      )}
       {mode === 'deleting' && (
         <Confirm title="Delete this chat?" action="Delete" onClose={remove}>
           “{title}” and all of its versions will be gone for good.

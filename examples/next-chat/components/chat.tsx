@@ -1,28 +1,37 @@
 'use client';
+import type { LoadedChat } from 'genkit-chat-transport/client';
 import { useGenkitChat } from 'genkit-chat-transport/react';
 import { useEffect, useRef } from 'react';
 import type { ChatMessage } from '@/server/tools';
+import { PAGE_SIZE } from '@/shared';
 import { Answer } from './answer';
 import { localTime } from './cards/time-zone';
 import { Composer } from './composer';
+import { Controls } from './controls';
 import { useGoingBack } from './going-back';
 import { Notice } from './notice';
 import { Question } from './question';
 import { Queue } from './queue';
-import { isBusy, transport, useChatList } from './transport';
+import { contentOf, isBusy, isDeleted, transport } from './transport';
+import { refreshChatLists, useChatList } from './use-chat-list';
+import { type Content, useDraft } from './use-draft';
+import { useKeptText } from './use-kept-text';
 import { Welcome } from './welcome';
 
 interface Props {
   id: string;
-  messages: ChatMessage[] | undefined;
+  loaded: LoadedChat<ChatMessage> | undefined;
+  isReadOnly: boolean;
   isScripted: boolean;
 }
 
-export function Chat({ id, messages, isScripted }: Props) {
+export function Chat({ id, loaded, isReadOnly, isScripted }: Props) {
   const chat = useGenkitChat({
+    ...loaded,
     id,
-    messages,
     transport,
+    pageSize: PAGE_SIZE,
+    live: true,
     onToolCall({ toolCall: { toolName, toolCallId } }) {
       if (toolName === 'getTimeZone') {
         void chat.addToolOutput({ tool: toolName, toolCallId, output: localTime() });
@@ -30,43 +39,72 @@ export function Chat({ id, messages, isScripted }: Props) {
     },
   });
   const { goBack, dialog } = useGoingBack(chat.messages);
+  const draft = useDraft(id);
+  // A Stop before the first word leaves no answer that could say so.
+  const [stoppedAt, setStoppedAt] = useKeptText(`stopped:${id}`);
   const log = useRef<HTMLDivElement>(null);
-  const { mutate: refreshList } = useChatList();
+  const listed = useChatList()
+    .data?.flatMap((page) => page.chats)
+    .find((each) => each.id === id);
+  const canWrite = !isReadOnly && !isDeleted(chat);
 
   useEffect(() => {
     if (chat.status !== 'submitted') {
-      void refreshList();
+      refreshChatLists();
     }
-  }, [chat.status, refreshList]);
+  }, [chat.status]);
 
-  function send(message: Parameters<typeof chat.sendMessage>[0]) {
+  function send(message: Content) {
     void chat.sendMessage(message);
     log.current?.scrollTo({ top: 0 });
   }
 
+  function stop() {
+    setStoppedAt(chat.messages.findLast(({ role }) => role === 'user')?.id ?? '');
+    void chat.stop();
+  }
+
+  function takeBack(messageId: string, content: Content) {
+    chat.unqueue(messageId);
+    draft.putBack(content);
+  }
+
   return (
     <main className="chat">
+      <title>
+        {listed?.title ?? (contentOf(chat.messages[0] ?? { parts: [] }).text.slice(0, 80) || 'Genkit chat')}
+      </title>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard has to be able to scroll it */}
       <div className="log" ref={log} role="log" aria-label="Conversation" aria-busy={isBusy(chat)} tabIndex={0}>
         <div className="column">
-          {chat.messages.length === 0 && !chat.isLoading && !chat.error ? (
-            <Welcome isScripted={isScripted} onPick={send} />
-          ) : (
-            <h1 className="unseen">Chat</h1>
-          )}
-          {chat.messages.map((message) =>
-            message.role === 'user' ? (
-              <Question key={message.id} message={message} chat={chat} goBack={goBack} />
+          <Controls>
+            {chat.messages.length === 0 && !chat.isLoading && !chat.error ? (
+              <Welcome isScripted={isScripted} onPick={send} />
             ) : (
-              <Answer key={message.id} message={message} chat={chat} goBack={goBack} />
-            ),
-          )}
-          <Notice chat={chat} />
+              <h1 className="unseen">Chat</h1>
+            )}
+            {chat.hasOlder && (
+              <button type="button" className="older" onClick={chat.loadOlder}>
+                Show earlier messages
+              </button>
+            )}
+            <Controls disabled={!canWrite}>
+              {chat.messages.map((message) =>
+                message.role === 'user' ? (
+                  <Question key={message.id} message={message} chat={chat} goBack={goBack} />
+                ) : (
+                  <Answer key={message.id} message={message} chat={chat} goBack={goBack} />
+                ),
+              )}
+            </Controls>
+            <Notice chat={chat} isReadOnly={isReadOnly} stoppedAt={stoppedAt} onTakeBack={takeBack} />
+          </Controls>
         </div>
       </div>
       <div className="column dock">
-        <Queue chat={chat} />
-        <Composer chatId={id} isBusy={isBusy(chat)} onSend={send} onStop={chat.stop} />
+        <Queue chat={chat} onTakeBack={takeBack} />
+        {canWrite && <Composer draft={draft} isBusy={isBusy(chat)} onSend={send} onStop={stop} />}
+        {isReadOnly && <p className="notice">This chat is shared with you. You can read it, but not write in it.</p>}
       </div>
       {dialog}
     </main>

@@ -1,23 +1,23 @@
-import { convertFileListToFileUIParts, type FileUIPart } from 'ai';
+import { convertFileListToFileUIParts } from 'ai';
 import { type ChangeEvent, type SyntheticEvent, useRef, useState } from 'react';
+import { FileChip } from './attachment';
+import { Controls } from './controls';
+import { checkFiles } from './file-limits';
 import { keepFocus, MESSAGE_BOX_ID } from './focus';
 import { IconButton } from './icon-button';
 import { TextBox } from './text-box';
-import { useDraft } from './use-draft';
-
-const MAX_FILE_MEGABYTES = 4;
+import type { Content, Draft } from './use-draft';
 
 interface Props {
-  chatId: string;
+  draft: Draft;
   isBusy: boolean;
-  onSend(message: { text: string; files: FileUIPart[] }): void;
+  onSend(message: Content): void;
   onStop(): unknown;
 }
 
-export function Composer({ chatId, isBusy, onSend, onStop }: Props) {
-  const [text, setText] = useDraft(chatId);
-  const [files, setFiles] = useState<FileUIPart[]>([]);
-  const [isTooLarge, setIsTooLarge] = useState(false);
+export function Composer({ draft, isBusy, onSend, onStop }: Props) {
+  const { text, files } = draft;
+  const [problems, setProblems] = useState<string[]>([]);
   const picker = useRef<HTMLInputElement>(null);
   const isEmpty = !text.trim() && files.length === 0;
 
@@ -27,66 +27,74 @@ export function Composer({ chatId, isBusy, onSend, onStop }: Props) {
       return;
     }
     onSend({ text: text.trim(), files });
-    setText('');
-    setFiles([]);
-    setIsTooLarge(false);
+    draft.setText('');
+    draft.setFiles([]);
+    setProblems([]);
   }
 
   async function attach({ currentTarget: input }: ChangeEvent<HTMLInputElement>) {
-    const hasLargeFile = [...(input.files ?? [])].some(({ size }) => size > MAX_FILE_MEGABYTES * 1e6);
-    setIsTooLarge(hasLargeFile);
-    const added = hasLargeFile ? [] : await convertFileListToFileUIParts(input.files ?? undefined);
-    setFiles((earlier) => [...earlier.filter(({ url }) => !added.some((file) => file.url === url)), ...added]);
+    const checked = checkFiles([...(input.files ?? [])], files);
+    const accepted = new DataTransfer();
+    for (const file of checked.accepted) {
+      accepted.items.add(file);
+    }
     input.value = '';
+    setProblems(checked.problems);
+    draft.addFiles(await convertFileListToFileUIParts(accepted.files));
   }
 
   return (
     <form className="composer" onSubmit={submit}>
-      {isTooLarge && (
-        <p className="problem" role="alert">
-          A file can be at most {MAX_FILE_MEGABYTES} MB.
+      {problems.map((problem) => (
+        <p className="problem" role="alert" key={problem}>
+          {problem}
         </p>
-      )}
+      ))}
       {files.length > 0 && (
         <ul className="chips" aria-label="Attachments">
           {files.map((file) => (
-            <li className="chip" key={file.url}>
-              <span>{file.filename}</span>
-              <IconButton
-                icon="close"
-                label={`Remove ${file.filename}`}
-                onClick={() => {
-                  setFiles(files.filter((other) => other !== file));
-                  keepFocus();
-                }}
-              />
+            <li key={file.url}>
+              <FileChip file={file}>
+                <IconButton
+                  icon="close"
+                  label={`Remove ${file.filename}`}
+                  onClick={() => {
+                    draft.setFiles(files.filter((other) => other !== file));
+                    keepFocus();
+                  }}
+                />
+              </FileChip>
             </li>
           ))}
         </ul>
       )}
       <div className="composer-row">
-        <input ref={picker} type="file" multiple hidden onChange={attach} />
-        <IconButton icon="attach" label="Attach a file" onClick={() => picker.current?.click()} />
+        <Controls>
+          <input ref={picker} type="file" multiple hidden onChange={attach} />
+          <IconButton icon="attach" label="Attach a file" onClick={() => picker.current?.click()} />
+        </Controls>
         <TextBox
           id={MESSAGE_BOX_ID}
           aria-label="Message"
           placeholder="Message"
           value={text}
-          onChange={(event) => setText(event.target.value)}
+          onChange={(event) => draft.setText(event.target.value)}
         />
-        {/* Stop has a place of its own, so that the second click of a double click on Send cannot hit it. */}
-        {isBusy && (
-          <IconButton
-            icon="stop"
-            label="Stop"
-            className="outlined"
-            onClick={() => {
-              onStop();
-              keepFocus();
-            }}
-          />
-        )}
-        <IconButton icon="send" label="Send" type="submit" className="primary" aria-disabled={isEmpty} />
+        <Controls>
+          {/* Stop has a place of its own, so that the second click of a double click on Send cannot hit it. */}
+          {isBusy && (
+            <IconButton
+              icon="stop"
+              label="Stop"
+              className="outlined"
+              onClick={() => {
+                onStop();
+                keepFocus();
+              }}
+            />
+          )}
+          <IconButton icon="send" label="Send" type="submit" className="primary" aria-disabled={isEmpty} />
+        </Controls>
       </div>
     </form>
   );

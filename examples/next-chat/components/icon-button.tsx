@@ -10,6 +10,7 @@ const PATHS = {
   previous: 'M15 6l-6 6 6 6',
   regenerate: 'M19 13a7 7 0 1 1-2-6l2 2M19 4v5h-5',
   send: 'M12 19V5M6 11l6-6 6 6',
+  share: 'M12 15V4M8 8l4-4 4 4M5 13v7h14v-7',
   stop: 'M8 8h8v8H8z',
 };
 

@@ -31,6 +31,8 @@ export function Markdown({ text, isStreaming }: { text: string; isStreaming: boo
       className="markdown"
       components={components}
       rehypePlugins={NO_PLUGINS}
+      // Mending half-written Markdown would cut or change a finished text that only looks like it, such as `i<n`.
+      parseIncompleteMarkdown={isStreaming}
       isAnimating={isStreaming}
       controls={false}
     >

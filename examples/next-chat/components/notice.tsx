@@ -1,38 +1,76 @@
+import type { ReactNode } from 'react';
 import { keepFocus } from './focus';
-import { sentenceFor } from './sentence';
-import { type ChatHelpers, isBusy } from './transport';
+import { mayPass, sentenceFor } from './sentence';
+import { type ChatHelpers, contentOf, isBusy, isDeleted } from './transport';
+import type { Content } from './use-draft';
+
+interface Props {
+  chat: ChatHelpers;
+  isReadOnly: boolean;
+  /** The question at which the user last pressed Stop. */
+  stoppedAt: string;
+  onTakeBack(messageId: string, content: Content): void;
+}
 
 /** What the end of the chat has to say: that it is working, or why it has stopped. It holds the one Retry. */
-export function Notice({ chat }: { chat: ChatHelpers }) {
-  if (chat.isReconnecting) {
+export function Notice({ chat, isReadOnly, stoppedAt, onTakeBack }: Props) {
+  if (isDeleted(chat)) {
     return (
-      <p className="notice" role="status">
-        The connection was lost. Reconnecting…
-      </p>
+      <Line isFailure text="This chat has been deleted.">
+        <a href="/">Start a new chat</a>
+      </Line>
     );
+  }
+  if (chat.isReconnecting) {
+    return <Line text="The connection was lost. Reconnecting…" />;
   }
   if (chat.isLoading || isBusy(chat)) {
     return <span className="working" role="status" aria-label={chat.isLoading ? 'Loading' : 'Answering'} />;
   }
-  const last = chat.messages.at(-1);
-  const { error = chat.error?.message, stopped } = chat.error ? {} : (last?.metadata?.genkit ?? {});
-  if (!error && !stopped && last?.role !== 'user') {
-    return null;
-  }
 
-  const reason = stopped ? 'You stopped this answer.' : 'This message has no answer yet.';
-  return (
-    <div className={error ? 'notice failed' : 'notice'} role={error ? 'alert' : 'status'}>
-      <span>{error ? sentenceFor(error) : reason}</span>
+  const button = (label: string, act: () => unknown) =>
+    !isReadOnly && (
       <button
         type="button"
         onClick={() => {
-          void chat.retry();
+          act();
           keepFocus();
         }}
       >
-        Retry
+        {label}
       </button>
+    );
+  const last = chat.messages.at(-1);
+  const { error: storedError, stopped, finishReason, refused } = last?.metadata?.genkit ?? {};
+  const error = chat.error?.message ?? storedError;
+  if (error) {
+    const isUndelivered = last?.role === 'user' && refused;
+    return (
+      <Line isFailure text={sentenceFor(error)}>
+        {mayPass(error)
+          ? button('Retry', chat.retry)
+          : isUndelivered && button('Take back', () => onTakeBack(last.id, contentOf(last)))}
+      </Line>
+    );
+  }
+  if (stopped || last?.id === stoppedAt) {
+    return (
+      <Line text={isReadOnly ? 'This answer was stopped.' : 'You stopped this answer.'}>
+        {button('Retry', chat.retry)}
+      </Line>
+    );
+  }
+  if (finishReason === 'length') {
+    return <Line text="This answer reached its limit of length.">{button('Go on', chat.retry)}</Line>;
+  }
+  return last?.role === 'user' && <Line text="This message has no answer yet.">{button('Retry', chat.retry)}</Line>;
+}
+
+function Line({ text, isFailure, children }: { text: string; isFailure?: boolean; children?: ReactNode }) {
+  return (
+    <div className={isFailure ? 'notice failed' : 'notice'} role={isFailure ? 'alert' : 'status'}>
+      <span>{text}</span>
+      {children}
     </div>
   );
 }

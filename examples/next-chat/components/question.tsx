@@ -5,7 +5,7 @@ import { keepFocus } from './focus';
 import type { GoBack } from './going-back';
 import { IconButton } from './icon-button';
 import { TextBox } from './text-box';
-import type { ChatHelpers } from './transport';
+import { type ChatHelpers, contentOf, isUnderWay } from './transport';
 
 export interface MessageProps {
   message: ChatMessage;
@@ -20,8 +20,11 @@ function focusAtEnd(box: HTMLTextAreaElement | null) {
 
 export function Question({ message, chat, goBack }: MessageProps) {
   const [edited, setEdited] = useState<string>();
-  const text = message.parts.map((part) => (part.type === 'text' ? part.text : '')).join('');
-  const files = message.parts.filter((part) => part.type === 'file');
+  const { text, files } = contentOf(message);
+  const { isFromServer, genkit: { refused } = {} } = message.metadata ?? {};
+  if (isFromServer) {
+    return <p className="from-server muted">{text}</p>;
+  }
 
   function close() {
     setEdited(undefined);
@@ -30,7 +33,7 @@ export function Question({ message, chat, goBack }: MessageProps) {
 
   function save(event: SyntheticEvent) {
     event.preventDefault();
-    if (!edited?.trim()) {
+    if (!edited?.trim() || isUnderWay(chat)) {
       return;
     }
     goBack(message, () => {
@@ -40,13 +43,13 @@ export function Question({ message, chat, goBack }: MessageProps) {
   }
 
   return (
-    <article className="question" aria-label="You">
+    <article className="question" aria-label="You" data-refused={refused}>
       {files.map((file) => (
         <Attachment key={file.url} file={file} />
       ))}
       {edited === undefined ? (
         <div className="question-row">
-          <IconButton icon="edit" label="Edit" onClick={() => setEdited(text)} />
+          <IconButton icon="edit" label="Edit" disabled={isUnderWay(chat)} onClick={() => setEdited(text)} />
           {text && <p className="bubble">{text}</p>}
         </div>
       ) : (
@@ -62,11 +65,16 @@ export function Question({ message, chat, goBack }: MessageProps) {
             <button type="button" onClick={close}>
               Cancel
             </button>
-            <button type="submit" className="primary">
+            <button type="submit" className="primary" disabled={isUnderWay(chat)}>
               Save
             </button>
           </div>
         </form>
+      )}
+      {refused && (
+        <small className="problem">
+          The assistant did not get {refused === 'files' ? 'these files' : 'this message'}.
+        </small>
       )}
     </article>
   );

@@ -8,7 +8,16 @@ const SENTENCES: Record<string, string> = {
 };
 
 /** An error's text is `STATUS: text`, which is for developers. */
+export function statusIn(errorText = ''): string | undefined {
+  return /^([A-Z_]+): /.exec(errorText)?.[1];
+}
+
 export function sentenceFor(errorText: string): string {
-  const [, status] = /^([A-Z_]+): /.exec(errorText) ?? [];
+  const status = statusIn(errorText);
   return status ? (SENTENCES[status] ?? 'Something went wrong.') : errorText;
+}
+
+/** Whether trying again can help. */
+export function mayPass(errorText: string): boolean {
+  return !['UNAUTHENTICATED', 'PERMISSION_DENIED', 'NOT_FOUND', 'INVALID_ARGUMENT'].includes(statusIn(errorText) ?? '');
 }

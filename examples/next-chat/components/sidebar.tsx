@@ -1,19 +1,28 @@
 'use client';
 import { useParams } from 'next/navigation';
-import { useRef, useState } from 'react';
+import { useEffect, useRef, useState } from 'react';
 import { ChatLink } from './chat-link';
+import { Controls } from './controls';
 import { IconButton } from './icon-button';
 import { sentenceFor } from './sentence';
-import { useChatList } from './transport';
+import { refreshChatLists, useChatList } from './use-chat-list';
+
+const ERROR_SHOWN_MS = 8000;
 
 /** On a wide screen it is always there. On a phone it is a popover, which Escape or a tap beside it closes. */
 export function Sidebar() {
   const { id } = useParams<{ id?: string }>();
-  const { data: pages, error: loadError, size, setSize, mutate } = useChatList();
+  const [search, setSearch] = useState('');
+  const { data: pages, error: loadError, size, setSize } = useChatList(search.trim());
   const [changeError, setChangeError] = useState<Error>();
   const panel = useRef<HTMLElement>(null);
   const chats = pages?.flatMap((page) => page.chats);
-  const error: Error | undefined = changeError ?? (chats ? undefined : loadError);
+  const error: Error | undefined = changeError ?? (chats && !search ? undefined : loadError);
+
+  useEffect(() => {
+    const timer = changeError && setTimeout(() => setChangeError(undefined), ERROR_SHOWN_MS);
+    return () => clearTimeout(timer);
+  }, [changeError]);
 
   /** Gives whether the change went through. */
   async function change(request: Promise<void>): Promise<boolean> {
@@ -22,7 +31,7 @@ export function Sidebar() {
       (reason: Error) => reason,
     );
     setChangeError(failure);
-    await mutate();
+    refreshChatLists();
     return !failure;
   }
 
@@ -40,12 +49,25 @@ export function Sidebar() {
         <a className="button" href="/">
           New chat
         </a>
+        <Controls>
+          <input
+            type="search"
+            aria-label="Search chats"
+            placeholder="Search"
+            maxLength={200}
+            value={search}
+            onChange={(event) => setSearch(event.target.value)}
+          />
+        </Controls>
         {error && (
           <p className="problem" role="alert">
+            {changeError && 'That may not have been saved. '}
             {sentenceFor(error.message)}
           </p>
         )}
-        {chats?.length === 0 && <p className="muted">Your chats will be listed here.</p>}
+        {chats?.length === 0 && (
+          <p className="muted">{search ? 'No chat has that in its title.' : 'Your chats will be listed here.'}</p>
+        )}
         <ul>
           {chats?.map((chat) => (
             <ChatLink

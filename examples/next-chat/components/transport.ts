@@ -1,26 +1,31 @@
 import { GenkitChatTransport } from 'genkit-chat-transport/client';
 import type { UseGenkitChatHelpers } from 'genkit-chat-transport/react';
-import useSWRInfinite from 'swr/infinite';
 import type { ChatMessage } from '@/server/tools';
-import { needsApproval } from '@/shared';
+import { needsApproval, ROUTE } from '@/shared';
 
 export type ChatHelpers = UseGenkitChatHelpers<ChatMessage>;
 
 export const transport = new GenkitChatTransport<ChatMessage>({
-  url: '/api/chat',
+  url: ROUTE,
   needsApproval,
   reconnect: { maxAttempts: 8 },
 });
 
-/** The visitor's chats, a page at a time. */
-export function useChatList() {
-  return useSWRInfinite(
-    (index, previous) => (index === 0 || previous?.nextCursor ? { cursor: previous?.nextCursor, limit: 30 } : null),
-    (page) => transport.listChats(page),
-    { revalidateAll: true },
-  );
-}
-
 export function isBusy({ status }: ChatHelpers): boolean {
   return status === 'submitted' || status === 'streaming';
+}
+
+/** Going back now would stop the answer, and send the queue to another version of the chat. */
+export function isUnderWay(chat: ChatHelpers): boolean {
+  return isBusy(chat) || chat.queue.length > 0;
+}
+
+/** The status alone does not tell, since a provider can answer NOT_FOUND too. */
+export function isDeleted({ error }: ChatHelpers): boolean {
+  return error?.message === 'NOT_FOUND: The chat has been deleted.';
+}
+
+export function contentOf({ parts }: Pick<ChatMessage, 'parts'>) {
+  const text = parts.map((part) => (part.type === 'text' ? part.text : '')).join('');
+  return { text, files: parts.filter((part) => part.type === 'file') };
 }

@@ -1,5 +1,6 @@
 import type { FileUIPart } from 'ai';
 import { keepFocus } from './focus';
+import type { Content } from './use-draft';
 
 const NOTE: FileUIPart = {
   type: 'file',
@@ -18,12 +19,14 @@ const SUGGESTIONS = [
   { text: 'Give me a travel tip', shows: 'Regenerate it for versions' },
   { text: 'What time is it here?', shows: 'A tool in the browser' },
   { text: 'Exchange rate from GBP to JPY', shows: 'A tool that asks first' },
+  { text: 'Remind me in ten seconds to stretch', shows: 'A turn that the server starts' },
+  { text: 'Pay $40 to Corner Bakery', shows: 'Two questions in a row' },
   { text: 'Simulate an outage', shows: 'A failure, and Retry' },
 ];
 
 interface Props {
   isScripted: boolean;
-  onPick(message: { text: string; files?: FileUIPart[] }): void;
+  onPick(message: Content): void;
 }
 
 export function Welcome({ isScripted, onPick }: Props) {
@@ -40,7 +43,7 @@ export function Welcome({ isScripted, onPick }: Props) {
             <button
               type="button"
               onClick={() => {
-                onPick(message);
+                onPick({ files: [], ...message });
                 keepFocus();
               }}
             >

@@ -1,12 +1,9 @@
 import { agents } from '@genkit-ai/middleware';
-import { createChatServer } from 'genkit-chat-transport/server';
-import { after } from 'next/server';
-import { ai, model } from './genkit';
-import { store } from './store';
+import { compactHistory } from 'genkit-chat-transport/server';
+import { chats } from './chats';
+import { ai, isScripted, model } from './genkit';
+import { defineRemindMe } from './reminders';
 import { tools } from './tools';
-import { currentVisitor } from './visitor';
-
-export const chats = createChatServer({ store, authenticate: currentVisitor, waitUntil: after, heartbeatMs: 2000 });
 
 ai.defineAgent({
   name: 'researcher',
@@ -15,12 +12,13 @@ ai.defineAgent({
   use: chats.middleware(),
 });
 
-export const agent = ai.defineAgent({
+export const agent: ReturnType<typeof ai.defineAgent> = ai.defineAgent({
   name: 'assistant',
   model,
   system: `You help with travel and with play money. Answer briefly, in Markdown.
-The known payees are Savings and Landlord. Before you pay anyone else, ask with confirmPayee whether to add them.`,
-  tools: Object.values(tools),
+The known payees are Savings and Landlord. Before you pay anyone else, ask with confirmPayee whether to add them.
+If a transfer's outcome is unknown, say so, and do not offer to send it again.`,
+  tools: [...Object.values(tools), defineRemindMe(() => agent)],
   store: chats.store,
-  use: chats.middleware(agents({ agents: ['researcher'] })),
+  use: chats.middleware(agents({ agents: ['researcher'] }), compactHistory({ maxTokens: isScripted ? 2000 : 100_000 })),
 });

@@ -2,13 +2,17 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type ToolAction, z } from 'genkit';
 import type { GenkitUIMessage } from 'genkit-chat-transport';
 import type { Progress } from '@/shared';
+import { chats } from './chats';
 import { ai } from './genkit';
 import { PER_DOLLAR } from './rates';
+import type { defineRemindMe } from './reminders';
 
 /** The `agents` middleware makes this tool for the sub-agent. */
 type Delegation = ToolAction<z.ZodType<{ task: string }>, z.ZodType<{ response: string }>>;
 
-export type ChatMessage = GenkitUIMessage<typeof tools & { delegate_to_researcher: Delegation }>;
+export type ChatMessage = GenkitUIMessage<
+  typeof tools & { delegate_to_researcher: Delegation; remindMe: ReturnType<typeof defineRemindMe> }
+>;
 
 const SKIES = ['sunny', 'cloudy', 'rainy'] as const;
 const WEATHER_STEPS: Progress[] = [
@@ -76,6 +80,8 @@ const transferMoney = ai.defineTool(
     description: 'Transfers dollars. The user is asked to approve each transfer.',
     inputSchema: z.object({ to: z.string(), dollars: z.number().positive() }),
     outputSchema: z.object({ reference: z.string() }),
+    // After a crash the server runs it again with the same key. Say this only if your bank pays once for each key.
+    metadata: { idempotent: true },
   },
   async (_transfer, { interrupt, resumed }) => {
     const isApproved = typeof resumed === 'object' && resumed.toolApproved;
@@ -83,10 +89,15 @@ const transferMoney = ai.defineTool(
       interrupt();
     }
     // It ignores Stop, since a payment that has begun should finish and leave its receipt.
-    await sleep(600);
-    return { reference: crypto.randomUUID().slice(0, 8).toUpperCase() };
+    return payAtPlayBank({ idempotencyKey: chats.currentCall().key });
   },
 );
+
+/** Like a real bank, it gives the same receipt for the same key. */
+async function payAtPlayBank({ idempotencyKey }: { idempotencyKey: string }) {
+  await sleep(1500);
+  return { reference: idempotencyKey.slice(0, 8).toUpperCase() };
+}
 
 const getExchangeRate = ai.defineTool(
   {

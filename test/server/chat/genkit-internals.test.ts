@@ -70,7 +70,7 @@ describe('middleware', () => {
       marks = envelope.request.messages.map(internals.isPreamble);
       return next(envelope, context);
     };
-    
+
     await run(['Done.'], { use: using(() => ({ generate })), system: 'Be kind.', prompt: 'Answer briefly.' });
     expect(marks).toEqual([true, false, true]);
   });

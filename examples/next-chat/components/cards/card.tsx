@@ -1,48 +1,28 @@
 import type { ToolUIPart } from 'ai';
-import { getInterrupt } from 'genkit-chat-transport/client';
-import type { ReactNode } from 'react';
+import { type ReactNode, useEffect, useState } from 'react';
 import type { ChatMessage } from '@/server/tools';
 import { keepFocus } from '../focus';
 import { sentenceFor } from '../sentence';
-import { type ChatHelpers, isBusy } from '../transport';
+import type { ChatHelpers } from '../transport';
+import { type Phase, phaseOf } from './phase';
 
 export interface CardProps<Name extends string> {
   part: Extract<ChatMessage['parts'][number], { type: `tool-${Name}` }>;
   chat: ChatHelpers;
-  /** A later message has skipped whatever is still open in an earlier one. */
-  isLast: boolean;
+  message: ChatMessage;
 }
 
-const LABELS = {
+const LABELS: Record<Phase, string> = {
   running: 'Working',
   waiting: 'Waiting for you',
-  answered: 'Answered',
+  unconfirmed: 'Not confirmed yet',
   done: 'Done',
   failed: 'Failed',
+  unknown: 'Outcome unknown',
   denied: 'Denied',
   skipped: 'Skipped',
+  'not-run': 'Not run',
 };
-
-type Phase = keyof typeof LABELS;
-
-function phaseOf(part: ToolUIPart, chat: ChatHelpers, { isLast }: { isLast: boolean }): Phase {
-  if (part.state === 'output-error') {
-    return 'failed';
-  }
-  if (part.state === 'output-denied') {
-    return 'denied';
-  }
-  if (!getInterrupt(part)) {
-    return part.state === 'output-available' && !part.preliminary ? 'done' : 'running';
-  }
-  if (!isLast) {
-    return 'skipped';
-  }
-  if (part.state === 'input-available' || part.state === 'approval-requested') {
-    return 'waiting';
-  }
-  return isBusy(chat) && part.approval?.approved !== false ? 'running' : 'answered';
-}
 
 interface Props extends Omit<CardProps<never>, 'part'> {
   part: ToolUIPart;
@@ -52,19 +32,23 @@ interface Props extends Omit<CardProps<never>, 'part'> {
 }
 
 /** The frame of every tool card. */
-export function Card({ part, chat, isLast, title, views }: Props) {
-  const phase = phaseOf(part, chat, { isLast });
+export function Card({ part, chat, message, title, views }: Props) {
+  const phase = phaseOf(part, message, chat);
+  const isStopped = message.metadata?.genkit?.stopped && (phase === 'unknown' || phase === 'not-run');
   return (
     <section className="card" data-phase={phase} aria-label={title}>
       <div className="card-head">
         <h2>{title}</h2>
-        <span className={`badge ${phase}`}>{LABELS[phase]}</span>
+        <span className={`badge ${phase}`}>{isStopped ? 'Stopped' : LABELS[phase]}</span>
       </div>
       {views[phase]}
-      {part.errorText && <p className="muted">{sentenceFor(part.errorText)}</p>}
+      {phase === 'failed' && part.errorText && <p className="muted">{sentenceFor(part.errorText)}</p>}
     </section>
   );
 }
+
+/** How long a new button ignores clicks, which were meant for whatever was in its place. */
+const ARMING_MS = 700;
 
 /** A button that answers a card, and goes away with the answer. */
 export function CardButton({
@@ -76,10 +60,16 @@ export function CardButton({
   isPrimary?: boolean;
   children: ReactNode;
 }) {
+  const [isArmed, setIsArmed] = useState(false);
+  useEffect(() => {
+    const timer = setTimeout(() => setIsArmed(true), ARMING_MS);
+    return () => clearTimeout(timer);
+  }, []);
   return (
     <button
       type="button"
       className={isPrimary ? 'primary' : undefined}
+      disabled={!isArmed}
       onClick={() => {
         onPress();
         keepFocus();

@@ -1,9 +1,22 @@
+import { useState } from 'react';
 import { Markdown } from '../markdown';
 import { Card, type CardProps } from './card';
 
-/** A sub-agent. Its text streams into the card as the preliminary output. */
+/** A sub-agent. Its text streams into the card as the preliminary output, which a Stop takes away. */
 export function ResearchCard(props: CardProps<'delegate_to_researcher'>) {
-  const text = props.part.output?.response ?? '';
-  const views = { running: <Markdown text={text} isStreaming />, done: <Markdown text={text} isStreaming={false} /> };
-  return <Card {...props} title="Researcher" views={views} />;
+  const latest = props.part.output?.response;
+  const [text, setText] = useState(latest ?? '');
+  if (latest && latest !== text) {
+    setText(latest);
+  }
+  const done = <Markdown text={text} isStreaming={false} />;
+  const unknown = text && (
+    <>
+      {done}
+      <small className="muted">This part of the report is not saved.</small>
+    </>
+  );
+  return (
+    <Card {...props} title="Researcher" views={{ running: <Markdown text={text} isStreaming />, done, unknown }} />
+  );
 }

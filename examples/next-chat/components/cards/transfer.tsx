@@ -10,31 +10,41 @@ export function TransferCard(props: CardProps<'transferMoney'>) {
   const [reason, setReason] = useState('');
   const id = part.approval?.id ?? '';
 
-  function deny(event: SyntheticEvent) {
+  const deny = () => chat.addToolApprovalResponse({ id, approved: false, reason: reason.trim() || undefined });
+
+  function submitReason(event: SyntheticEvent) {
     event.preventDefault();
-    void chat.addToolApprovalResponse({ id, approved: false, reason: reason.trim() || undefined });
-    keepFocus();
+    if (reason.trim()) {
+      void deny();
+      keepFocus();
+    }
   }
 
+  // Other cards have their buttons at the end of the row, so a repeated click on one of those cannot pay.
   const waiting = (
-    <form className="actions" onSubmit={deny}>
+    <form className="actions from-start" onSubmit={submitReason}>
+      <CardButton isPrimary onPress={() => chat.addToolApprovalResponse({ id, approved: true })}>
+        Approve
+      </CardButton>
+      <CardButton onPress={deny}>Deny</CardButton>
       <input
         aria-label="Reason for denying"
         placeholder="Reason, if you deny"
         value={reason}
         onChange={(event) => setReason(event.target.value)}
       />
-      <div className="actions">
-        <button type="submit">Deny</button>
-        <CardButton isPrimary onPress={() => chat.addToolApprovalResponse({ id, approved: true })}>
-          Approve
-        </CardButton>
-      </div>
     </form>
   );
+  const unknown = <p>The money may have been sent. Check your account before you ask for this transfer again.</p>;
   const done = <p className="muted">Sent. Reference {part.output?.reference}</p>;
   const notSent = <p className="muted">Not sent.{part.approval?.reason && ` Your reason: ${part.approval.reason}`}</p>;
   const { to, dollars: amount } = part.input ?? {};
   const title = to && amount !== undefined ? `Transfer ${dollars.format(amount)} to ${to}` : 'Transfer';
-  return <Card {...props} title={title} views={{ waiting, done, denied: notSent, skipped: notSent }} />;
+  return (
+    <Card
+      {...props}
+      title={title}
+      views={{ waiting, done, unknown, denied: notSent, skipped: notSent, 'not-run': notSent }}
+    />
+  );
 }

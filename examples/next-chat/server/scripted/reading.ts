@@ -38,3 +38,12 @@ export function transferIn(question: string): { to: string; dollars: number } | 
   }
   return 'I could not read that as an amount. I can send from $0.01 to $1,000,000, in dollars only.';
 }
+
+export function reminderIn(question: string): { about: string; seconds: number } | string {
+  const [, count = '', unit] = /\bin (\d{1,4}|ten) (second|minute)/i.exec(question) ?? [];
+  const seconds = (Number.isNaN(Number(count)) ? 10 : Number(count)) * (unit?.toLowerCase() === 'minute' ? 60 : 1);
+  const about = /\b(?:to|about) (.+?)(?: in \w+ (?:second|minute)s?)?[.!]?$/i.exec(question)?.[1] ?? 'time is up';
+  return seconds >= 1 && seconds <= 3600
+    ? { about, seconds }
+    : 'I can remind you within the hour. Try *remind me in ten seconds to stretch*.';
+}

@@ -1,7 +1,7 @@
 // What the scripted model says. It follows from the prompt alone, so one chat never affects another.
 import { type GenerateRequest, type MessageData, type Part, z } from 'genkit';
-import { citiesIn, currenciesIn, transferIn } from './reading';
-import { CLOUDS, CLOUDS_REASONING, HELP, OUTAGE, REPORT, TIPS } from './texts';
+import { citiesIn, currenciesIn, reminderIn, transferIn } from './reading';
+import { CLOUDS, CLOUDS_REASONING, HELP, OUTAGE, REPORT, SUMMARY, TIPS } from './texts';
 
 /** The fields of a tool's output that the script looks at. */
 const OutputSchema = z
@@ -22,9 +22,9 @@ const call = (name: string, input: object): Part => ({ toolRequest: { name, inpu
 const textOf = (message: MessageData | undefined) => message?.content.map(({ text }) => text ?? '').join('') ?? '';
 
 export function replyTo({ messages, tools = [] }: GenerateRequest): { content: Part[]; failsAfter?: boolean } {
-  const isResearcher = tools.length === 0;
-  if (isResearcher) {
-    return { content: [say(REPORT)] };
+  // Neither the researcher nor the summariser has tools, and only the summariser has instructions.
+  if (tools.length === 0) {
+    return { content: [say(messages[0]?.role === 'system' ? SUMMARY : REPORT)] };
   }
 
   // After a Stop or a failure, the chat server asks the model to go on, in a message that has no metadata.
@@ -62,6 +62,9 @@ function answer(question: string, message: MessageData | undefined): Part[] {
 }
 
 const TOPICS: [pattern: RegExp, reply: (question: string) => Part[]][] = [
+  [/^say /i, (question) => [say(question.slice('say '.length))]],
+  [/^A reminder is due/, (question) => [say(`This is your reminder:${question.slice(question.indexOf(':') + 1)}`)]],
+  [/\bremind me\b/i, aboutReminder],
   [/\boutage\b/i, () => [say(OUTAGE.before + OUTAGE.after)]],
   [/\b(send|pay|transfer)\b/i, aboutTransfer],
   [/\b(rate|exchange)\b|\b[a-z]{3} to [a-z]{3}\W*$/i, aboutRate],
@@ -71,7 +74,6 @@ const TOPICS: [pattern: RegExp, reply: (question: string) => Part[]][] = [
   [/\b(card|abroad)\b/i, (query) => [call('searchHelp', { query })]],
   [/\bresearch\b/i, (task) => [call('delegate_to_researcher', { task })]],
   [/\btip\b/i, () => [say(TIPS[Math.floor(Math.random() * TIPS.length)] ?? '')]],
-  [/^say /i, (question) => [say(question.slice('say '.length))]],
 ];
 
 function aboutWeather(question: string): Part[] {
@@ -79,6 +81,11 @@ function aboutWeather(question: string): Part[] {
   return typeof cities === 'string'
     ? [say(cities)]
     : [say('Let me look.'), ...cities.map((city) => call('getWeather', { city }))];
+}
+
+function aboutReminder(question: string): Part[] {
+  const reminder = reminderIn(question);
+  return [typeof reminder === 'string' ? say(reminder) : call('remindMe', reminder)];
 }
 
 function aboutRate(question: string): Part[] {
@@ -124,6 +131,9 @@ function afterTools({ content }: MessageData, question: string): Part[] {
   }
   if (response) {
     return [say('In short: book a sleeper early, or share a couchette.')];
+  }
+  if (content[0]?.toolResponse?.name === 'transferMoney') {
+    return [say('I have no receipt for that transfer. Its card says what is known of it.')];
   }
   return [say(rate ? `The rate is **${rate}**.` : 'That gave no result. Ask again if you like.')];
 }

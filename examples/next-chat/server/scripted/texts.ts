@@ -33,3 +33,5 @@ export const TIPS = [
 
 export const HELP =
   'I am a scripted model, and I could not read that. Try the *weather in Oslo*, *send $20 to Savings*, or a *travel tip*.';
+
+export const SUMMARY = 'The user has been trying the examples. A real model would note what was said.';

@@ -16,7 +16,7 @@ export async function readBody(request: Request, maxBytes: number): Promise<unkn
   assertIsSmallJson(text);
   const body = parseJson(text);
   if (body === undefined) {
-    throw badRequest('The body is not JSON.');
+    throw badRequest('The body is not JSON. A proxy may have cut it short, as that of Next.js does at 10 MB.');
   }
   return body;
 }

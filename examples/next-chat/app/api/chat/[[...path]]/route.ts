@@ -1,3 +1,5 @@
-import { agent, chats } from '@/server/agent';
+import { agent } from '@/server/agent';
+import { chats } from '@/server/chats';
 
 export const POST = chats.handler(agent);
+export const GET = POST;

@@ -1,0 +1,12 @@
+'use server';
+import { chats } from './chats';
+import { currentVisitor } from './visitor';
+
+/** Only the owner gets past `updateChat`. The `access` option reads this key. */
+export async function setShared(chatId: string, isShared: boolean): Promise<void> {
+  await chats.updateChat(
+    chatId,
+    { metadata: { isShared: isShared === true || null } },
+    { auth: await currentVisitor() },
+  );
+}
