@@ -33,19 +33,17 @@ function agentWith(config) {
   return ai.defineAgent({ name: 'agent', model, tools: [look], ...config });
 }
 
-function snapshotWith(messages) {
-  const sessionId = crypto.randomUUID();
+function snapshotWith(messages, sessionId = crypto.randomUUID()) {
   const createdAt = new Date().toISOString();
   return { snapshotId: crypto.randomUUID(), sessionId, createdAt, status: 'completed', state: { sessionId, messages } };
 }
 
 /** Gives a function that runs one turn. It also has the chat's id, and the route's handler. */
-export async function onChatServer(store, history, { use = [], files } = {}) {
-  const snapshot = snapshotWith(history);
+export async function onChatServer(store, history, { use = [], files, chatId = crypto.randomUUID() } = {}) {
+  const snapshot = snapshotWith(history, chatId);
   await store.saveSnapshot(snapshot.snapshotId, () => snapshot);
   const chats = createChatServer({ store, files });
   const handler = chats.handler(agentWith({ store: chats.store, use: chats.middleware(...use) }));
-  const chatId = snapshot.sessionId;
   const ask = async () => assert.equal((await turn(direct(handler), { chatId })).text, 'Done.');
   return Object.assign(ask, { chatId, handler });
 }

@@ -1,7 +1,6 @@
 // What pages, files by reference and summaries leave of a long chat's cost.
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
-import { writeFileSync } from 'node:fs';
 import { postgresStore } from 'genkit-chat-transport/postgres';
 import { compactHistory } from 'genkit-chat-transport/server';
 import { direct } from './agents.mjs';
@@ -32,35 +31,32 @@ async function firstPageOf({ chatId, handler }) {
   return bytes;
 }
 
+/** The images go straight into the store, so that their upload does not raise this process's peak. */
 async function withImages() {
-  const ask = await onChatServer(store, [], { files: store.files });
-  const transport = direct(ask.handler);
+  const chatId = crypto.randomUUID();
+  const history = [];
   for (let count = 0; count < 20; count++) {
-    const url = `data:image/png;base64,${randomBytes(1e6).toString('base64')}`;
-    const messages = [{ id: `q${count}`, role: 'user', parts: [{ type: 'file', mediaType: 'image/png', url }] }];
-    await (await transport.sendMessages({ trigger: 'submit-message', chatId: ask.chatId, messages })).pipeTo(
-      new WritableStream(),
-    );
+    const url = `genkit-file:${Buffer.from(chatId, 'utf16le').swap16().toString('hex')}.image${count}`;
+    history.push({ role: 'user', content: [{ media: { url, contentType: 'image/png' } }] }, historyOf(1)[1]);
+  }
+  const ask = await onChatServer(store, history, { files: store.files, chatId });
+  for (let count = 0; count < 20; count++) {
+    await store.files.put(chatId, `image${count}`, { bytes: randomBytes(1e6), mediaType: 'image/png' });
   }
   await heapUsed();
-  // Linux resets the peak of a process when it is told "5".
-  writeFileSync('/proc/self/clear_refs', '5');
   const before = process.memoryUsage.rss();
-  const cpu = await cpuOf(ask);
+  const { bytesRead } = await sentBy(ask);
+  assert(bytesRead > 20e6);
   const peak = process.resourceUsage().maxRSS * 1024;
   report(
     'A turn after 20 images of 1 MB',
-    `peak ${megabytes(peak)}, from ${megabytes(before)}; ${cpu.toFixed(0)} ms of CPU`,
+    `reads ${megabytes(bytesRead)}; the process grows from ${megabytes(before)} to ${megabytes(peak)}`,
   );
-  report('It reads', megabytes((await sentBy(ask)).bytesRead));
-  report('Its chat loads in', kilobytes(await firstPageOf(ask)));
 }
 
 try {
   heading('Long chats');
-  if (process.platform === 'linux') {
-    await withImages();
-  }
+  await withImages();
   const use = [compactHistory({ maxTokens: 20_000, model: 'summariser' })];
   const chats = [];
   for (const turns of [100, 1000, 10_000]) {

@@ -29,6 +29,16 @@ export async function readRow(query: Query, lookup: Lookup): Promise<{ row: Row 
   return { row: found?.key ? found : undefined, now: found?.now ?? Date.now() };
 }
 
+export function readRecentRows(query: Query, chatId: string, count: number): Promise<(Row & { now: number })[]> {
+  return query(
+    `select chat::text, key::text, revision, json, now from ${CLOCK}, (
+      select * from genkit_chat_snapshots where chat = (select key from genkit_chat_chats where id = $1)
+      order by key desc limit $2
+    ) as snapshot order by snapshot.key desc`,
+    [toColumn(chatId), count],
+  );
+}
+
 export function readRunningRows(query: Query): Promise<(Row & { now: number })[]> {
   return query(
     `select chat::text, key::text, revision, json, now from ${CLOCK}, genkit_chat_snapshots where is_running`,

@@ -20,15 +20,14 @@ import {
   isHash,
   joinRow,
   lastLinkOf,
-  noPieces,
   type Pieces,
   rowsAreMissing,
   splitRow,
   toFields,
   valueOfField,
-  without,
 } from './snapshot-parts';
 import { SnapshotWatches } from './snapshot-watches';
+import { changeOf, noChange, stretchesOf, type Tail } from './state-change';
 import {
   countLinks,
   insertRow,
@@ -36,10 +35,9 @@ import {
   markAsClosed,
   type Row,
   readItems,
-  readLinks,
+  readRecentRows,
   readRow,
   readRunningRows,
-  type Stretch,
   updateRow,
 } from './turn-rows';
 
@@ -48,6 +46,7 @@ interface Stored {
   row: Row;
   fields: Field[];
   head: Head;
+  tail?: Tail;
 }
 
 const HEADER_FIELDS = ['sessionId', 'genkitChat'];
@@ -57,6 +56,8 @@ const UNSEEN = 'unseen';
 /** The chat server's `TurnStore`, on the rows that the Genkit session store uses. */
 export class PostgresTurns implements TurnStore {
   private readonly stored = new WeakMap<Head, Stored>();
+  /** What each running turn last wrote. Its next write goes on from there, and is refused if another came between. */
+  private readonly lastWrites = new WeakMap<ChatRef, Stored>();
   private readonly watches: SnapshotWatches<Head | undefined>;
   /** What to add to `performance.now()` to get the database's time, as of the last read. */
   private clockOffset = performance.timeOrigin;
@@ -68,9 +69,8 @@ export class PostgresTurns implements TurnStore {
     this.watches = new SnapshotWatches(query, changes, async (snapshotId) => (await this.find({ snapshotId }))?.head);
   }
 
-  async head({ chatId }: ChatRef, snapshotId?: string): Promise<Head | undefined> {
-    const head = (await this.find(snapshotId ? { snapshotId } : { chatId }))?.head;
-    return head?.chatId === chatId ? head : undefined;
+  async head(chat: ChatRef, snapshotId?: string): Promise<Head | undefined> {
+    return (await this.findIn(chat, snapshotId))?.head;
   }
 
   async chatOf(snapshotId: string): Promise<string | undefined> {
@@ -79,6 +79,11 @@ export class PostgresTurns implements TurnStore {
 
   async findRequest({ chatId }: ChatRef, requestId: string): Promise<Head | undefined> {
     return (await this.find({ chatId, requestId }))?.head;
+  }
+
+  async recent({ chatId }: ChatRef, count: number): Promise<Head[]> {
+    const rows = await readRecentRows(this.query, chatId, count);
+    return Promise.all(rows.map(async (row) => (await this.storedOf(row, row.now)).head));
   }
 
   async running(): Promise<Head[]> {
@@ -93,7 +98,7 @@ export class PostgresTurns implements TurnStore {
   async read(_chat: ChatRef, head: Head, offset: number): Promise<Slice | undefined> {
     for (let stored = this.stored.get(head); stored; stored = await this.newerThan(stored)) {
       const { row, fields } = stored;
-      const lists = await readItems(this.query, row.chat, stretchesOf(stored, fields, offset));
+      const lists = await readItems(this.query, row.chat, stretchesOf(fields, stored.head.length - offset));
       if (lists) {
         const entries = fields.map((field, index) => [field.name, valueOfField(field, lists[index]?.items ?? [])]);
         const { anchors } = lists[fields.findIndex(({ name }) => name === 'messages')] ?? {};
@@ -122,7 +127,7 @@ export class PostgresTurns implements TurnStore {
 
   async create(chat: ChatRef, { header, basis, title, ...content }: NewSnapshot): Promise<Head | undefined> {
     const shared = basis && this.stored.get(basis);
-    const change = await this.changeOf(shared, content);
+    const change = await changeOf(this.query, shared, content);
     if (!change) {
       const newer = shared && (await this.newerThan(shared));
       return newer && this.create(chat, { header, basis: newer.head, title, ...content });
@@ -135,7 +140,7 @@ export class PostgresTurns implements TurnStore {
       listing,
       lastingRequestIdOf(header),
     );
-    return row ? this.noteWrite(row) : this.head(chat, header.snapshotId);
+    return row ? (await this.noteWrite(row)).head : this.head(chat, header.snapshotId);
   }
 
   async update(
@@ -144,22 +149,24 @@ export class PostgresTurns implements TurnStore {
     changeHeader: (current: Head) => Header | undefined,
     content?: Content,
   ): Promise<Head | undefined> {
-    const head = await this.head(chat, snapshotId);
-    for (let stored = head && this.stored.get(head); stored; stored = await this.newerThan(stored)) {
+    // A heartbeat alone reads the row, which keeps the clock right.
+    const assumed = content && this.lastWriteOf(chat, snapshotId);
+    let stored = assumed && changeHeader(assumed.head) ? assumed : await this.findIn(chat, snapshotId);
+    for (; stored; stored = await this.newerThan(stored)) {
       const header = changeHeader(stored.head);
       if (!header) {
         return stored.head;
       }
-      const change = content
-        ? await this.changeOf(stored, content)
-        : { fields: [], added: noPieces(), dropped: noPieces() };
+      const change = content ? await changeOf(this.query, stored, content) : noChange();
       if (!change) {
         continue;
       }
       const fields = [...new Map([...stored.fields, ...change.fields].map((field) => [field.name, field])).values()];
       const row = await updateRow(this.query, this.rowOf(header, fields, change.added), stored.row, change.dropped);
       if (row) {
-        return this.noteWrite(row);
+        const written = await this.noteWrite(row);
+        this.lastWrites.set(chat, { ...written, tail: change.tail });
+        return written.head;
       }
     }
     return undefined;
@@ -171,6 +178,16 @@ export class PostgresTurns implements TurnStore {
 
   private now(): number {
     return performance.now() + this.clockOffset;
+  }
+
+  private lastWriteOf(chat: ChatRef, snapshotId: string): Stored | undefined {
+    const last = this.lastWrites.get(chat);
+    return last?.head.snapshotId === snapshotId ? { ...last, head: { ...last.head, readAt: this.now() } } : undefined;
+  }
+
+  private async findIn({ chatId }: ChatRef, snapshotId: string | undefined): Promise<Stored | undefined> {
+    const stored = await this.find(snapshotId ? { snapshotId } : { chatId });
+    return stored?.head.chatId === chatId ? stored : undefined;
   }
 
   private async find(lookup: Lookup): Promise<Stored | undefined> {
@@ -217,26 +234,6 @@ export class PostgresTurns implements TurnStore {
     return stored;
   }
 
-  /** Reads the hashes of what `content` replaces, so that nothing is sent which the chat has already. */
-  private async changeOf(old: Stored | undefined, { offset, state }: Content) {
-    const replaced = old?.fields.filter(({ name }) => name in state) ?? [];
-    const lists = old ? await readLinks(this.query, old.row.chat, stretchesOf(old, replaced, offset)) : [];
-    if (!lists) {
-      return undefined;
-    }
-    const before = noPieces();
-    for (const { hash, previous, item } of lists.flat()) {
-      before.links.set(hash, { previous, item });
-      before.items.set(item, '');
-    }
-
-    const index = replaced.findIndex(({ name }) => name === 'messages');
-    const [messages, firstReplaced] = [replaced[index], lists[index]?.[0]];
-    const last = firstReplaced ? firstReplaced.previous : messages && lastLinkOf(messages);
-    const { fields, ...after } = toFields(state, { last: last ?? null, length: offset });
-    return { fields, added: without(after, before), dropped: without(before, after) };
-  }
-
   private rowOf(header: Header, fields: Field[], added: Pieces) {
     const { state, ...snapshot } = snapshotOf(header, {});
     const { snapshotId } = header;
@@ -250,16 +247,9 @@ export class PostgresTurns implements TurnStore {
     };
   }
 
-  private async noteWrite(row: Row): Promise<Head> {
-    const { head } = await this.storedOf(row, this.now());
-    this.watches.noteWrite(head.snapshotId, `${row.key}.${row.revision}`, () => head);
-    return head;
+  private async noteWrite(row: Row): Promise<Stored> {
+    const stored = await this.storedOf(row, this.now());
+    this.watches.noteWrite(stored.head.snapshotId, `${row.key}.${row.revision}`, () => stored.head);
+    return stored;
   }
-}
-
-function stretchesOf({ head }: Stored, fields: Field[], offset: number): Stretch[] {
-  return fields.map((field) => ({
-    last: lastLinkOf(field),
-    count: field.name === 'messages' ? Math.max(head.length - offset, 0) : undefined,
-  }));
 }

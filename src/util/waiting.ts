@@ -45,11 +45,14 @@ export async function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal)
 
 /** The promise's value, or `undefined` if it takes longer than `ms`. It leaves no timer behind. */
 export async function within<T>(ms: number, promise: Promise<T>): Promise<T | undefined> {
-  const settled = new AbortController();
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  const timeIsUp = new Promise<undefined>((resolve) => {
+    timer = setTimeout(() => resolve(undefined), Math.min(ms, LONGEST_TIMER_MS));
+  });
   try {
-    return await Promise.race([promise, sleep(ms, settled.signal).then(() => undefined)]);
+    return await Promise.race([promise, timeIsUp]);
   } finally {
-    settled.abort();
+    clearTimeout(timer);
   }
 }
 

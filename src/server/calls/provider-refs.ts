@@ -21,20 +21,23 @@ export function withRef(part: RequestPart, ref: string): RequestPart {
 
 /** The history with the provider's own refs, and with a response for each request, in request order. */
 export function withProviderRefs(messages: Message[]): Message[] {
-  return messages.flatMap((message, index) => {
+  // A loop, since this runs over the whole chat before each model call, and `flatMap` is slow.
+  const history: Message[] = [];
+  for (const [index, message] of messages.entries()) {
     if (message.role === 'tool') {
-      return inRequestOrder(message, messages[index - 1]);
+      history.push(inRequestOrder(message, messages[index - 1]));
+    } else if (message.content.some(isRequest)) {
+      const content = message.content.map((part) =>
+        isRequest(part) ? { ...part, toolRequest: withProviderRef(part.toolRequest, part) } : part,
+      );
+      // A client that does not know of an open call sends its message straight after it.
+      const isPassedOver = messages[index + 1]?.role === 'user';
+      history.push({ ...message, content }, ...(isPassedOver ? [skipAll(message)] : []));
+    } else {
+      history.push(message);
     }
-    if (!message.content.some(isRequest)) {
-      return message;
-    }
-    const content = message.content.map((part) =>
-      isRequest(part) ? { ...part, toolRequest: withProviderRef(part.toolRequest, part) } : part,
-    );
-    // A client that does not know of an open call sends its message straight after it.
-    const isPassedOver = messages[index + 1]?.role === 'user';
-    return [{ ...message, content }, ...(isPassedOver ? [skipAll(message)] : [])];
-  });
+  }
+  return history;
 }
 
 function inRequestOrder(message: Message, previous: Message | undefined): Message {

@@ -75,6 +75,12 @@ describe('middleware', () => {
     expect(marks).toEqual([true, false, true]);
   });
 
+  test("may take the prompt out of a response, and the agent's result keeps its message", async () => {
+    const generate = async (envelope, context, next) => internals.withoutPrompt(await next(envelope, context));
+    const { message, state } = await run(['Done.'], { use: using(() => ({ generate })), store: null });
+    expect([message.content, state.messages.length]).toEqual([[{ text: 'Done.' }], 1]);
+  });
+
   test('may add a tool that is only a name, and answer its calls', async () => {
     const tool = ({ toolRequest: { name } }) => ({ toolResponse: { name, output: 1 } });
     const use = using(() => ({ tools: [internals.standInTool], tool }));

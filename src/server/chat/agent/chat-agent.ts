@@ -109,7 +109,7 @@ export class ChatAgent {
         run.compactor = compactorOf(run, ai, options);
       }
     }
-    const hooksFor = (ai: GenkitAi) => hooksOfAgent(ai, run, store);
+    const hooksFor = (ai: GenkitAi) => hooksOfAgent(ai, run, store, { isCustom });
     // Genkit types a part as a union with one member for each field. Ours set one field, but do not say so.
     const genkitInput = copyAsJson(input) as Parameters<Agent['run']>[0];
     const { result } = await scope.run(
@@ -159,7 +159,7 @@ export class ChatAgent {
   }
 }
 
-function hooksOfAgent(ai: GenkitAi, run: AgentRun, store: DraftStore): Hooks {
+function hooksOfAgent(ai: GenkitAi, run: AgentRun, store: DraftStore, agent: { isCustom: boolean }): Hooks {
   const session = sessionOf(ai);
   // A custom agent may run another agent by itself.
   if (session?.sessionId !== run.chatId) {
@@ -167,7 +167,7 @@ function hooksOfAgent(ai: GenkitAi, run: AgentRun, store: DraftStore): Hooks {
   }
   run.session = session;
   watchModels(ai);
-  return new Generation(run, store, ai);
+  return new Generation(run, store, ai, agent);
 }
 
 /** An agent that has said nothing gives the session's last message as its result. */

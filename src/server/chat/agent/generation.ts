@@ -17,6 +17,7 @@ import {
   isPastMaxTurns,
   standInTool,
   toolNamed,
+  withoutPrompt,
 } from './genkit-internals';
 import { withPosition } from './left-out';
 import { contentOf, ModelCall } from './model-call';
@@ -46,6 +47,7 @@ export class Generation implements Hooks {
     private readonly turn: AgentRun,
     private readonly store: DraftStore,
     private readonly ai: GenkitAi,
+    private readonly agent: { isCustom: boolean },
   ) {}
 
   generate(envelope: Envelope, context: HookContext, next: CallGenerate): Promise<ModelResponse> {
@@ -55,6 +57,8 @@ export class Generation implements Hooks {
 
   async model(request: ModelRequest, context: HookContext, next: CallModel): Promise<ModelResponse> {
     const { turn } = this;
+    // A crash early in the model's call would otherwise lose results that it has been told.
+    await within(SAVE_PATIENCE_MS, this.resultSaved);
     turn.signal.throwIfAborted();
     if (turn.draft.step?.isWhole) {
       this.answer.endStep();
@@ -115,7 +119,7 @@ export class Generation implements Hooks {
       await setImmediate();
       throw turn.failure.cause;
     }
-    return final;
+    return this.agent.isCustom ? final : withoutPrompt(final);
   }
 
   private async nextRound(envelope: Envelope, context: HookContext, next: CallGenerate): Promise<ModelResponse> {
@@ -125,8 +129,8 @@ export class Generation implements Hooks {
       return { finishReason: 'interrupted' };
     }
     this.answer.endStep();
-    // A crash early in the model's call would otherwise lose results that the screen has shown.
-    await within(SAVE_PATIENCE_MS, this.resultSaved);
+    // The results' save goes out first, so that the store works while Genkit builds the prompt.
+    await setImmediate();
     // The last two messages are the step that has just ended.
     const { messages } = envelope.request;
     const position = draft.settled.findLastIndex(({ role }) => role === 'tool');

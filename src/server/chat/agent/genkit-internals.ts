@@ -93,6 +93,15 @@ export async function isCustomAgent(agent: Agent): Promise<boolean> {
   return !(await agent.__registry?.lookupAction(`/prompt/${agent.__action.name}`));
 }
 
+/**
+ * An agent that is not custom puts a response's prompt into its session, which it then copies four times for a save
+ * that goes nowhere. In a long chat that is worth avoiding.
+ */
+export function withoutPrompt(response: ModelResponse): ModelResponse {
+  const { request } = fieldsOf(response);
+  return request ? Object.assign({ ...response }, { request: { ...request, messages: [] } }) : response;
+}
+
 /** A chunk that `generate` made is a class instance, and one that an agent wrote by hand is not. */
 export function isFromGenerate(chunk: object): boolean {
   return 'toJSON' in chunk;

@@ -92,11 +92,17 @@ export class Chat implements ChatRef {
       return this.store.findRequest(this, requestId);
     }
     let head = latest;
+    let recent: Head[] | undefined;
     for (let count = 0; head && count < LOOK_BACK; count++) {
       if (turnOf(head)?.requestId === requestId) {
         return head;
       }
-      head = head.snapshotId === seenSnapshotId ? undefined : await this.headOf(head.parentId);
+      const { snapshotId, parentId } = head;
+      if (snapshotId === seenSnapshotId || !parentId) {
+        return undefined;
+      }
+      recent ??= await this.store.recent?.(this, LOOK_BACK);
+      head = recent?.find((each) => each.snapshotId === parentId) ?? (await this.headOf(parentId));
     }
     return undefined;
   }

@@ -7,9 +7,13 @@ export function mediaIn(parts: Part[]): MediaPart[] {
   return parts.flatMap((part) => (isMedia(part) ? part : mediaIn(part.toolResponse?.content ?? [])));
 }
 
+export function hasMedia(parts: Part[] | undefined): boolean {
+  return parts?.some((part) => isMedia(part) || hasMedia(part.toolResponse?.content)) ?? false;
+}
+
 /** The same list if it holds no file. */
 export function mapMedia<Each extends Part>(parts: Each[], change: (part: MediaPart) => Part): Each[] {
-  if (mediaIn(parts).length === 0) {
+  if (!hasMedia(parts)) {
     return parts;
   }
   const changed = parts.map((part) => {

@@ -8,7 +8,7 @@ import { isString } from '../../../util/json';
 import { read } from '../../../util/schema';
 import { badRequest } from '../errors';
 import { isDataUrl, parseDataUrl, toDataUrl } from './data-url';
-import { mapMedia, mediaIn, withUrl } from './media';
+import { hasMedia, mapMedia, mediaIn, withUrl } from './media';
 
 const MISSING_NOTE = { text: '[A file was here, but it is no longer stored.]' };
 
@@ -71,6 +71,7 @@ export class TurnFiles {
   /** Each file is read once, however many prompts hold it. */
   async withData(messages: Message[]): Promise<Message[]> {
     const references = messages
+      .filter(({ content }) => hasMedia(content))
       .flatMap(({ content }) => mediaIn(content))
       .map(({ media }) => media.url)
       .filter(isReference);
