@@ -4,7 +4,7 @@ import { defineConfig } from 'vitest/config';
 const path = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));
 
 const ON_POSTGRES = ['test/postgres/**/*.test.ts', 'test/one-conversation/{postgres,bad-network}.test.ts'];
-const ON_EACH_SDK = { include: ['test/**/*.test.ts'], exclude: ['test/{package,e2e}/**', ...ON_POSTGRES] };
+const ON_EACH_SDK = { include: ['test/**/*.test.ts'], exclude: ['test/{package,e2e,.snippets}/**', ...ON_POSTGRES] };
 
 /** Tests on the source, with `ai` and `@ai-sdk/react` standing for the named installs. */
 function onSource(name: string, [ai, react]: string[], files: object) {

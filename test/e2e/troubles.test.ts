@@ -65,10 +65,10 @@ describe('the network', () => {
     await page.say('say never mind');
     await page.shows('cannot be reached');
     await page.picture('offline');
-    expect(await page.log.innerText()).not.toContain('Not sent');
     await page.context().setOffline(false);
     await page.button('Retry').click();
-    await page.shows('Not sent');
+    await page.shows(/^never mind$/);
+    expect(await page.locator('.card').innerText()).toMatch(/^Transfer \$250.00 to Savings\s+Not answered here$/);
     await expectSameAfterReload(page);
   });
 
@@ -235,6 +235,7 @@ describe('a chat', () => {
     await reader.shows('Transfer $5.00');
     await page.button('Approve').click({ trial: true });
     await reader.picture('read-only');
+    expect(await reader.title()).toBe('say one');
     expect([await reader.button('Approve').isDisabled(), await reader.box.count()]).toEqual([true, 0]);
     await toggle('Stop sharing');
     await reader.reload();

@@ -10,15 +10,15 @@ const long = (name) => `${name} ${'word '.repeat(80)}`;
 const has = (prompt, text) => JSON.stringify(prompt).includes(text);
 
 /** The model reports no usage, so a turn with a long question counts as about 100 tokens. */
-async function serveCompacting(script = () => 'Fine.', { maxTokens = 400, summarise, use } = {}) {
+async function serveCompacting(script = () => 'Fine.', { maxTokens = 400, summarise, use, own = [] } = {}) {
   const transcripts = [];
   const model = async ({ messages }) => {
     const text = summarise?.() ?? `notes ${transcripts.length + 1}`;
     transcripts.push(linesOf(messages).join('\n'));
     return { message: { role: 'model', content: [{ text }] }, usage: { inputTokens: 1000, outputTokens: 1 } };
   };
-  const server = await serveWithDatabase((prompt) => [script(prompt), { usage: {} }], {
-    use: [compactHistory({ maxTokens, model: 'summariser', instructions: 'Keep the names.', use })],
+  const server = await serveWithDatabase((prompt) => [script(prompt), { usage: {} }].flat(), {
+    use: [compactHistory({ maxTokens, model: 'summariser', instructions: 'Keep the names.', use }), ...own],
     agent: { system: 'Be kind.', moreTools: (ai) => ai.defineModel({ name: 'summariser' }, model) && [] },
   });
   return { ...server, transcripts, chat: newTab(server, ann.config) };
@@ -151,4 +151,19 @@ test('what a custom agent adds to its prompt stays in the turn that compacts', a
     true,
     false,
   ]);
+});
+
+test('a summary in mid-turn replaces the older turns, though middleware has rewritten their text', async () => {
+  const generate = (envelope, context, next) =>
+    next(JSON.parse(JSON.stringify(envelope).replaceAll('secret', '***')), context);
+  const script = (prompt) =>
+    prompt.at(-1).role === 'user' ? [{ text: 'A secret' }, request('identity', { value: long('result') })] : 'Fine.';
+  const server = await serveCompacting(script, {
+    maxTokens: 600,
+    own: [{ name: 'mask', instantiate: () => ({ generate }) }],
+  });
+  await server.chat.say('secret 1', 'secret 2', 'secret 3');
+  const compacted = server.prompts.find((prompt) => has(prompt, 'notes '));
+  expect([compacted.at(-1).role, has(compacted, '*** 1'), has(compacted, 'skipped')]).toEqual(['tool', false, false]);
+  expectValidPrompts(server);
 });

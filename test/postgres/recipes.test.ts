@@ -3,8 +3,9 @@ import { afterEach, expect, test, vi } from 'vitest';
 import { request } from '../support/agent';
 import { until } from '../support/chat';
 import { picture } from '../support/chat-requests';
-import { as, newTab, openTab } from '../support/chat-server';
+import { as, newTab, openTab, serveHandler } from '../support/chat-server';
 import { rowCounts } from '../support/database';
+import { openHook } from '../support/hook-page';
 import { ann, auth, serveWithDatabase } from '../support/postgres-server';
 import { importFromDocs } from '../support/snippets';
 
@@ -113,4 +114,28 @@ test('a nightly report that is asked for twice', async () => {
   const id = crypto.randomUUID();
   const reports = [await recipe.nightlyReport(id, 'ann', 'Monday'), await recipe.nightlyReport(id, 'ann', 'Monday')];
   expect([reports.map(({ text }) => text), prompts.length]).toEqual([['All is well.', 'All is well.'], 1]);
+});
+
+test('a refund that a Stop has cut off is asked for again with the same key', async () => {
+  const keys = [];
+  let cutOff;
+  const createRefund = (_order, { idempotencyKey }) =>
+    keys.push(idempotencyKey) === 1 ? new Promise((_, reject) => (cutOff = reject)) : 'receipt';
+  const script = [request('refund', { order: '7' }), 'Refunded.'];
+  const { ai, model, chats } = await serveWithDatabase(script);
+  vi.stubGlobal('createRefund', createRefund);
+  const given = { '@/lib/ai': { ai }, '@/lib/chats': { chats } };
+  const { refund } = await importFromDocs('docs/jobs.md', "export * from '@/lib/refund'", given);
+  const agent = ai.defineAgent({ name: 'shop', model, tools: [refund], store: chats.store, use: chats.middleware() });
+  const page = await openHook(await serveHandler(chats.handler(agent)), {
+    config: { ...as('ann'), needsApproval: ['refund'] },
+  });
+  await page.say('refund');
+  await page.approve();
+  await until(() => expect(keys).toHaveLength(1));
+  await page.hook.stop();
+  cutOff(new Error('timed out'));
+  await page.hook.retry();
+  await page.endsWith('refund', 'Refunded.');
+  expect([page.cards[0].output, keys]).toEqual(['receipt', [keys[0], keys[0]]]);
 });

@@ -259,3 +259,15 @@ test('onTurnEnd hears once of a turn that was given up and deleted while its ins
   await cutOff.chats.drain();
   expect(ends).toEqual(['failed']);
 });
+
+test('supervise recovers a turn that nobody looks at, and can be undone', async () => {
+  const { first, another, crash, send } = await serveRecovering(() => never);
+  await send(first);
+  await crash(first);
+  const { chats, prompts } = await another(['Done.'], { heartbeatMs: 50 });
+  const before = [process.emit, process.listenerCount('SIGTERM')];
+  const undo = chats.supervise();
+  await until(() => expect(prompts).toHaveLength(1));
+  undo();
+  expect([process.emit, process.listenerCount('SIGTERM')]).toEqual(before);
+});

@@ -12,7 +12,7 @@ import { useGoingBack } from './going-back';
 import { Notice } from './notice';
 import { Question } from './question';
 import { Queue } from './queue';
-import { contentOf, isBusy, isDeleted, transport } from './transport';
+import { isBusy, isDeleted, transport } from './transport';
 import { refreshChatLists, useChatList } from './use-chat-list';
 import { type Content, useDraft } from './use-draft';
 import { useKeptText } from './use-kept-text';
@@ -20,12 +20,13 @@ import { Welcome } from './welcome';
 
 interface Props {
   id: string;
+  title: string | undefined;
   loaded: LoadedChat<ChatMessage> | undefined;
   isReadOnly: boolean;
   isScripted: boolean;
 }
 
-export function Chat({ id, loaded, isReadOnly, isScripted }: Props) {
+export function Chat({ id, title, loaded, isReadOnly, isScripted }: Props) {
   const chat = useGenkitChat({
     ...loaded,
     id,
@@ -71,9 +72,7 @@ export function Chat({ id, loaded, isReadOnly, isScripted }: Props) {
 
   return (
     <main className="chat">
-      <title>
-        {listed?.title ?? (contentOf(chat.messages[0] ?? { parts: [] }).text.slice(0, 80) || 'Genkit chat')}
-      </title>
+      <title>{listed?.title ?? title ?? 'Genkit chat'}</title>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard has to be able to scroll it */}
       <div className="log" ref={log} role="log" aria-label="Conversation" aria-busy={isBusy(chat)} tabIndex={0}>
         <div className="column">

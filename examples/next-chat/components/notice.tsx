@@ -1,6 +1,7 @@
+import { GenkitChatError } from 'genkit-chat-transport/client';
 import type { ReactNode } from 'react';
 import { keepFocus } from './focus';
-import { mayPass, sentenceFor } from './sentence';
+import { sentenceFor } from './sentence';
 import { type ChatHelpers, contentOf, isBusy, isDeleted } from './transport';
 import type { Content } from './use-draft';
 
@@ -43,13 +44,21 @@ export function Notice({ chat, isReadOnly, stoppedAt, onTakeBack }: Props) {
   const last = chat.messages.at(-1);
   const { error: storedError, stopped, finishReason, refused } = last?.metadata?.genkit ?? {};
   const error = chat.error?.message ?? storedError;
+  if (last?.role === 'user' && refused && error?.startsWith('INVALID_ARGUMENT')) {
+    return (
+      <Line isFailure text="The assistant could not take that message. It may be too large.">
+        {button('Take back', () => onTakeBack(last.id, contentOf(last)))}
+      </Line>
+    );
+  }
+  // A provider's errors have these statuses too, but they come in the stream, with no HTTP status.
+  if (chat.error instanceof GenkitChatError && [401, 403].includes(chat.error.httpStatus ?? 0)) {
+    return <Line isFailure text="This browser has no access to the chat. It may need cookies." />;
+  }
   if (error) {
-    const isUndelivered = last?.role === 'user' && refused;
     return (
       <Line isFailure text={sentenceFor(error)}>
-        {mayPass(error)
-          ? button('Retry', chat.retry)
-          : isUndelivered && button('Take back', () => onTakeBack(last.id, contentOf(last)))}
+        {button('Retry', chat.retry)}
       </Line>
     );
   }

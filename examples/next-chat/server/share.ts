@@ -6,7 +6,7 @@ import { currentVisitor } from './visitor';
 export async function setShared(chatId: string, isShared: boolean): Promise<void> {
   await chats.updateChat(
     chatId,
-    { metadata: { isShared: isShared === true || null } },
+    { metadata: { id: chatId, isShared: isShared === true || null } },
     { auth: await currentVisitor() },
   );
 }

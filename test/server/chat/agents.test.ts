@@ -17,6 +17,7 @@ import {
 import { outline } from '../../support/chat';
 import { expectReloadToMatch, failure, genkitOf, loadedLines } from '../../support/chat-requests';
 import { as, byHeader, newTab, openTab, serveChats, serveHandler } from '../../support/chat-server';
+import { snippetsOf } from '../../support/snippets';
 
 const { z } = genkitBeta;
 const says = (text) => ({ message: { role: 'user', content: [{ text }] } });
@@ -102,22 +103,20 @@ describe('a custom agent', () => {
 
 test('an agent from a .prompt file names the middleware that the plugin registers', async () => {
   const promptDir = tempFolder();
-  const lines = [
-    '---',
-    'model: scripted',
-    'use:',
-    '  - name: genkit-chat-transport/outer',
-    '  - name: genkit-chat-transport/inner',
-    '---',
-  ];
-  writeFileSync(join(promptDir, 'assistant.prompt'), [...lines, '{{role "system"}}Be kind.', '{{history}}'].join('\n'));
+  const { code } = snippetsOf('docs/models.md').find(({ language }) => language === 'text');
+  writeFileSync(join(promptDir, 'assistant.prompt'), code.replace(/googleai\S+/, 'scripted'));
   const chats = createChatServer({ store: stores.InMemorySessionStore() });
   const { ai, prompts } = defineAgent(() => 'Hello.', { plugins: [chats.plugin()], promptDir });
   const server = await serveHandler(
     chats.handler(ai.definePromptAgent({ promptName: 'assistant', store: chats.store })),
   );
   const tab = await newTab(server).say('hi', 'again');
-  expect(linesOf(prompts[1])).toEqual(['system: Be kind.', 'user: hi', 'model: Hello.', 'user: again']);
+  expect(linesOf(prompts[1])).toEqual([
+    'system: You help with play money.',
+    'user: hi',
+    'model: Hello.',
+    'user: again',
+  ]);
   await expectReloadToMatch(server, tab);
 });
 

@@ -20,7 +20,7 @@ const LABELS: Record<Phase, string> = {
   failed: 'Failed',
   unknown: 'Outcome unknown',
   denied: 'Denied',
-  skipped: 'Skipped',
+  passed: 'Not answered here',
   'not-run': 'Not run',
 };
 

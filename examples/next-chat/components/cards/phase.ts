@@ -3,9 +3,9 @@ import { getInterrupt } from 'genkit-chat-transport/client';
 import type { ChatMessage } from '@/server/tools';
 import { type ChatHelpers, isBusy } from '../transport';
 
-/** Only `denied`, `skipped` and `not-run` say that a tool did not run, and each is the server's word. */
+/** Only `denied` and `not-run` say that a tool did not run, and each is the server's word. */
 export type Phase =
-  'running' | 'waiting' | 'unconfirmed' | 'done' | 'failed' | 'unknown' | 'denied' | 'skipped' | 'not-run';
+  'running' | 'waiting' | 'unconfirmed' | 'done' | 'failed' | 'unknown' | 'denied' | 'passed' | 'not-run';
 
 export function phaseOf(part: ToolUIPart, message: ChatMessage, chat: ChatHelpers): Phase {
   if (part.state === 'output-error') {
@@ -19,15 +19,10 @@ export function phaseOf(part: ToolUIPart, message: ChatMessage, chat: ChatHelper
     return part.state === 'output-available' && !part.preliminary ? 'done' : 'running';
   }
 
-  const later = chat.messages.slice(chat.messages.findIndex(({ id }) => id === message.id) + 1);
-  if (part.state !== 'input-available' && part.state !== 'approval-requested') {
-    return later.length === 0 && isBusy(chat) && part.approval?.approved !== false ? 'running' : 'unconfirmed';
+  const isLast = chat.messages.at(-1)?.id === message.id;
+  if (part.state === 'input-available' || part.state === 'approval-requested') {
+    // A later message skips the call, unless another device had answered it by then.
+    return isLast ? 'waiting' : 'passed';
   }
-  if (later.length === 0) {
-    return 'waiting';
-  }
-  // Another device may have answered the call, until the server has answered the message that skips it.
-  return later.some(({ role, metadata }) => role === 'assistant' && metadata?.genkit?.finished)
-    ? 'skipped'
-    : 'unconfirmed';
+  return isLast && isBusy(chat) && part.approval?.approved !== false ? 'running' : 'unconfirmed';
 }

@@ -35,6 +35,7 @@ export function TransferCard(props: CardProps<'transferMoney'>) {
       />
     </form>
   );
+  // A call to a bank can also fail after the bank has paid.
   const unknown = <p>The money may have been sent. Check your account before you ask for this transfer again.</p>;
   const done = <p className="muted">Sent. Reference {part.output?.reference}</p>;
   const notSent = <p className="muted">Not sent.{part.approval?.reason && ` Your reason: ${part.approval.reason}`}</p>;
@@ -44,7 +45,7 @@ export function TransferCard(props: CardProps<'transferMoney'>) {
     <Card
       {...props}
       title={title}
-      views={{ waiting, done, unknown, denied: notSent, skipped: notSent, 'not-run': notSent }}
+      views={{ waiting, done, unknown, failed: unknown, denied: notSent, 'not-run': notSent }}
     />
   );
 }

@@ -83,9 +83,7 @@ export async function beginTurn(
   const head = await chat
     .append(latest, { status: 'pending', turn, base, state })
     .catch((error: unknown) =>
-      isPublicError(error)
-        ? refuse(error)
-        : storedDespite(error, chat, idOfTurnAfter(chat.chatId, latest), { ...beginning, turnFiles: files }),
+      isPublicError(error) ? refuse(error) : storedDespite(error, chat, idOfTurnAfter(chat.chatId, latest), beginning),
     );
   if (!isRunning(head, beginning.token)) {
     return { kind: 'outrun', rival: head };
@@ -130,19 +128,12 @@ async function removeUnlessChatExists(files: TurnFiles, chat: Chat): Promise<voi
 }
 
 /** A write that failed may have lost only its reply. */
-async function storedDespite(
-  error: unknown,
-  chat: Chat,
-  snapshotId: string,
-  beginning: Beginning & { turnFiles: TurnFiles },
-): Promise<Head> {
+async function storedDespite(error: unknown, chat: Chat, snapshotId: string, beginning: Beginning): Promise<Head> {
   const head = await chat.headOf(snapshotId).catch(ignore);
   if (head && isRunning(head, beginning.token)) {
     return head;
   }
-  releaseIfStored(chat, snapshotId, beginning)
-    .then(() => removeUnlessChatExists(beginning.turnFiles, chat))
-    .catch(ignore);
+  void releaseIfStored(chat, snapshotId, beginning);
   throw error;
 }
 

@@ -24,8 +24,8 @@ export default async function Page({ params }: { params: Promise<{ id: string }>
       console.error(error);
       return undefined;
     });
-  // Only the owner can write, so every question is theirs.
-  const author = loaded?.messages.find(({ role }) => role === 'user')?.metadata?.genkit?.author;
-  const isReadOnly = author !== undefined && author !== auth?.userId;
-  return <Chat key={id} id={id} loaded={loaded} isReadOnly={isReadOnly} isScripted={isScripted} />;
+  // `findChats` checks no user, but `loadChat` has.
+  const [found] = loaded ? (await chats.findChats({ metadata: { id } })).chats : [];
+  const isReadOnly = found !== undefined && found.owner !== auth?.userId;
+  return <Chat key={id} id={id} title={found?.title} loaded={loaded} isReadOnly={isReadOnly} isScripted={isScripted} />;
 }

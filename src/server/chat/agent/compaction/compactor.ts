@@ -79,8 +79,8 @@ export function compactorOf(
       turn.draft.settled = withCompaction(turn.draft.settled, question, compaction);
       turn.compacted = true;
     }
-    const replaced = withSummaryInPlace(forAgent(settled), offset).slice(0, cut - settled.length);
-    return { messages: shortened(prompt, replaced, summary), keep };
+    const history = withSummaryInPlace(forAgent(settled), offset);
+    return { messages: shortened(prompt, history, history.length - (settled.length - cut), summary), keep };
   };
 }
 
@@ -112,24 +112,14 @@ function withCompaction(messages: Message[], question: number, compaction: Compa
   return messages.map((message, index) => (index === question ? withStamp(message, { compaction }) : message));
 }
 
-/** Only what the summary stands for goes. All else that the agent has put into its prompt stays where it is. */
-function shortened(prompt: Message[], replaced: Message[], summary: string): Message[] {
-  // The prompt holds copies, which Genkit's schemas have rebuilt.
-  const keyOf = ({ role, content }: Message) => JSON.stringify([role, content.map(({ text }) => text)]);
-  const left = new Map<string, number>();
-  for (const key of replaced.map(keyOf)) {
-    left.set(key, (left.get(key) ?? 0) + 1);
-  }
-  function isKept(message: Message): boolean {
-    const key = keyOf(message);
-    const count = left.get(key) ?? 0;
-    if (count === 0 || isPreamble(message)) {
-      return true;
-    }
-    left.set(key, count - 1);
-    return false;
-  }
+/** Puts the summary in place of the history's first `count` messages. All else that the agent has put into its prompt stays. */
+function shortened(prompt: Message[], history: Message[], count: number, summary: string): Message[] {
   const start = prompt.findIndex((message) => !isPreamble(message));
-  const rest = prompt.slice(start).filter(isKept).map(withoutReasoning);
-  return [...prompt.slice(0, start), summaryMessageOf(summary), ...rest];
+  const given = prompt.slice(start);
+  // Not by their text, which middleware may have changed.
+  const isSame = (a: Message, b: Message | undefined) =>
+    a.role === b?.role && stampOf(a).turn?.answerId === stampOf(b).turn?.answerId;
+  const beginsAsStored = history.slice(0, count).every((message, index) => isSame(message, given[index]));
+  const recent = beginsAsStored ? given.slice(count) : [...history.slice(count), ...given.filter(isPreamble)];
+  return [...prompt.slice(0, start), summaryMessageOf(summary), ...recent.map(withoutReasoning)];
 }
