@@ -4,7 +4,7 @@ import { getInterrupt, restartInterrupt } from 'genkit-chat-transport';
 import { Hono } from 'hono';
 import { cors } from 'hono/cors';
 import { expect, test } from 'vitest';
-import { genkitBeta, hold, request, require, responsesIn } from './support/agent';
+import { hold, request, require, responsesIn } from './support/agent';
 import { as, byHeader, newTab, serveChats, serveHandler } from './support/chat-server';
 import { importFromDocs } from './support/snippets';
 
@@ -99,9 +99,14 @@ test('structured output can be read while it streams', async () => {
   expect(await planSoFar(chat.answer)).toEqual({ title: 'Tea', steps: ['Boil', 'Pour'] });
 });
 
-// This one is a test itself.
-const ownAi = genkitBeta.genkit({});
+// This one is a test itself. It runs on the `ai` of Getting started, which has no key here.
+const { ai: keyless } = await importFromDocs(
+  'docs/getting-started.md',
+  "export * from '@/lib/ai'",
+  {},
+  { define: { 'process.env.GEMINI_API_KEY': '""' } },
+);
 await importFromDocs('docs/testing.md', "import '@/test/chat.test'", {
-  '@/lib/ai': { ai: ownAi },
-  '@/lib/tools': { ...(await toolsOn(ownAi)) },
+  '@/lib/ai': { ai: keyless },
+  '@/lib/tools': { ...(await toolsOn(keyless)) },
 });
