@@ -49,13 +49,15 @@ export class PoolDatabase implements Database {
   private readonly epochs = new WeakMap<PoolClient, number>();
   private onListenerLost: () => void = ignore;
   private isBehindPooler = false;
+  /** What needs `onAcquire`: the open store, and each connection that is awaited, as one may be after `close()`. */
+  private readonly guards = new Set<unknown>();
 
   constructor(
     private readonly pool: PoolLike,
     private readonly timeoutMs: number,
   ) {
     pool.on('error', this.onError);
-    pool.on('acquire', this.onAcquire);
+    this.guard(this);
   }
 
   readonly query = async <Row>(sql: string, values?: unknown[], patience?: Patience): Promise<Row[]> => {
@@ -126,7 +128,19 @@ export class PoolDatabase implements Database {
 
   close(): void {
     this.pool.off('error', this.onError);
-    this.pool.off('acquire', this.onAcquire);
+    this.unguard(this);
+  }
+
+  private guard(reason: unknown): void {
+    if (this.guards.add(reason).size === 1) {
+      this.pool.on('acquire', this.onAcquire);
+    }
+  }
+
+  private unguard(reason: unknown): void {
+    if (this.guards.delete(reason) && this.guards.size === 0) {
+      this.pool.off('acquire', this.onAcquire);
+    }
   }
 
   // A connection that dies with no `error` listener crashes the process. Its queries fail by themselves.
@@ -148,6 +162,8 @@ export class PoolDatabase implements Database {
   private async borrow(): Promise<Loan> {
     for (;;) {
       const connecting = this.pool.connect().catch(throwMapped);
+      this.guard(connecting);
+      void connecting.catch(ignore).then(() => this.unguard(connecting));
       const giveBack = () => connecting.then((late) => late.release(), ignore);
       const client = await byDeadline(connecting, this.timeoutMs, giveBack);
       if (this.epochOf(client) === this.epoch) {

@@ -118,3 +118,29 @@ test('an unsent edit keeps its error through a switch of versions that fails', a
   await page.hook.retry();
   await page.endsWith('edited', 'a2');
 });
+
+test.each([
+  ['had not arrived', 'offline', ['edited', 'a1'], []],
+  ['had arrived unnoticed', 'lossy', ['q1', 'a1'], ['ABORTED']],
+])('a failed edit of a question that %s is delivered, or handed back', async (_, mode, lines, told) => {
+  const server = await serveChats(['a1']);
+  const page = await openHook(server);
+  page.network.mode = mode;
+  await page.send('q1');
+  await failOffline(page, () => page.hook.sendMessage({ text: 'edited', messageId: page.messages[0].id }));
+  await page.hook.resumeStream();
+  expect(page.lines).toEqual(['edited']);
+  await page.hook.retry();
+  await page.endsWith(...lines);
+  expect(page.errors.map(({ status }) => status).filter((status) => status !== 'UNAVAILABLE')).toEqual(told);
+});
+
+test('a load that meets a change of the chat is made again', async () => {
+  const server = await serveChats(['a1']);
+  const replies = [];
+  const page = await openHook(server, { config: { fetch: async (...args) => replies.shift() ?? fetch(...args) } });
+  await (await openTab(server, page)).say('q1');
+  replies.push(Response.json({ status: 'ABORTED', message: 'The chat has moved on.' }, { status: 409 }));
+  await page.hook.resumeStream();
+  await page.endsWith('q1', 'a1');
+});

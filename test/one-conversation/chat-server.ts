@@ -214,7 +214,7 @@ export class Conversation {
         await Promise.all(this.tabs.map(({ hook }) => hook?.resumeStream()));
         // Such a page keeps its messages, and says that the chat is gone.
         for (const each of this.tabs.filter(({ hook, chat }) => hook && chat.messages.length > 0)) {
-          expect(each.hook.getState().error?.status).toBe('NOT_FOUND');
+          await until(() => expect(each.hook.getState().error?.status).toBe('NOT_FOUND'));
           await each.load();
         }
       };

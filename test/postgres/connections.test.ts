@@ -83,3 +83,17 @@ describe.runIf(DATABASE_URL)('a pool', () => {
     expect((await pool.query('select 1 as one')).rows).toEqual([{ one: 1 }]);
   });
 });
+
+test.runIf(DATABASE_URL)(
+  'a connection that a trailing statement opens after close() cannot crash the process',
+  async () => {
+    const { connect, openStore } = await emptyDatabase();
+    const pool = connect();
+    const store = openStore(pool);
+    await store.close();
+    const errorListeners = [];
+    pool.on('connect', (client) => queueMicrotask(() => errorListeners.push(client.listenerCount('error'))));
+    await store.getSnapshot({ sessionId: 'late' });
+    expect([errorListeners, pool.listenerCount('acquire')]).toEqual([[1], 0]);
+  },
+);

@@ -109,10 +109,10 @@ export function afterFailedLoad(before: State, error: GenkitChatError, screen: U
   return isFelt ? withProblem(state, { kind: 'load', error }) : state;
 }
 
-/** Whether asking again would get the same answer. */
+/** Whether asking again would get the same answer. A load gets a 409 if the chat changes or is deleted under it. */
 export function isFinal({ status, httpStatus = 0 }: GenkitChatError): boolean {
   return (
-    status === 'INVALID_ARGUMENT' || (httpStatus >= 400 && httpStatus < 500 && httpStatus !== 408 && httpStatus !== 429)
+    status === 'INVALID_ARGUMENT' || (httpStatus >= 400 && httpStatus < 500 && ![408, 409, 429].includes(httpStatus))
   );
 }
 

@@ -8,7 +8,7 @@ import { isQuestion } from '../../history/ui-messages';
 import { findNextTurn } from '../../turn/next-turn';
 import { fieldsOf, isEqualJson } from '../../util/json';
 import { basisOf } from './loads';
-import { isUnsent, mapUnsent, unsentIn, without } from './outbox';
+import { isSameQuestion, isUnsent, mapUnsent, unsentIn, without } from './outbox';
 import { withUnsent } from './screen';
 import { doubted, NO_TURN, type Request, type State, withProblem } from './state';
 
@@ -90,7 +90,10 @@ function carriedIn(messages: UIMessage[], { known, outbox }: State, isRedo: bool
     }
     const isStored = known.messages.some(({ id }) => id === question.id);
     if (isRedo) {
-      return [[kind ?? 'redo', question]];
+      // A question that is being edited may have arrived unnoticed, and its id must not then pass for the edit's.
+      const unsent = unsentIn(outbox, 'sending', 'missed', 'failed').find(({ id }) => id === question.id);
+      const isEdited = unsent && !isSameQuestion(unsent.message, question);
+      return [[isEdited ? 'redo' : (kind ?? 'redo'), question]];
     }
     return kind || !isStored ? [[kind ?? 'ask', question]] : [];
   });
