@@ -123,9 +123,9 @@ test('once the network is back, every page equals the store and nothing that was
         await (move.afterMs && sleep(move.afterMs));
         await game.make(move);
       }
-      for (const { network, state } of game.pages) {
+      for (const { network, hook } of game.pages) {
         // Until a server has announced its heartbeat, a silent request gets half a minute.
-        network.mode = state.isLoading ? 'offline' : 'online';
+        network.mode = hook.runtime.state.server ? 'online' : 'offline';
         network.mode = 'online';
       }
       await vi.waitFor(() => game.check(), { interval: 50, timeout: 15_000 });
