@@ -144,3 +144,19 @@ test('a load that meets a change of the chat is made again', async () => {
   await page.hook.resumeStream();
   await page.endsWith('q1', 'a1');
 });
+
+test("an edit that never arrived is not taken for another device's turn on that question", async () => {
+  const pause = hold();
+  const server = await serveChats(['a1', [pause, 'Theirs.']]);
+  const page = await (await openHook(server)).say('q1');
+  page.network.mode = 'silent';
+  void page.hook.sendMessage({ text: 'edited', messageId: page.messages[0].id });
+  await until(() => expect(page.network.open.size).toBe(1));
+  const theirs = (await openTab(server, page)).regenerate();
+  await pause.reached;
+  await page.reload();
+  pause.release();
+  await theirs;
+  await page.fails(/did not reach/);
+  expect(page.lines).toEqual(['edited']);
+});

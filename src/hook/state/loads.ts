@@ -66,7 +66,9 @@ export function afterLoad(before: State, load: Load, now: number): State {
   const unsent = unsentIn(outbox);
   const messages = withUnsent(withDraft(stored ? storedOnScreen(screen, stored) : screen, chat?.draft), unsent, screen);
   // The SDK streams into the end of the screen, where a question that is not stored would be in the way.
-  const joins = load.canJoin && (!isRunning || messages.at(-1)?.id === (chat?.draft ?? stored?.at(-1))?.id);
+  const endsAsStored =
+    messages.at(-1)?.id === (chat?.draft ?? stored?.at(-1))?.id && !unsent.some(({ kind }) => kind === 'redo');
+  const joins = load.canJoin && (!isRunning || endsAsStored);
   const isStoreless = screen.some(isQuestion) && (serverKindOf(screen) ?? 'without-store') === 'without-store';
   const state: State = {
     ...before,

@@ -176,7 +176,9 @@ export function afterRequestEnd(before: State, request: Request, screen: UIMessa
   const isOver = (entry: Entry) => (entry.kind === 'turn' || entry.kind === 'stop') && entry.id === requestId;
   const hasEnded = !isChatServer || (result !== undefined && failure?.cause !== 'behind');
   const left = hasEnded ? without(before.outbox, isOver) : before.outbox;
-  const outbox = afterFailure(result?.isAnswered ? withoutSent(left) : left, failure, screen);
+  // A turn that was joined on the chat server may be someone else's, so only the next load tells what has arrived.
+  const isDelivered = result?.isAnswered && !(request.isJoin && isChatServer);
+  const outbox = afterFailure(isDelivered ? withoutSent(left) : left, failure, screen);
   const state: State = {
     ...before,
     turn: stop ? { kind: 'just-stopped' } : NO_TURN,
