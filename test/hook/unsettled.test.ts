@@ -160,3 +160,14 @@ test("an edit that never arrived is not taken for another device's turn on that 
   await page.fails(/did not reach/);
   expect(page.lines).toEqual(['edited']);
 });
+
+test('an edit of an unsent question keeps the unsent one before it', async () => {
+  const page = await openHook(await serveChats(['a1']));
+  page.network.mode = 'offline';
+  await page.say('q1', 'q2');
+  await page.hook.sendMessage({ text: 'edited', messageId: page.messages[1].id });
+  await page.hook.resumeStream();
+  page.network.mode = 'online';
+  await page.hook.retry();
+  await page.endsWith('q1', 'edited', 'a1');
+});

@@ -36,7 +36,11 @@ export function withUnsent(messages: UIMessage[], unsent: Unsent[], screen: UIMe
     return next?.role === 'assistant' && !isKeptAnswer(next) ? [next] : [];
   };
   const unkept = new Set(unsent.flatMap(({ id }) => unkeptAnswerTo(id)));
-  let drawn = messages.filter((message) => !moved.has(message.id) && !unkept.has(message));
+  // A redo takes the place of its question and of all after it, but not of the unsent questions that go with it.
+  const redoneAt = messages.findIndex(({ id }) => unsent.some((entry) => entry.kind === 'redo' && entry.id === id));
+  let drawn = messages
+    .slice(0, redoneAt < 0 ? undefined : redoneAt)
+    .filter((message) => !moved.has(message.id) && !unkept.has(message));
 
   for (const { kind, id, message, status, afterId } of unsent) {
     const indexOf = (wanted: string | undefined) => drawn.findIndex((each) => each.id === wanted);
@@ -48,7 +52,7 @@ export function withUnsent(messages: UIMessage[], unsent: Unsent[], screen: UIMe
       status === 'refused' ? markRefused(message, 'all') : withoutRefusalMark(message),
       ...unkeptAnswerTo(id),
     ];
-    const kept = kind === 'redo' && indexOf(id) >= 0 ? drawn.slice(0, indexOf(id)) : drawn;
+    const kept = drawn.filter((each) => each.id !== id);
     const isPlaced = afterId !== undefined && (afterId === '' || indexOf(afterId) >= 0);
     drawn = kept.toSpliced(isPlaced ? indexOf(afterId) + 1 : kept.length, 0, ...shown);
   }
