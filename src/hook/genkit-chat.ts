@@ -30,6 +30,7 @@ export class GenkitChat<
   readonly chat: Chat;
   private readonly runtime: Runtime;
   private loadingOlder: Promise<void> | undefined;
+  private latestEdit: UIMessage | undefined;
   /** The stored question that `setMessages` has taken off the end in this task, with all after it. */
   private removed: UI_MESSAGE | undefined;
 
@@ -151,12 +152,17 @@ export class GenkitChat<
   /** Stops the turn under way and then makes the call, with no gap for a queued message to take. */
   private async instead(call: () => Promise<void>, edit?: UIMessage): Promise<void> {
     const { runtime } = this;
+    this.latestEdit = edit ?? this.latestEdit;
     runtime.dispatch({ type: 'stopped' });
     while (isBusy(runtime.state)) {
       runtime.dispatch({ type: 'call-waits', edit });
       runtime.dispatch({ type: 'stopped' });
       await runtime.until((state) => !isBusy(state));
       runtime.dispatch({ type: 'call-goes', edit });
+      // The user has edited the same question again meanwhile.
+      if (edit !== this.latestEdit && edit?.id === this.latestEdit?.id) {
+        return;
+      }
     }
     return call();
   }

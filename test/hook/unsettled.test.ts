@@ -171,3 +171,11 @@ test('an edit of an unsent question keeps the unsent one before it', async () =>
   await page.hook.retry();
   await page.endsWith('q1', 'edited', 'a1');
 });
+
+test('of two edits that wait for a Stop, only the later is sent', async () => {
+  const { server, page } = await inMidAnswer(['a2']);
+  const messageId = page.messages[0].id;
+  await Promise.all(['first', 'second'].map((text) => page.hook.sendMessage({ text, messageId })));
+  await page.endsWith('second', 'a2');
+  expect([server.prompts.length, page.network.statuses.filter((status) => status !== 200)]).toEqual([2, []]);
+});

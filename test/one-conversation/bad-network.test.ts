@@ -23,6 +23,7 @@ const viewOf = (messages) => messages.map((message) => [message.id, ...outline(m
 class Play {
   /** What each page's user has typed, and has not been told to keep. */
   typed = new Map();
+  lastEdits = new Map();
   isDeleted = false;
 
   constructor(server, pages) {
@@ -40,13 +41,20 @@ class Play {
     const { hook, state } = page;
     const question = page.messages.findLast(({ role }) => role === 'user');
     const card = hook.chat.lastMessage?.parts.find((part) => part.state === 'approval-requested');
-    // Going back also takes back the page's own questions from there on.
-    const goBack = () => this.typed.delete(textOf(question));
+    const edit = () => {
+      // An edit takes back the question's text, and the page's own earlier edit of it.
+      const key = `${index} ${question.id}`;
+      this.typed.delete(textOf(question));
+      this.typed.delete(this.lastEdits.get(key));
+      const { text } = this.type(page, 'edit');
+      this.lastEdits.set(key, text);
+      return hook.sendMessage({ text, messageId: question.id });
+    };
     const acts = {
       send: () => hook.sendMessage(this.type(page, 'say')),
       pay: () => hook.sendMessage(this.type(page, 'pay')),
       approve: () => card && page.approve(card),
-      edit: () => question && [goBack(), hook.sendMessage({ ...this.type(page, 'edit'), messageId: question.id })][1],
+      edit: () => question && edit(),
       regenerate: () => question && hook.regenerate({ messageId: question.id }),
       stop: hook.stop,
       retry: () => state.error && hook.retry(),
