@@ -43,7 +43,7 @@ describe('an agent with an output schema', () => {
 });
 
 describe('a custom agent', () => {
-  const reply = { role: 'model', content: [{ text: 'Ask me about 4711.' }] };
+  const reply = { role: 'model', content: [{ text: 'Ask me about sesame.' }] };
   async function serveCustom(answer, config?) {
     const chats = createChatServer({ store: stores.InMemorySessionStore(), onError() {} });
     const { ai, model, prompts } = defineAgent(() => 'Filed.');
@@ -66,12 +66,12 @@ describe('a custom agent', () => {
   ])('that %s a reply needs no model', async (_, answer) => {
     const server = await serveCustom((given) => [given.session.updateCustom(() => 'helped'), answer(given)]);
     const tab = await newTab(server).say('/help');
-    expect([tab.answer, (await tab.via.loadChat(tab.id)).custom]).toEqual(['Ask me about 4711.', 'helped']);
+    expect([tab.answer, (await tab.via.loadChat(tab.id)).custom]).toEqual(['Ask me about sesame.', 'helped']);
     await expectReloadToMatch(server, tab);
   });
 
   test('has its reply pass clientTransform', async () => {
-    const hide = (value) => JSON.parse(JSON.stringify(value).replaceAll('4711', '…'));
+    const hide = (value) => JSON.parse(JSON.stringify(value).replaceAll('sesame', '…'));
     const server = await serveCustom(({ session }) => session.addMessages([reply]), {
       clientTransform: { state: hide, chunk: hide },
     });

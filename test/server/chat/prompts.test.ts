@@ -117,14 +117,14 @@ describe.each(['model', 'generate'])('a %s hook that changes the final message',
 
   test('has only its version stored, and sent to the model', async () => {
     const store = stores.InMemorySessionStore();
-    const server = await serveChats(['It is 4711.', 'Bye.'], {
+    const server = await serveChats(['It is sesame.', 'Bye.'], {
       store,
-      use: [changing((text) => text.replace('4711', '…'))],
+      use: [changing((text) => text.replace('sesame', '…'))],
     });
     const tab = await newTab(server).say('key?', 'thanks');
     expect((await loadedLines(tab))[1]).toBe('assistant: It is ….');
-    expect(JSON.stringify([server.prompts, await store.getSnapshot({ sessionId: tab.id })])).not.toContain('4711');
-    expect(tab.lines[1]).toBe(process.env.SDK === 'ai7' ? 'assistant: It is ….' : 'assistant: It is 4711.It is ….');
+    expect(JSON.stringify([server.prompts, await store.getSnapshot({ sessionId: tab.id })])).not.toContain('sesame');
+    expect(tab.lines[1]).toBe(process.env.SDK === 'ai7' ? 'assistant: It is ….' : 'assistant: It is sesame.It is ….');
   });
 
   test('streams only what it adds', async () => {
@@ -260,9 +260,9 @@ describe('a prompt with less in it', () => {
 test("a generate hook's filter holds for a message that waits for approval", async () => {
   async function generate(envelope, context, next) {
     const response = await next(envelope, context);
-    return { ...response, message: JSON.parse(JSON.stringify(response.message).replace('4711', '…')) };
+    return { ...response, message: JSON.parse(JSON.stringify(response.message).replace('sesame', '…')) };
   }
-  const server = await serveChats([['It is 4711.', request('pay', { sum: 1 })]], { use: [hooks({ generate })] });
+  const server = await serveChats([['It is sesame.', request('pay', { sum: 1 })]], { use: [hooks({ generate })] });
   const { lastMessage } = await openTab(server, await newTab(server).say('go'));
   expect(outline(lastMessage)).toEqual(['text It is ….', 'pay {"sum":1} → approval-requested']);
 });
