@@ -16,7 +16,7 @@ import { randomId } from '../../util/random-id';
 import { openObject } from '../../util/schema';
 import type { ChatAgent } from './agent/chat-agent';
 import type { Chat } from './engine/chat';
-import { closedHeader, incarnationOf, isRunning } from './engine/endings';
+import { closedHeader, isRunning, isSameSnapshot } from './engine/endings';
 import type { Engine } from './engine/engine';
 import { keepTrying } from './engine/keep-trying';
 import { answerIn } from './engine/turn-end';
@@ -158,7 +158,7 @@ export class Sending {
     while (head && isRunning(head)) {
       head = await chat.untilClosed(head);
     }
-    if (!head || incarnationOf(head) !== incarnationOf(begun)) {
+    if (!isSameSnapshot(head, begun)) {
       return answerIn([], closedHeader(begun, { kind: 'stopped' }));
     }
     return answerIn(await this.lastTurnAt(head), head);

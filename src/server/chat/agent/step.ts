@@ -109,7 +109,7 @@ export class Step {
     const stored = this.parts[index] ?? request;
     const { key = randomUUID(), rerunsUntil } = stampOf(stored);
     // The hour counts from the run that may have had its effect.
-    const until = this.startedEarlier.has(name) ? rerunsUntil : Date.now() + RERUN_MS;
+    const until = this.hasStartedEarlier(request) ? rerunsUntil : Date.now() + RERUN_MS;
     if (index >= 0) {
       this.parts[index] = withStamp(stored, { key, rerunsUntil: isIdempotent ? until : undefined });
     }
@@ -206,8 +206,7 @@ export class Step {
   }
 
   private responseTo(request: RequestPart): ResponsePart {
-    const name = keyOfCall(request.toolRequest);
-    const mayHaveRun = this.started.has(name) || this.startedEarlier.has(name);
+    const mayHaveRun = this.started.has(keyOfCall(request.toolRequest)) || this.hasStartedEarlier(request);
     return this.knownResponseTo(request) ?? standInResponse(request, { mayHaveRun });
   }
 

@@ -8,7 +8,7 @@ import type { AccessLevel, ChatInfo } from '../hooks';
 import type { Anchors, ChatRef, Content, Head, Header, Place, Slice, TurnStore } from '../store/turn-store';
 import { LASTING_REQUEST } from '../store/turn-store';
 import { assertAccess, infoOf } from './access';
-import { incarnationOf, isRunning, requestIdIn, turnOf } from './endings';
+import { isRunning, isSameSnapshot, requestIdIn, turnOf } from './endings';
 import type { Rules } from './rules';
 import { idOfTurnAfter, sharedLength } from './succession';
 
@@ -202,7 +202,7 @@ export class Chat implements ChatRef {
       let heartbeat = { at: running.heartbeatAt, seenAt: performance.now() };
       while (!signal?.aborted) {
         const read = await this.headOf(running.snapshotId);
-        if (!read || incarnationOf(read) !== incarnationOf(running)) {
+        if (!isSameSnapshot(read, running)) {
           return undefined;
         }
         if (read.heartbeatAt !== heartbeat.at) {

@@ -85,3 +85,8 @@ export function outcomeOf(ending: Ending): Pick<Header, 'finishReason' | 'error'
       return { finishReason: 'failed', error: toWireError(ending.error) };
   }
 }
+
+/** False once the chat has been deleted, even if a new one has a snapshot with the same id. */
+export function isSameSnapshot<Read extends Header>(read: Read | undefined, earlier: Header): read is Read {
+  return read !== undefined && incarnationOf(read) === incarnationOf(earlier);
+}

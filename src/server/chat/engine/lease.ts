@@ -8,8 +8,8 @@ import type { Chat } from './chat';
 import {
   closedHeader,
   closedMessages,
-  incarnationOf,
   isRunning,
+  isSameSnapshot,
   MISSED_HEARTBEATS,
   turnOf,
   withHeartbeat,
@@ -118,7 +118,7 @@ export class Lease {
   private check(stored: Head | undefined): void {
     const { token, heartbeatMs = 0 } = turnOf(this.head) ?? {};
     if (this.fate === 'held' && !isRunning(stored, token)) {
-      const isDeleted = !stored || incarnationOf(stored) !== incarnationOf(this.head);
+      const isDeleted = !isSameSnapshot(stored, this.head);
       const wasAlive = performance.now() - this.renewedAt <= heartbeatMs * MISSED_HEARTBEATS;
       this.fate = isDeleted && wasAlive ? 'deleted' : 'lost';
     }

@@ -11,7 +11,7 @@ import type { Chat } from './chat';
 import {
   closedHeader,
   closedMessages,
-  incarnationOf,
+  isSameSnapshot,
   MISSED_HEARTBEATS,
   offsetOfAnswer,
   turnOf,
@@ -122,7 +122,7 @@ export class RunningTurn {
     // First, so that a client which answers at once does not find this turn still in the line.
     this.freeing.resolve();
 
-    const isDeleted = !after || incarnationOf(after) !== incarnationOf(head);
+    const isDeleted = !isSameSnapshot(after, head);
     const isOwnEnd =
       !isDeleted && after.status !== 'pending' && turnOf(after)?.token === token && !turnOf(after)?.isAbandoned;
     const late = storeLateResults(chat, head, isOwnEnd || isHandedOver ? run.resultsToCome() : run.results(), errors);
