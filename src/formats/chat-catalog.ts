@@ -1,6 +1,6 @@
 // What `postgresStore` knows of chats beyond a plain list: their metadata, and how to find them.
 import { GenkitChatError } from '../genkit/genkit-chat-error';
-import type { ChatSummary, ListChatsOptions } from './chat-wire';
+import type { ChatList, ChatSummary, ListChatsOptions } from './chat-wire';
 
 const MAX_METADATA_BYTES = 8192;
 
@@ -27,6 +27,11 @@ export interface ChatCatalog {
 
 /** The key under which a session store offers its catalog. A registered symbol fits both module formats. */
 export const CATALOG = Symbol.for('genkit-chat-transport.catalog');
+
+/** The page as one user's own list, which a browser may get. */
+export function withoutOwners(found: FoundChats): ChatList {
+  return { ...found, chats: found.chats.map(({ owner: _, ...chat }) => chat) };
+}
 
 /** `null` removes a key. Throws if the result is too large. */
 export function mergeMetadata(current: ChatMetadata, change: ChatMetadata): ChatMetadata {

@@ -1,5 +1,5 @@
 import type { SessionSnapshot } from 'genkit/beta';
-import type { ChatCatalog } from '../formats/chat-catalog';
+import { type ChatCatalog, withoutOwners } from '../formats/chat-catalog';
 import type { ChatListStore } from '../formats/chat-list-store';
 import { chatRecordOf } from '../formats/chat-record';
 import { titleOf } from '../formats/chat-title';
@@ -37,8 +37,7 @@ export function chatListOn({ query }: Database, changes: Changes, catalog: ChatC
     },
 
     async listChats(page) {
-      const found = await catalog.find(page);
-      return { ...found, chats: found.chats.map(({ owner: _, ...chat }) => chat) };
+      return withoutOwners(await catalog.find(page));
     },
 
     async renameChat(id, title) {

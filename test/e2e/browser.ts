@@ -26,11 +26,11 @@ export function useExample() {
   let browser;
   const chats = mkdtempSync(join(tmpdir(), 'chat-e2e-'));
 
-  async function start() {
+  async function start(env?) {
     const next = createRequire(import.meta.url).resolve('next/dist/bin/next');
     server = spawn(process.execPath, [next, 'start', '--hostname', 'localhost', '--port', new URL(origin).port], {
       cwd: fileURLToPath(new URL('../../examples/next-chat', import.meta.url)),
-      env: { ...process.env, NODE_ENV: 'production', GEMINI_API_KEY: '', DATABASE_URL: '', CHATS_DIR: chats },
+      env: { ...process.env, NODE_ENV: 'production', GEMINI_API_KEY: '', DATABASE_URL: '', CHATS_DIR: chats, ...env },
       stdio: 'ignore',
     });
     // A chat's page waits for the database.

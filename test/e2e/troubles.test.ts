@@ -34,6 +34,16 @@ describe('the server', { timeout: 120_000 }, () => {
     await expectSameAfterReload(page);
   });
 
+  test('takes no chats in production unless it is told where to keep them', async () => {
+    const page = await visit();
+    await kill();
+    await start({ CHATS_DIR: '' });
+    const { status } = await fetch(page.url());
+    await kill();
+    await start();
+    expect(status).toBe(500);
+  });
+
   test('starts a turn by itself', async () => {
     const page = await visit();
     await ask(page, 'Remind me in 2 seconds to stretch', 'The reminder is set');
@@ -232,7 +242,7 @@ describe('a chat', () => {
     await toggle('Share');
     const reader = await visit(page.url());
     await page.say('Send $5 to Savings');
-    await reader.shows('Transfer $5.00');
+    await reader.shows('Waiting for the owner');
     await page.button('Approve').click({ trial: true });
     await reader.picture('read-only');
     expect(await reader.title()).toBe('say one');

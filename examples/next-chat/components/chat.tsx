@@ -12,6 +12,7 @@ import { useGoingBack } from './going-back';
 import { Notice } from './notice';
 import { Question } from './question';
 import { Queue } from './queue';
+import { IsReadOnly } from './read-only';
 import { isBusy, isDeleted, transport } from './transport';
 import { refreshChatLists, useChatList } from './use-chat-list';
 import { type Content, useDraft } from './use-draft';
@@ -87,16 +88,18 @@ export function Chat({ id, title, loaded, isReadOnly, isScripted }: Props) {
                 Show earlier messages
               </button>
             )}
-            <Controls disabled={!canWrite}>
-              {chat.messages.map((message) =>
-                message.role === 'user' ? (
-                  <Question key={message.id} message={message} chat={chat} goBack={goBack} />
-                ) : (
-                  <Answer key={message.id} message={message} chat={chat} goBack={goBack} />
-                ),
-              )}
-            </Controls>
-            <Notice chat={chat} isReadOnly={isReadOnly} stoppedAt={stoppedAt} onTakeBack={takeBack} />
+            <IsReadOnly value={isReadOnly}>
+              <Controls disabled={!canWrite}>
+                {chat.messages.map((message) =>
+                  message.role === 'user' ? (
+                    <Question key={message.id} message={message} chat={chat} goBack={goBack} />
+                  ) : (
+                    <Answer key={message.id} message={message} chat={chat} goBack={goBack} />
+                  ),
+                )}
+              </Controls>
+              <Notice chat={chat} stoppedAt={stoppedAt} onTakeBack={takeBack} />
+            </IsReadOnly>
           </Controls>
         </div>
       </div>

@@ -1,20 +1,21 @@
 import { GenkitChatError } from 'genkit-chat-transport/client';
-import type { ReactNode } from 'react';
+import { type ReactNode, use } from 'react';
 import { keepFocus } from './focus';
+import { IsReadOnly } from './read-only';
 import { sentenceFor } from './sentence';
 import { type ChatHelpers, contentOf, isBusy, isDeleted } from './transport';
 import type { Content } from './use-draft';
 
 interface Props {
   chat: ChatHelpers;
-  isReadOnly: boolean;
   /** The question at which the user last pressed Stop. */
   stoppedAt: string;
   onTakeBack(messageId: string, content: Content): void;
 }
 
 /** What the end of the chat has to say: that it is working, or why it has stopped. It holds the one Retry. */
-export function Notice({ chat, isReadOnly, stoppedAt, onTakeBack }: Props) {
+export function Notice({ chat, stoppedAt, onTakeBack }: Props) {
+  const isReadOnly = use(IsReadOnly);
   if (isDeleted(chat)) {
     return (
       <Line isFailure text="This chat has been deleted.">

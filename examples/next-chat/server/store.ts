@@ -7,12 +7,16 @@ declare global {
 }
 
 function openDatabase() {
-  const { DATABASE_URL, CHATS_DIR = '.chats', NEXT_PHASE } = process.env;
+  const { DATABASE_URL, CHATS_DIR, NEXT_PHASE, NODE_ENV } = process.env;
   // A build loads this module in several processes, and only one may open PGlite's folder. An unused pool opens nothing.
-  const usesPool = DATABASE_URL || NEXT_PHASE === 'phase-production-build';
-  return usesPool
-    ? new pg.Pool({ connectionString: DATABASE_URL, connectionTimeoutMillis: 5000 })
-    : new PGlite(CHATS_DIR);
+  if (DATABASE_URL || NEXT_PHASE === 'phase-production-build') {
+    return new pg.Pool({ connectionString: DATABASE_URL, connectionTimeoutMillis: 5000 });
+  }
+  // Most hosts wipe the disk in a deploy, and the chats would go with it.
+  if (NODE_ENV === 'production' && !CHATS_DIR) {
+    throw new Error('Set DATABASE_URL. To try a production build on PGlite, set CHATS_DIR to a folder.');
+  }
+  return new PGlite(CHATS_DIR || '.chats');
 }
 
 // Next.js loads this module once for routes and again for pages.

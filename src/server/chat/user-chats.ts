@@ -1,4 +1,10 @@
-import { type ChatMetadata, type FindChatsOptions, type FoundChats, mergeMetadata } from '../../formats/chat-catalog';
+import {
+  type ChatMetadata,
+  type FindChatsOptions,
+  type FoundChats,
+  mergeMetadata,
+  withoutOwners,
+} from '../../formats/chat-catalog';
 import type { ChatListStore } from '../../formats/chat-list-store';
 import { asOneLine } from '../../formats/chat-title';
 import type { ChatList, ListChatsOptions } from '../../formats/chat-wire';
@@ -39,8 +45,7 @@ export class UserChats {
         .listChats({ owner, cursor, limit: pageSizeOf(limit) })
         .catch(blamingCursor(cursor));
     }
-    const found = await this.find({ owner, cursor, limit, metadata, search });
-    return { ...found, chats: found.chats.map(({ owner: _, ...chat }) => chat) };
+    return withoutOwners(await this.find({ owner, cursor, limit, metadata, search }));
   }
 
   async find(options: FindChatsOptions): Promise<FoundChats> {

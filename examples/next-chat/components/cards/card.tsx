@@ -1,7 +1,8 @@
 import type { ToolUIPart } from 'ai';
-import { type ReactNode, useEffect, useState } from 'react';
+import { type ReactNode, use, useEffect, useState } from 'react';
 import type { ChatMessage } from '@/server/tools';
 import { keepFocus } from '../focus';
+import { IsReadOnly } from '../read-only';
 import { sentenceFor } from '../sentence';
 import type { ChatHelpers } from '../transport';
 import { type Phase, phaseOf } from './phase';
@@ -35,11 +36,12 @@ interface Props extends Omit<CardProps<never>, 'part'> {
 export function Card({ part, chat, message, title, views }: Props) {
   const phase = phaseOf(part, message, chat);
   const isStopped = message.metadata?.genkit?.stopped && (phase === 'unknown' || phase === 'not-run');
+  const label = use(IsReadOnly) && phase === 'waiting' ? 'Waiting for the owner' : LABELS[phase];
   return (
     <section className="card" data-phase={phase} aria-label={title}>
       <div className="card-head">
         <h2>{title}</h2>
-        <span className={`badge ${phase}`}>{isStopped ? 'Stopped' : LABELS[phase]}</span>
+        <span className={`badge ${phase}`}>{isStopped ? 'Stopped' : label}</span>
       </div>
       {views[phase]}
       {phase === 'failed' && part.errorText && <p className="muted">{sentenceFor(part.errorText)}</p>}
