@@ -23,10 +23,10 @@ const UnsentSchema = v.object({
   message: UIMessageSchema,
   body: Body,
   /**
-   * `accepted`: Genkit's own route is answering it, but stores it only at the end. `missed`: it was not there at the
-   * last look, and may yet arrive.
+   * `waiting`: an edit that goes once the running turn has stopped. `accepted`: Genkit's own route is answering it, but
+   * stores it only at the end. `missed`: it was not there at the last look, and may yet arrive.
    */
-  status: v.picklist(['sending', 'accepted', 'missed', 'failed', 'refused']),
+  status: v.picklist(['waiting', 'sending', 'accepted', 'missed', 'failed', 'refused']),
   error: v.optional(v.object({ status: v.string(), message: v.string() })),
   /** Of a redo: how the chat stood when the user went back. */
   basis: v.optional(v.string()),

@@ -30,7 +30,6 @@ export class GenkitChat<
   readonly chat: Chat;
   private readonly runtime: Runtime;
   private loadingOlder: Promise<void> | undefined;
-  private latestEdit: UIMessage | undefined;
   /** The stored question that `setMessages` has taken off the end in this task, with all after it. */
   private removed: UI_MESSAGE | undefined;
 
@@ -131,7 +130,7 @@ export class GenkitChat<
     return this.runtime.until(isAtRest);
   };
 
-  /** Takes a message out of `queue`, or one that failed or was refused off the screen. */
+  /** Takes back a message that is in `queue`, or a message, an edit or a regenerate that failed or was refused. */
   readonly unqueue = (id: string): void => this.runtime.dispatch({ type: 'unqueued', id, screen: this.chat.messages });
 
   /** Puts the page before the first message on the screen, if `hasOlder`. */
@@ -152,18 +151,18 @@ export class GenkitChat<
   /** Stops the turn under way and then makes the call, with no gap for a queued message to take. */
   private async instead(call: () => Promise<void>, edit?: UIMessage): Promise<void> {
     const { runtime } = this;
-    this.latestEdit = edit ?? this.latestEdit;
+    const waiting = { edit };
     runtime.dispatch({ type: 'stopped' });
+    runtime.dispatch({ type: 'call-waits', waiting, screen: this.chat.messages });
     while (isBusy(runtime.state)) {
-      runtime.dispatch({ type: 'call-waits', edit });
       runtime.dispatch({ type: 'stopped' });
       await runtime.until((state) => !isBusy(state));
-      runtime.dispatch({ type: 'call-goes', edit });
       // The user has edited the same question again meanwhile.
-      if (edit !== this.latestEdit && edit?.id === this.latestEdit?.id) {
+      if (!runtime.state.waitingCalls.includes(waiting)) {
         return;
       }
     }
+    runtime.dispatch({ type: 'call-goes', waiting });
     return call();
   }
 

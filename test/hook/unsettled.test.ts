@@ -179,3 +179,30 @@ test('of two edits that wait for a Stop, only the later is sent', async () => {
   await page.endsWith('second', 'a2');
   expect([server.prompts.length, page.network.statuses.filter((status) => status !== 200)]).toEqual([2, []]);
 });
+
+test('a question after the one that is being edited does not come back in a reload', async () => {
+  const server = await serveChats(['a1', 'a2']);
+  const page = await (await openHook(server)).say('q1');
+  page.network.mode = 'silent';
+  void page.send('q2');
+  await until(() => expect(page.network.open.size).toBe(1));
+  void page.hook.sendMessage({ text: 'edited', messageId: page.messages[0].id });
+  await page.reload();
+  await page.fails();
+  expect(page.lines).toEqual(['edited']);
+  await page.hook.retry();
+  await page.endsWith('edited', 'a2');
+});
+
+test('an edit that only swaps a picture for one of the same name is not taken for arrived', async () => {
+  const withPicture = (data) => ({
+    text: 'look',
+    files: [{ type: 'file', mediaType: 'image/png', filename: 'image.png', url: `data:image/png;base64,${data}` }],
+  });
+  const page = await openHook(await serveChats(['a1']));
+  page.network.mode = 'lossy';
+  await page.hook.sendMessage(withPicture('AAAA'));
+  await failOffline(page, () => page.hook.sendMessage({ ...withPicture('BBBB'), messageId: page.messages[0].id }));
+  await page.hook.resumeStream();
+  expect([page.messages[0].parts[0].url, page.state.status]).toEqual(['data:image/png;base64,BBBB', 'error']);
+});

@@ -11,7 +11,7 @@ export type Activity = 'load' | 'wait' | 'watch' | 'stop' | 'deliver-stops' | 'l
 export function activitiesOf(state: State, { isLive }: { isLive: boolean }): Activity[] {
   const { page, sync, turn, outbox } = state;
   const request = turn.kind === 'request' ? turn : undefined;
-  const isFree = page !== 'away' && !isBusy(state) && state.waitingCalls === 0;
+  const isFree = page !== 'away' && !isBusy(state) && state.waitingCalls.length === 0;
   // A page that is left still sees its turn onto the server.
   const isLeft = page === 'away' && (request?.isJoin || request?.link !== 'opening') && request?.stop !== 'wanted';
   const wanted: Record<Activity, boolean> = {
@@ -31,7 +31,7 @@ export type Call = { kind: 'join' | 'send-again' | 'move-on' } | { kind: 'send-q
 /** The call to make to the SDK now, if any. */
 export function dueCallOf(state: State, screen: UIMessage[]): Call | undefined {
   const { page, sync, turn, outbox } = state;
-  if (page === 'away' || state.waitingCalls > 0) {
+  if (page === 'away' || state.waitingCalls.length > 0) {
     return undefined;
   }
   if (turn.kind === 'join-due') {
@@ -71,7 +71,7 @@ function isOccupied(state: State): boolean {
     state.page === 'away' ||
     state.history === 'loading' ||
     isBusy(state) ||
-    state.waitingCalls > 0 ||
+    state.waitingCalls.length > 0 ||
     awaitsServer(state)
   );
 }
@@ -95,7 +95,7 @@ function awaitsServer({ problem, running, outbox, sync }: State): boolean {
     sync.kind !== 'current' &&
     sync.kind !== 'shut-out' &&
     !isStopped &&
-    (running !== undefined || unsentIn(outbox, 'missed').length > 0)
+    (running !== undefined || unsentIn(outbox, 'waiting', 'missed').length > 0)
   );
 }
 

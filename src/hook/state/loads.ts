@@ -74,7 +74,7 @@ export function afterLoad(before: State, load: Load, now: number): State {
     ...before,
     ...keepingEqual(before, chat ?? (isStoreless ? stateOf(screen) : before)),
     history: 'shown',
-    sync: syncAfterLoad(before.sync, (isRunning && !joins) || unsentIn(outbox, 'missed').length > 0),
+    sync: syncAfterLoad(before.sync, (isRunning && !joins) || unsentIn(outbox, 'waiting', 'missed').length > 0),
     failures: joins ? before.failures : 0,
     known: stored ? { messages: stored, revision, olderCursor: chat.olderCursor } : before.known,
     seen: revision,
@@ -146,7 +146,7 @@ function afterMiss(outbox: Entry[], { isChatServer }: { isChatServer: boolean })
     if (entry.status === 'sending' && isChatServer) {
       return { ...entry, status: 'missed' };
     }
-    const isLost = entry.status === 'sending' || entry.status === 'missed';
+    const isLost = ['waiting', 'sending', 'missed'].includes(entry.status);
     return isLost ? { ...entry, status: 'failed', error: entry.error ?? NEVER_ARRIVED } : entry;
   });
 }

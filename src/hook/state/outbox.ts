@@ -3,6 +3,7 @@ import type { UIMessage } from 'ai';
 import type { Entry, Queued, Unsent } from '../../formats/outbox';
 import { hasSeenTurnOf } from '../../formats/revision';
 import { GenkitChatError } from '../../genkit/genkit-chat-error';
+import type { UIPart } from '../../history/ui-parts';
 import { isEqualJson } from '../../util/json';
 import { waitsOnSameCalls } from './screen';
 
@@ -53,8 +54,12 @@ export function withoutArrived(outbox: Entry[], stored: UIMessage[], basis: stri
   });
 }
 
-/** A stored file may have a URL in place of its data. */
 export function isSameQuestion(a: UIMessage, b: UIMessage): boolean {
-  const contentOf = ({ parts }: UIMessage) => parts.map((part) => ({ ...part, url: undefined }));
-  return isEqualJson(contentOf(a), contentOf(b));
+  return a.parts.length === b.parts.length && a.parts.every((part, index) => isSamePart(part, b.parts[index]));
+}
+
+/** A stored file may have a URL in place of its data, and then only its name and type tell. */
+function isSamePart(a: UIPart, b: UIPart | undefined): boolean {
+  const isReferred = a.type === 'file' && b?.type === 'file' && a.url.startsWith('data:') !== b.url.startsWith('data:');
+  return isEqualJson(isReferred ? { ...a, url: b.url } : a, b);
 }

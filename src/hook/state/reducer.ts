@@ -5,10 +5,11 @@ import type { GenkitChatError } from '../../genkit/genkit-chat-error';
 import type { LoadedChat } from '../../history/genkit-ui-message';
 import { changeByPart } from './agent-state';
 import { afterAttach, afterFailedLoad, afterLoad, type Load } from './loads';
-import { isUnsent, without } from './outbox';
+import { without } from './outbox';
 import { afterRequestEnd, afterRequestStart, afterTurnEvent, type RequestStart } from './requests';
-import { doubted, isBusy, NO_TURN, type Purpose, type State, withProblem } from './state';
+import { doubted, isBusy, NO_TURN, type Purpose, type State, type WaitingCall, withProblem } from './state';
 import { afterMovingOn, afterQueue, afterRetry, afterStop, afterUnqueue, withStopNoted } from './user-actions';
+import { afterCallWaits, withoutCall } from './waiting-calls';
 
 /** What has happened. `screen` is the SDK's messages at that moment. */
 export type Action =
@@ -24,8 +25,8 @@ export type Action =
   | { type: 'moved-on'; screen: UIMessage[] }
   | { type: 'retried'; screen: UIMessage[] }
   | { type: 'stopped' }
-  /** `edit` is the question that the call will send, which a reload must not lose meanwhile. */
-  | { type: 'call-waits' | 'call-goes'; edit: UIMessage | undefined }
+  | { type: 'call-waits'; waiting: WaitingCall; screen: UIMessage[] }
+  | { type: 'call-goes'; waiting: WaitingCall }
   // Loads
   | { type: 'load-began' }
   | ({ type: 'loaded' } & Load)
@@ -78,16 +79,9 @@ export function reduce(state: State, action: Action, now: number): State {
     case 'stopped':
       return afterStop(state, now);
     case 'call-waits':
-    case 'call-goes': {
-      const { edit: message } = action;
-      const others = without(outbox, (entry) => isUnsent(entry) && entry.message === message);
-      if (action.type === 'call-goes') {
-        return { ...state, waitingCalls: state.waitingCalls - 1, outbox: others };
-      }
-      const entry =
-        message && ({ kind: 'redo', id: message.id, at: now, message, status: 'missed', basis: state.seen } as const);
-      return { ...state, waitingCalls: state.waitingCalls + 1, outbox: entry ? [...others, entry] : others };
-    }
+      return afterCallWaits(state, action.waiting, action.screen, now);
+    case 'call-goes':
+      return withoutCall(state, action.waiting);
 
     case 'load-began':
       return { ...state, sync: { kind: 'loading', isOutdated: false } };

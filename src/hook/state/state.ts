@@ -54,6 +54,12 @@ export type Turn =
   | Request
   | { kind: 'switching' };
 
+/** An edit, a regenerate or a switch of versions, from the user's click until the SDK is called. */
+export interface WaitingCall {
+  /** The question that the call will send. */
+  edit: UIMessage | undefined;
+}
+
 /** What went wrong last, and so what `retry()` has to do. */
 export interface Problem {
   /**
@@ -87,7 +93,7 @@ export interface State {
   artifacts: Artifact[];
   turn: Turn;
   /** Calls that go before anything else, once the turn has stopped. */
-  waitingCalls: number;
+  waitingCalls: WaitingCall[];
   isRetryDue: boolean;
   outbox: Entry[];
   problem: Problem | undefined;
@@ -121,7 +127,7 @@ export function initialStateOf({
     custom,
     artifacts,
     turn: NO_TURN,
-    waitingCalls: 0,
+    waitingCalls: [],
     isRetryDue: false,
     outbox: [],
     problem: undefined,

@@ -1,6 +1,6 @@
 // What Stop, Retry and moving on do to the state.
 import type { UIMessage } from 'ai';
-import type { Queued, Unsent } from '../../formats/outbox';
+import type { Entry, Queued, Unsent } from '../../formats/outbox';
 import { idsOf, isSameQuestion, mapUnsent, unsentIn, without } from './outbox';
 import { canSendAgain, withoutAnswers, withUnsent } from './screen';
 import { doubted, isBusy, NO_TURN, type State } from './state';
@@ -41,22 +41,29 @@ export function afterQueue(state: State, queued: Queued, goesFirst: boolean): St
   return { ...state, outbox: goesFirst ? [entry, ...state.outbox] : [...state.outbox, entry] };
 }
 
-/** Also takes a question that was never stored off the screen. */
+/** Also takes back a question or a redo that has failed. If it had arrived after all, the next load shows it. */
 export function afterUnqueue(state: State, removedId: string, screen: UIMessage[]): State {
-  const unsent = unsentIn(state.outbox, 'failed', 'refused').find(({ kind, id }) => kind === 'ask' && id === removedId);
-  const outbox = without(
-    state.outbox,
-    (entry) => entry === unsent || (entry.kind === 'queued' && entry.id === removedId),
-  );
+  const isRemoved = (entry: Entry) => entry.id === removedId && (entry.kind === 'queued' || hasFailed(entry));
+  const outbox = without(state.outbox, isRemoved);
+  const unsent = unsentIn(state.outbox).findLast(isRemoved);
   if (!unsent) {
     return { ...state, outbox };
   }
-  return {
-    ...state,
-    outbox,
-    drawn: screen.filter(({ id }) => id !== removedId),
-    problem: unsent.error ? undefined : state.problem,
+  const mended = { ...state, outbox, ...(unsent.error && { problem: undefined, running: undefined }) };
+  if (unsent.kind === 'ask') {
+    return { ...mended, drawn: screen.filter(({ id }) => id !== removedId) };
+  }
+  const placeIn = (messages: UIMessage[]) => {
+    const index = messages.findIndex(({ id }) => id === removedId);
+    return index < 0 ? messages.length : index;
   };
+  const stored = state.known.messages;
+  return doubted({ ...mended, drawn: [...screen.slice(0, placeIn(screen)), ...stored.slice(placeIn(stored))] });
+}
+
+function hasFailed(entry: Entry): boolean {
+  const isQuestion = entry.kind === 'ask' || entry.kind === 'redo';
+  return isQuestion && (entry.error !== undefined || entry.status === 'failed' || entry.status === 'refused');
 }
 
 /** The user has dismissed an error, or written past it. What goes only on `retry()` makes way. */
