@@ -134,23 +134,29 @@ test("the summariser's own middleware can keep text from it", async () => {
   expect([has(transcripts, '***'), has(transcripts, 'q1.')]).toEqual([true, false]);
 });
 
-test('what a custom agent adds to its prompt stays in the turn that compacts', async () => {
+const fact = { role: 'user', content: [{ text: 'fact' }] };
+const masked = ({ role, content }) => ({ role, content: [{ text: content[0].text.replace('q3', '***') }] });
+
+test.each([
+  ['adds a message before the question', (all) => all.toSpliced(-1, 0, fact), ['This', 'fact', 'q3']],
+  ['adds a message before the history', (all) => [fact, ...all], ['fact', 'This', 'q3']],
+  ['rebuilds and masks its messages', (all) => [fact, ...all].map(masked), ['fact', 'This', '***']],
+  ['leaves out its answers', (all) => [fact, ...all.filter(({ role }) => role === 'user')], ['fact', 'This', 'q3']],
+  ['sends the question alone', (all) => all.slice(-1).map(masked), ['This', '***']],
+])('a custom agent that %s keeps its own prompt in the turn that compacts', async (_, promptOf, firstWords) => {
   const { ai, chats, model, prompts } = await serveCompacting();
   const agent = ai.defineCustomAgent({ name: 'searching', store: chats.store }, async (session, { sendChunk }) => {
     await session.run(async () => {
-      const messages = session.getMessages().toSpliced(-1, 0, { role: 'user', content: [{ text: 'Found: a fact' }] });
+      const messages = promptOf(session.getMessages());
       const use = chats.middleware(compactHistory({ maxTokens: 400, model: 'summariser' }));
       await ai.generate({ model, messages, use, onChunk: (modelChunk) => sendChunk({ modelChunk }) });
     });
     return {};
   });
   const chat = newTab(await serveHandler(chats.handler(agent)), ann.config);
-  await chat.say(long('q1.'), long('q2.').repeat(5));
-  expect([genkitOf(chat).compacted, has(prompts.at(-1), 'a fact'), has(prompts.at(-1), 'q1.')]).toEqual([
-    true,
-    true,
-    false,
-  ]);
+  await chat.say(long('q1'), long('q2'), long('q3').repeat(5));
+  const sent = prompts.at(-1).flatMap(({ content }) => content.map(({ text }) => text.split(' ')[0]));
+  expect([genkitOf(chat).compacted, sent]).toEqual([true, firstWords]);
 });
 
 test('a summary in mid-turn replaces the older turns, though middleware has rewritten their text', async () => {

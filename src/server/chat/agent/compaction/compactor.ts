@@ -3,11 +3,12 @@ import { GenkitChatError } from '../../../../genkit/genkit-chat-error';
 import type { Message } from '../../../../genkit/protocol';
 import { storedTurnsOf } from '../../../../history/stored-turns';
 import type { AgentRun } from '../agent-run';
-import { type Envelope, type GenkitAi, isPreamble } from '../genkit-internals';
+import type { Envelope, GenkitAi } from '../genkit-internals';
 import { forAgent } from '../left-out';
 import type { Shorten } from '../round';
 import type { CompactionOptions } from '../scope';
-import { compactionIn, summaryMessageOf, withoutReasoning, withSummaryInPlace } from './summary';
+import { withSummaryFor } from './shortened-prompt';
+import { compactionIn, withSummaryInPlace } from './summary';
 import { estimateTokens, LENGTH_OF_TOKEN, transcriptOf } from './transcript';
 
 const INSTRUCTIONS = [
@@ -80,7 +81,9 @@ export function compactorOf(
       turn.compacted = true;
     }
     const history = withSummaryInPlace(forAgent(settled), offset);
-    return { messages: shortened(prompt, history, history.length - (settled.length - cut), summary), keep };
+    const recentCount = settled.length - cut;
+    const summarised = history.slice(0, -recentCount);
+    return { messages: withSummaryFor(prompt, { summary, summarised, recent: history.slice(-recentCount) }), keep };
   };
 }
 
@@ -110,16 +113,4 @@ function planCut(messages: Message[], maxTokens: number): { cut: number; questio
 
 function withCompaction(messages: Message[], question: number, compaction: Compaction): Message[] {
   return messages.map((message, index) => (index === question ? withStamp(message, { compaction }) : message));
-}
-
-/** Puts the summary in place of the history's first `count` messages. All else that the agent has put into its prompt stays. */
-function shortened(prompt: Message[], history: Message[], count: number, summary: string): Message[] {
-  const start = prompt.findIndex((message) => !isPreamble(message));
-  const given = prompt.slice(start);
-  // Not by their text, which middleware may have changed.
-  const isSame = (a: Message, b: Message | undefined) =>
-    a.role === b?.role && stampOf(a).turn?.answerId === stampOf(b).turn?.answerId;
-  const beginsAsStored = history.slice(0, count).every((message, index) => isSame(message, given[index]));
-  const recent = beginsAsStored ? given.slice(count) : [...history.slice(count), ...given.filter(isPreamble)];
-  return [...prompt.slice(0, start), summaryMessageOf(summary), ...recent.map(withoutReasoning)];
 }
