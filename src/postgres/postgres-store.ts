@@ -22,7 +22,10 @@ export interface PostgresStore<State = unknown> extends Required<SessionStore<St
   streamManager: StreamManager;
   /** Keeps files in the database. Pass it as the chat server's `files`. */
   files: FileStore;
-  /** Finishes its writes and gives back its listening connection. It leaves the pool or the PGlite open. */
+  /**
+   * Finishes its writes, gives back its listening connection, and takes its `error` listener off the pool. It leaves
+   * the pool or the PGlite open.
+   */
   close(): Promise<void>;
 }
 

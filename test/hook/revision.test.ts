@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { hold, linesOf, request, viaJson } from '../support/agent';
-import { until } from '../support/chat';
+import { transportTo, until } from '../support/chat';
 import { asking, post } from '../support/chat-requests';
 import { as, newTab, openTab, serveChats, untilStopped } from '../support/chat-server';
 import { HookPage, openHook } from '../support/hook-page';
@@ -130,6 +130,18 @@ describe('a deleted chat', () => {
     await page.reload();
     await page.fails(/^NOT_FOUND/);
     expect(server.prompts).toHaveLength(1);
+  });
+
+  test('loses a question on the screen too, if only other code of the page has seen it stored', async () => {
+    const server = await serveWithDatabase(['a1', 'a2']);
+    const page = await openHook(server, ann);
+    page.network.mode = 'lossy';
+    await page.send('q1');
+    await until(async () => expect((await transportTo(server, ann.config).loadChat(page.id)).messages).toHaveLength(2));
+    await server.chats.deleteChat(page.id, auth('ann'));
+    page.network.mode = 'online';
+    await page.send('q2');
+    await page.endsWith('q2', 'a2');
   });
 });
 

@@ -85,7 +85,7 @@ describe.runIf(DATABASE_URL)('a pool', () => {
 });
 
 test.runIf(DATABASE_URL)(
-  'a connection that a trailing statement opens after close() cannot crash the process',
+  'a connection that a trailing statement opens after close() has an error listener while it is in use',
   async () => {
     const { connect, openStore } = await emptyDatabase();
     const pool = connect();

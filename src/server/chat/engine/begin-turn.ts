@@ -93,9 +93,16 @@ export async function beginTurn(
       ?.changeMetadata(chat.chatId, (current) => mergeMetadata(current, metadata))
       .catch((error: unknown) => run.fail(error));
   }
-  const isSenderBehind =
-    seenRevision === undefined ? seenSnapshotId !== latest?.snapshotId : seenRevision !== revisionOf(latest);
+  const isSenderBehind = isBehind(command, latest);
   return { kind: 'begun', head, run, content: { offset: base.offset, state }, isSenderBehind, info };
+}
+
+function isBehind(command: TurnCommand, latest: Head | undefined): boolean {
+  const { seenRevision, seenSnapshotId } = command;
+  const showsDeletedQuestions = !latest && 'storedIds' in command && command.storedIds.length > 0;
+  const hasSeenLatest =
+    seenRevision === undefined ? seenSnapshotId === latest?.snapshotId : seenRevision === revisionOf(latest);
+  return showsDeletedQuestions || !hasSeenLatest;
 }
 
 function asStored(command: TurnCommand, files: TurnFiles, author: string | undefined): TurnCommand {
@@ -127,7 +134,7 @@ async function removeUnlessChatExists(files: TurnFiles, chat: Chat): Promise<voi
   }
 }
 
-/** A write that failed may have lost only its reply. */
+/** A write that failed may have lost only its reply. Its files stay, since it may yet land, or be sent again. */
 async function storedDespite(error: unknown, chat: Chat, snapshotId: string, beginning: Beginning): Promise<Head> {
   const head = await chat.headOf(snapshotId).catch(ignore);
   if (head && isRunning(head, beginning.token)) {
