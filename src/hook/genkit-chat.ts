@@ -51,7 +51,7 @@ export class GenkitChat<
   /** Loads the chat and keeps it up to date. The function that it gives only lets go of the connection: a turn goes on. */
   readonly attach = (): (() => void) => {
     const { runtime } = this;
-    const unwatch = watchPage(runtime, runtime.tabId);
+    const unwatch = watchPage(runtime);
     runtime.dispatch({
       type: 'attached',
       page: visibility(),

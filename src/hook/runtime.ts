@@ -21,9 +21,8 @@ const REPEATABLE: Activity[] = ['load', 'wait', 'deliver-stops'];
 
 /** Holds the state, and after each action makes the world follow it: the screen, `storage`, the app and the network. */
 export class Runtime implements Context {
-  readonly tabId = randomId();
   readonly chat: AbstractChat<UIMessage>;
-  readonly transport = new WatchedTransport(this, this.tabId);
+  readonly transport = new WatchedTransport(this);
   readonly queue = new Queue(this);
   state: State;
   publicState: GenkitChatState;
@@ -32,6 +31,7 @@ export class Runtime implements Context {
   private readonly running = new Map<Activity, AbortController>();
   private isReviewDue = false;
   private callCount = 0;
+  private madeTabId: string | undefined;
 
   constructor(
     private readonly owner: { options: GenkitChatOptions },
@@ -48,6 +48,12 @@ export class Runtime implements Context {
 
   get options(): GenkitChatOptions {
     return this.owner.options;
+  }
+
+  /** Made on first use, since Next.js cannot prerender a component that draws a random number. */
+  get tabId(): string {
+    this.madeTabId ??= randomId();
+    return this.madeTabId;
   }
 
   get config() {

@@ -131,6 +131,15 @@ describe('server rendering', () => {
     return { page, html: renderToString(page.tree) };
   }
 
+  test('reads neither a random number nor the clock, which Next.js forbids in a prerender', async () => {
+    const { tree } = new Page(await serveChats([]), { id: crypto.randomUUID() });
+    const spies = [vi.spyOn(Math, 'random'), vi.spyOn(Date, 'now')];
+    renderToString(tree);
+    const counts = spies.map(({ mock }) => mock.calls.length);
+    vi.restoreAllMocks();
+    expect(counts).toEqual([0, 0]);
+  });
+
   test('gives the chat with no request, and hydrates with its state and no loading', async () => {
     const server = await serveChats([
       [request('note', { text: 'n' }), request('write', { name: 'f', text: 'x' })],

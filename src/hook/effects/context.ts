@@ -12,5 +12,7 @@ export interface Context {
   readonly config: GenkitChatTransportConfig;
   readonly storage: ChatStorage;
   readonly state: State;
+  /** Tells this page's own announcements from those of other tabs. */
+  readonly tabId: string;
   dispatch(action: Action): void;
 }

@@ -10,7 +10,7 @@ export function visibility(): State['page'] {
 }
 
 /** Tells the chat when it may be out of date, until the function that it gives is called. */
-export function watchPage({ chat, dispatch }: Context, tabId: string): () => void {
+export function watchPage({ chat, dispatch, tabId }: Context): () => void {
   const channel = channelOf(chat.id);
   const page = documentIfAny();
   const doubt = () => dispatch({ type: 'may-have-changed' });

@@ -15,10 +15,7 @@ export class WatchedTransport implements ChatTransport<UIMessage> {
   /** Those of the message that began the turn. They go with its answers to calls, and with its retries. */
   private turnOptions: Pick<ChatRequestOptions, 'headers' | 'body'> = {};
 
-  constructor(
-    private readonly context: Context,
-    private readonly tabId: string,
-  ) {}
+  constructor(private readonly context: Context) {}
 
   addTurnOptions({ headers = this.turnOptions.headers, body = this.turnOptions.body }: ChatRequestOptions = {}): void {
     this.turnOptions = { headers, body };
@@ -79,7 +76,7 @@ export class WatchedTransport implements ChatTransport<UIMessage> {
     context.dispatch({ type: 'turn-event', event });
     // A tab that joins its own turn after a reload may not have lived to announce it.
     if ((event.type === 'stored' || event.type === 'concluded') && isOwnTurn(context)) {
-      tellOtherTabs(context.chat.id, this.tabId);
+      tellOtherTabs(context.chat.id, context.tabId);
     }
   }
 }
