@@ -34,11 +34,11 @@ describe('the server', { timeout: 120_000 }, () => {
     await expectSameAfterReload(page);
   });
 
-  test('takes no chats in production unless it is told where to keep them', async () => {
+  test('does not come up in production unless it is told where to keep them', async () => {
     const page = await visit();
     await kill();
     await start({ CHATS_DIR: '' });
-    const { status } = await fetch(page.url());
+    const { status } = await fetch(new URL('/', page.url()), { redirect: 'manual' });
     await kill();
     await start();
     expect(status).toBe(500);
@@ -94,6 +94,27 @@ describe('the network', () => {
     await page.button('Take back').click();
     await page.button('Remove a.txt').waitFor();
     expect(await page.box.inputValue()).toBe('read this');
+  });
+
+  test('delays an edit until the chat has moved on, and its text comes back to the message box', async () => {
+    const page = await visit();
+    await ask(page, 'say one', /^one$/);
+    const other = await openIn(page.context(), page.url());
+    await page.route('**/api/chat{,/**}', (route) => route.abort());
+    await page.button('Edit').click();
+    await page.getByRole('textbox', { name: 'Edit your message' }).fill('say edited');
+    await page.button('Save').click();
+    await page.button('Retry').waitFor();
+    await ask(other, 'say two', /^two$/);
+    await page.unrouteAll();
+    await page.reload();
+    await page.button('Retry').click();
+    await page.getByText('The chat had moved on').waitFor();
+    await page.picture('overtaken-edit');
+    expect([await page.box.inputValue(), await page.locator('.bubble').allInnerTexts()]).toEqual([
+      'say edited',
+      ['say one', 'say two'],
+    ]);
   });
 
   test("fails a rename, and the sidebar's error clears", async () => {

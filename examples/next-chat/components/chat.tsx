@@ -17,6 +17,7 @@ import { isBusy, isDeleted, transport } from './transport';
 import { refreshChatLists, useChatList } from './use-chat-list';
 import { type Content, useDraft } from './use-draft';
 import { useKeptText } from './use-kept-text';
+import { useOvertakenChange } from './use-overtaken-change';
 import { Welcome } from './welcome';
 
 interface Props {
@@ -28,8 +29,11 @@ interface Props {
 }
 
 export function Chat({ id, title, loaded, isReadOnly, isScripted }: Props) {
+  const draft = useDraft(id);
+  const overtaken = useOvertakenChange(id, draft);
   const chat = useGenkitChat({
     ...loaded,
+    ...overtaken.callbacks,
     id,
     transport,
     pageSize: PAGE_SIZE,
@@ -41,7 +45,6 @@ export function Chat({ id, title, loaded, isReadOnly, isScripted }: Props) {
     },
   });
   const { goBack, dialog } = useGoingBack(chat.messages);
-  const draft = useDraft(id);
   // A Stop before the first word leaves no answer that could say so.
   const [stoppedAt, setStoppedAt] = useKeptText(`stopped:${id}`);
   const log = useRef<HTMLDivElement>(null);
@@ -92,7 +95,13 @@ export function Chat({ id, title, loaded, isReadOnly, isScripted }: Props) {
               <Controls disabled={!canWrite}>
                 {chat.messages.map((message) =>
                   message.role === 'user' ? (
-                    <Question key={message.id} message={message} chat={chat} goBack={goBack} />
+                    <Question
+                      key={message.id}
+                      message={message}
+                      chat={chat}
+                      goBack={goBack}
+                      onEdit={overtaken.noteEdit}
+                    />
                   ) : (
                     <Answer key={message.id} message={message} chat={chat} goBack={goBack} />
                   ),
@@ -104,6 +113,11 @@ export function Chat({ id, title, loaded, isReadOnly, isScripted }: Props) {
         </div>
       </div>
       <div className="column dock">
+        {overtaken.notice && (
+          <p className="notice" role="status">
+            {overtaken.notice}
+          </p>
+        )}
         <Queue chat={chat} onTakeBack={takeBack} />
         {canWrite && <Composer draft={draft} isBusy={isBusy(chat)} onSend={send} onStop={stop} />}
         {isReadOnly && <p className="notice">This chat is shared with you. You can read it, but not write in it.</p>}

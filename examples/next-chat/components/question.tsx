@@ -18,7 +18,7 @@ function focusAtEnd(box: HTMLTextAreaElement | null) {
   box?.setSelectionRange(box.value.length, box.value.length);
 }
 
-export function Question({ message, chat, goBack }: MessageProps) {
+export function Question({ message, chat, goBack, onEdit }: MessageProps & { onEdit(text: string): void }) {
   const [edited, setEdited] = useState<string>();
   const { text, files } = contentOf(message);
   const { isFromServer, genkit: { refused } = {} } = message.metadata ?? {};
@@ -37,6 +37,7 @@ export function Question({ message, chat, goBack }: MessageProps) {
       return;
     }
     goBack(message, () => {
+      onEdit(edited.trim());
       void chat.sendMessage({ text: edited.trim(), files, messageId: message.id });
       close();
     });

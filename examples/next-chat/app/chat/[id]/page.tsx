@@ -13,19 +13,22 @@ export default async function Page({ params }: { params: Promise<{ id: string }>
   if (!isUuid(id)) {
     notFound();
   }
+  const { loaded, title, isReadOnly = false } = (await load(id).catch(onLoadError)) ?? {};
+  return <Chat key={id} id={id} title={title} loaded={loaded} isReadOnly={isReadOnly} isScripted={isScripted} />;
+}
+
+async function load(id: string) {
   const auth = await currentVisitor();
-  const loaded = await chats
-    .loadChat<ChatMessage>(id, { agent, auth, needsApproval, limit: PAGE_SIZE })
-    .catch((error: unknown) => {
-      if (error instanceof GenkitChatError && error.status === 'PERMISSION_DENIED') {
-        notFound();
-      }
-      // The browser then loads the chat itself, and offers Retry if that fails too.
-      console.error(error);
-      return undefined;
-    });
+  const loaded = await chats.loadChat<ChatMessage>(id, { agent, auth, needsApproval, limit: PAGE_SIZE });
   // `findChats` checks no user, but `loadChat` has.
-  const [found] = loaded ? (await chats.findChats({ metadata: { id } })).chats : [];
-  const isReadOnly = found !== undefined && found.owner !== auth?.userId;
-  return <Chat key={id} id={id} title={found?.title} loaded={loaded} isReadOnly={isReadOnly} isScripted={isScripted} />;
+  const [found] = (await chats.findChats({ metadata: { id } })).chats;
+  return { loaded, title: found?.title, isReadOnly: found && found.owner !== auth?.userId };
+}
+
+function onLoadError(error: unknown): undefined {
+  if (error instanceof GenkitChatError && error.status === 'PERMISSION_DENIED') {
+    notFound();
+  }
+  // The browser then loads the chat itself, and offers Retry if that fails too.
+  console.error(error);
 }
