@@ -7,7 +7,7 @@ import { outline, textOf } from '../support/chat';
 import { openHook } from '../support/hook-page';
 import { ann, auth, serveWithDatabase } from '../support/postgres-server';
 
-const ACTS = ['send', 'send', 'send', 'pay', 'approve', 'approve', 'edit', 'regenerate', 'stop', 'retry'];
+const ACTS = ['send', 'send', 'send', 'pay', 'approve', 'approve', 'edit', 'regenerate', 'stop', 'retry', 'take-back'];
 const EVENTS = ['offline', 'lossy', 'silent', 'online', 'online', 'reload', 'change-chat', 'delete'];
 const moves = fc.record({
   page: fc.constantFrom(0, 0, 1),
@@ -58,6 +58,7 @@ class Play {
       regenerate: () => question && hook.regenerate({ messageId: question.id }),
       stop: hook.stop,
       retry: () => state.error && hook.retry(),
+      'take-back': () => question && this.takeBack(page, question),
       reload: () => page.reload(),
       'change-chat': () => [page.leave(), page.enter()],
       delete: () => this.delete(),
@@ -67,6 +68,13 @@ class Play {
       await (kind === 'delete' ? acting : void acting.catch((error) => page.errors.push(error)));
     } else {
       page.network.mode = kind;
+    }
+  }
+
+  takeBack(page, question) {
+    page.hook.unqueue(question.id);
+    if (!page.messages.includes(question)) {
+      this.typed.delete(textOf(question));
     }
   }
 
