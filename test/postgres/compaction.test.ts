@@ -135,13 +135,23 @@ test("the summariser's own middleware can keep text from it", async () => {
 });
 
 const fact = { role: 'user', content: [{ text: 'fact' }] };
+const noted = { role: 'model', content: [{ text: 'noted' }] };
+const isUser = ({ role }) => role === 'user';
 const masked = ({ role, content }) => ({ role, content: [{ text: content[0].text.replace('q3', '***') }] });
 
 test.each([
   ['adds a message before the question', (all) => all.toSpliced(-1, 0, fact), ['This', 'fact', 'q3']],
   ['adds a message before the history', (all) => [fact, ...all], ['fact', 'This', 'q3']],
   ['rebuilds and masks its messages', (all) => [fact, ...all].map(masked), ['fact', 'This', '***']],
-  ['leaves out its answers', (all) => [fact, ...all.filter(({ role }) => role === 'user')], ['fact', 'This', 'q3']],
+  ['leaves out its answers', (all) => [fact, ...all.filter(isUser)], ['fact', 'This', 'q3']],
+  ['rebuilds only its questions', (all) => all.filter(isUser).map(masked), ['This', '***']],
+  [
+    'rebuilds and adds an exchange',
+    (all) => all.toSpliced(-1, 0, fact, noted).map(masked),
+    ['This', 'fact', 'noted', '***'],
+  ],
+  ['adds to its latest turns', (all) => all.slice(-3).toSpliced(-1, 0, fact), ['This', 'fact', 'q3']],
+  ['begins with an answer', (all) => all.slice(-4).toSpliced(-3, 0, fact), ['This', 'fact', 'q3']],
   ['sends the question alone', (all) => all.slice(-1).map(masked), ['This', '***']],
 ])('a custom agent that %s keeps its own prompt in the turn that compacts', async (_, promptOf, firstWords) => {
   const { ai, chats, model, prompts } = await serveCompacting();
