@@ -53,6 +53,19 @@ export class ChatStorage {
     }
   }
 
+  /** Takes a question out of this page's turn, so that no reload brings it back. A turn ends with its last question. */
+  forgetQuestion(questionId: string): void {
+    const record = this.readTurn();
+    if (!record || record.isFollowed) {
+      return;
+    }
+    if (record.questions.at(-1)?.id === questionId) {
+      this.remove(this.key);
+    } else {
+      this.writeTurn({ ...record, questions: record.questions.filter(({ id }) => id !== questionId) });
+    }
+  }
+
   readRefusals(): RefusedQuestion[] {
     return read(RefusalRecordSchema, this.read(this.refusalsKey))?.questions ?? [];
   }

@@ -12,6 +12,7 @@ import { Runtime } from './runtime';
 import { placeOfMessage } from './state/due';
 import { idsOf } from './state/outbox';
 import { isBusy, type State } from './state/state';
+import { failedQuestionIn } from './state/taking-back';
 
 /**
  * All that `useGenkitChat` does, for the SDK's chat of any framework. Read the messages from `chat`, and the rest from
@@ -30,8 +31,8 @@ export class GenkitChat<
   readonly chat: Chat;
   private readonly runtime: Runtime;
   private loadingOlder: Promise<void> | undefined;
-  /** The stored question that `setMessages` has taken off the end in this task, with all after it. */
-  private removed: UI_MESSAGE | undefined;
+  /** The stored question that `setMessages` has taken off the end in this task, and all after it. */
+  private removed: UI_MESSAGE[] = [];
 
   /** @param options They are read anew for each use, so a wrapper may replace them. Another `id` needs a new instance. */
   constructor(
@@ -96,10 +97,10 @@ export class GenkitChat<
     const isStart = after.every(({ id }, index) => id === before[index]?.id);
     const isStored = first && isQuestion(first) && !idsOf(this.runtime.state.outbox, 'ask').includes(first.id);
     this.chat.messages = after;
-    this.removed = isStart && isStored ? first : undefined;
-    if (this.removed) {
+    this.removed = isStart && isStored ? before.slice(after.length) : [];
+    if (this.removed.length > 0) {
       void nextTask().then(() => {
-        this.removed = undefined;
+        this.removed = [];
       });
     }
   };
@@ -131,7 +132,13 @@ export class GenkitChat<
   };
 
   /** Takes back a message that is in `queue`, or a message, an edit or a regenerate that failed or was refused. */
-  readonly unqueue = (id: string): void => this.runtime.dispatch({ type: 'unqueued', id, screen: this.chat.messages });
+  readonly unqueue = (id: string): void => {
+    const { runtime } = this;
+    if (failedQuestionIn(runtime.state.outbox, id)) {
+      runtime.storage.forgetQuestion(id);
+    }
+    runtime.dispatch({ type: 'unqueued', id, screen: this.chat.messages });
+  };
 
   /** Puts the page before the first message on the screen, if `hasOlder`. */
   readonly loadOlder = (): Promise<void> => {
@@ -166,16 +173,17 @@ export class GenkitChat<
     return call();
   }
 
-  /** assistant-ui edits this way. The question goes back on the screen, for the SDK to replace. */
+  /** assistant-ui edits this way. What was removed goes back on the screen, for the SDK to replace. */
   private asEditIfRemoved(message: NewMessage<UI_MESSAGE>): NewMessage<UI_MESSAGE> {
     const { removed, chat } = this;
-    this.removed = undefined;
-    if (!removed || message.messageId !== undefined) {
+    const [question] = removed;
+    this.removed = [];
+    if (!question || message.messageId !== undefined) {
       return message;
     }
-    chat.messages = [...chat.messages, removed];
+    chat.messages = [...chat.messages, ...removed];
     // An id of the message's own would replace the question's.
-    return Object.assign({ ...message, messageId: removed.id }, { id: removed.id });
+    return Object.assign({ ...message, messageId: question.id }, { id: question.id });
   }
 }
 

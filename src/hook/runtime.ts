@@ -101,7 +101,7 @@ export class Runtime implements Context {
   /** Makes a call to the SDK. The chat is busy from this moment until its request has ended. */
   async call(purpose: Purpose, make: () => Promise<void>): Promise<void> {
     const call = ++this.callCount;
-    this.dispatch({ type: 'call-began', call, purpose });
+    this.dispatch({ type: 'call-began', call, purpose, screen: this.chat.messages });
     try {
       await make();
     } finally {

@@ -4,6 +4,7 @@ import { hold, linesOf, request } from '../support/agent';
 import { MemoryStorage, transportTo, until } from '../support/chat';
 import { openTab, serveChats, untilStopped } from '../support/chat-server';
 import { HookPage, openHook } from '../support/hook-page';
+import { ann, serveWithDatabase } from '../support/postgres-server';
 
 async function failOffline(page, act) {
   page.network.mode = 'offline';
@@ -194,12 +195,15 @@ test('a question after the one that is being edited does not come back in a relo
   await page.endsWith('edited', 'a2');
 });
 
-test('an edit that only swaps a picture for one of the same name is not taken for arrived', async () => {
+test.each([
+  ['in the message', () => serveChats(['a1'])],
+  ['in a file store', () => serveWithDatabase(['a1'], { hasFiles: true })],
+])('an edit that only swaps a picture %s for one of the same name is not taken for arrived', async (_, serve) => {
   const withPicture = (data) => ({
     text: 'look',
     files: [{ type: 'file', mediaType: 'image/png', filename: 'image.png', url: `data:image/png;base64,${data}` }],
   });
-  const page = await openHook(await serveChats(['a1']));
+  const page = await openHook(await serve(), ann);
   page.network.mode = 'lossy';
   await page.hook.sendMessage(withPicture('AAAA'));
   await failOffline(page, () => page.hook.sendMessage({ ...withPicture('BBBB'), messageId: page.messages[0].id }));

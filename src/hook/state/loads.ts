@@ -77,6 +77,7 @@ export function afterLoad(before: State, load: Load, now: number): State {
     sync: syncAfterLoad(before.sync, (isRunning && !joins) || unsentIn(outbox, 'waiting', 'missed').length > 0),
     failures: joins ? before.failures : 0,
     known: stored ? { messages: stored, revision, olderCursor: chat.olderCursor } : before.known,
+    beforeCall: stored ? undefined : before.beforeCall,
     seen: revision,
     running: isRunning ? { ids: runningIds } : undefined,
     draft: chat?.draft,

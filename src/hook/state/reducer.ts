@@ -8,7 +8,8 @@ import { afterAttach, afterFailedLoad, afterLoad, type Load } from './loads';
 import { without } from './outbox';
 import { afterRequestEnd, afterRequestStart, afterTurnEvent, type RequestStart } from './requests';
 import { doubted, isBusy, NO_TURN, type Purpose, type State, type WaitingCall, withProblem } from './state';
-import { afterMovingOn, afterQueue, afterRetry, afterStop, afterUnqueue, withStopNoted } from './user-actions';
+import { afterUnqueue, screenToGoBackTo } from './taking-back';
+import { afterMovingOn, afterQueue, afterRetry, afterStop, withStopNoted } from './user-actions';
 import { afterCallWaits, withoutCall } from './waiting-calls';
 
 /** What has happened. `screen` is the SDK's messages at that moment. */
@@ -37,7 +38,7 @@ export type Action =
   | { type: 'action-failed'; error: GenkitChatError }
   // Turns
   | { type: 'answers-due'; isDue: boolean }
-  | { type: 'call-began'; call: number; purpose: Purpose }
+  | { type: 'call-began'; call: number; purpose: Purpose; screen: UIMessage[] }
   | { type: 'call-ended'; call: number; screen: UIMessage[] }
   | ({ type: 'request-began' } & RequestStart)
   | { type: 'turn-event'; event: TurnEvent }
@@ -119,6 +120,7 @@ export function reduce(state: State, action: Action, now: number): State {
     case 'call-began':
       return {
         ...state,
+        beforeCall: screenToGoBackTo(state, action.screen),
         isRetryDue: state.isRetryDue && action.purpose === 'join',
         turn: { kind: 'preparing', call: action.call, purpose: action.purpose, isStopped: false },
       };

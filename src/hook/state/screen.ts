@@ -59,6 +59,13 @@ export function withUnsent(messages: UIMessage[], unsent: Unsent[], screen: UIMe
   return reusing(screen, drawn);
 }
 
+/** Also takes out the answers to those questions that the server has not kept. */
+export function withoutQuestions(screen: UIMessage[], ids: string[]): UIMessage[] {
+  const isRemoved = (message: UIMessage | undefined) => message !== undefined && ids.includes(message.id);
+  const isUnkept = (message: UIMessage) => message.role === 'assistant' && !isKeptAnswer(message);
+  return screen.filter((message, index) => !isRemoved(message) && !(isRemoved(screen[index - 1]) && isUnkept(message)));
+}
+
 /** Shows the draft in place of its answer, for as long as a replay has not come as far. */
 export function withDraft<UI_MESSAGE extends UIMessage>(
   messages: UI_MESSAGE[],

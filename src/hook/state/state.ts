@@ -96,6 +96,8 @@ export interface State {
   waitingCalls: WaitingCall[];
   isRetryDue: boolean;
   outbox: Entry[];
+  /** The screen from before the latest call, for taking back a redo. Unset once `known` is newer. */
+  beforeCall: UIMessage[] | undefined;
   problem: Problem | undefined;
   /** Each new value of these two is an order: to put these messages on the screen, and to tell `onError`. */
   drawn: UIMessage[] | undefined;
@@ -130,6 +132,7 @@ export function initialStateOf({
     waitingCalls: [],
     isRetryDue: false,
     outbox: [],
+    beforeCall: undefined,
     problem: undefined,
     drawn: undefined,
     report: undefined,

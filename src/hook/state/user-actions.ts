@@ -1,7 +1,7 @@
 // What Stop, Retry and moving on do to the state.
 import type { UIMessage } from 'ai';
-import type { Entry, Queued, Unsent } from '../../formats/outbox';
-import { idsOf, isSameQuestion, mapUnsent, unsentIn, without } from './outbox';
+import type { Queued, Unsent } from '../../formats/outbox';
+import { idsOf, isStoredAs, mapUnsent, unsentIn } from './outbox';
 import { canSendAgain, withoutAnswers, withUnsent } from './screen';
 import { doubted, isBusy, NO_TURN, type State } from './state';
 
@@ -41,31 +41,6 @@ export function afterQueue(state: State, queued: Queued, goesFirst: boolean): St
   return { ...state, outbox: goesFirst ? [entry, ...state.outbox] : [...state.outbox, entry] };
 }
 
-/** Also takes back a question or a redo that has failed. If it had arrived after all, the next load shows it. */
-export function afterUnqueue(state: State, removedId: string, screen: UIMessage[]): State {
-  const isRemoved = (entry: Entry) => entry.id === removedId && (entry.kind === 'queued' || hasFailed(entry));
-  const outbox = without(state.outbox, isRemoved);
-  const unsent = unsentIn(state.outbox).findLast(isRemoved);
-  if (!unsent) {
-    return { ...state, outbox };
-  }
-  const mended = { ...state, outbox, ...(unsent.error && { problem: undefined, running: undefined }) };
-  if (unsent.kind === 'ask') {
-    return { ...mended, drawn: screen.filter(({ id }) => id !== removedId) };
-  }
-  const placeIn = (messages: UIMessage[]) => {
-    const index = messages.findIndex(({ id }) => id === removedId);
-    return index < 0 ? messages.length : index;
-  };
-  const stored = state.known.messages;
-  return doubted({ ...mended, drawn: [...screen.slice(0, placeIn(screen)), ...stored.slice(placeIn(stored))] });
-}
-
-function hasFailed(entry: Entry): boolean {
-  const isQuestion = entry.kind === 'ask' || entry.kind === 'redo';
-  return isQuestion && (entry.error !== undefined || entry.status === 'failed' || entry.status === 'refused');
-}
-
 /** The user has dismissed an error, or written past it. What goes only on `retry()` makes way. */
 export function afterMovingOn(state: State, screen: UIMessage[], now: number): State {
   if (state.turn.kind === 'request' && !state.turn.isJoin) {
@@ -84,7 +59,7 @@ export function afterMovingOn(state: State, screen: UIMessage[], now: number): S
     const id = `${entry.id}-${now}`;
     const afterId = state.known.messages.at(-1)?.id;
     const edit = { ...entry, kind: 'ask', id, message: { ...entry.message, id }, afterId, error: undefined } as const;
-    return stored && isSameQuestion(stored, entry.message) ? undefined : edit;
+    return stored && isStoredAs(entry, stored) ? undefined : edit;
   });
   const drawn = answers
     ? screen.map((message) => (message.id === answers.id ? withoutAnswers(message) : message))
