@@ -71,6 +71,7 @@ export function Chat({ id, title, loaded, isReadOnly, isScripted }: Props) {
 
   function takeBack(messageId: string, content: Content) {
     chat.unqueue(messageId);
+    overtaken.forgetEdit(content.text);
     draft.putBack(content);
   }
 

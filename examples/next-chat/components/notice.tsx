@@ -45,21 +45,16 @@ export function Notice({ chat, stoppedAt, onTakeBack }: Props) {
   const last = chat.messages.at(-1);
   const { error: storedError, stopped, finishReason, refused } = last?.metadata?.genkit ?? {};
   const error = chat.error?.message ?? storedError;
-  const takeBack = last?.role === 'user' && refused && button('Take back', () => onTakeBack(last.id, contentOf(last)));
-  if (takeBack && error?.startsWith('INVALID_ARGUMENT')) {
+  if (last?.role === 'user' && refused && error?.startsWith('INVALID_ARGUMENT')) {
     return (
       <Line isFailure text="The assistant could not take that message. It may be too large.">
-        {takeBack}
+        {button('Take back', () => onTakeBack(last.id, contentOf(last)))}
       </Line>
     );
   }
   // A provider's errors have these statuses too, but they come in the stream, with no HTTP status.
   if (chat.error instanceof GenkitChatError && [401, 403].includes(chat.error.httpStatus ?? 0)) {
-    return (
-      <Line isFailure text="This browser has no access to the chat. Allow cookies, and reload the page.">
-        {takeBack}
-      </Line>
-    );
+    return <Line isFailure text="This browser has no access to the chat. Allow cookies, and reload the page." />;
   }
   if (error) {
     return (

@@ -22,3 +22,6 @@ If a transfer's outcome is unknown, say so, and do not offer to send it again.`,
   store: chats.store,
   use: chats.middleware(agents({ agents: ['researcher'] }), compactHistory({ maxTokens: isScripted ? 2000 : 100_000 })),
 });
+
+// From here on, this instance can take over the agent's turns.
+export const handler = chats.handler(agent);

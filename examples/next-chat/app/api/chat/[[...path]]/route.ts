@@ -1,5 +1,1 @@
-import { agent } from '@/server/agent';
-import { chats } from '@/server/chats';
-
-export const POST = chats.handler(agent);
-export const GET = POST;
+export { handler as GET, handler as POST } from '@/server/agent';
