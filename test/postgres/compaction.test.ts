@@ -136,6 +136,7 @@ test("the summariser's own middleware can keep text from it", async () => {
 
 const fact = { role: 'user', content: [{ text: 'fact' }] };
 const noted = { role: 'model', content: [{ text: 'noted' }] };
+const fine = { role: 'model', content: [{ text: 'Fine.' }] };
 const isUser = ({ role }) => role === 'user';
 const masked = ({ role, content }) => ({ role, content: [{ text: content[0].text.replace('q3', '***') }] });
 
@@ -152,6 +153,13 @@ test.each([
   ],
   ['adds to its latest turns', (all) => all.slice(-3).toSpliced(-1, 0, fact), ['This', 'fact', 'q3']],
   ['begins with an answer', (all) => all.slice(-4).toSpliced(-3, 0, fact), ['This', 'fact', 'q3']],
+  ['adds a model message', (all) => all.toSpliced(-1, 0, noted), ['This', 'noted', 'q3']],
+  ['adds an example with an answer that it has given', (all) => [fact, fine, ...all], ['fact', 'Fine.', 'This', 'q3']],
+  [
+    'asks an old question again',
+    (all) => [{ ...all.at(-1), role: 'system' }, ...all.with(-1, { ...fact, content: all[0].content })],
+    ['q3', 'This', 'q1'],
+  ],
   ['sends the question alone', (all) => all.slice(-1).map(masked), ['This', '***']],
 ])('a custom agent that %s keeps its own prompt in the turn that compacts', async (_, promptOf, firstWords) => {
   const { ai, chats, model, prompts } = await serveCompacting();
@@ -176,10 +184,13 @@ test('a summary in mid-turn replaces the older turns, though middleware has rewr
     prompt.at(-1).role === 'user' ? [{ text: 'A secret' }, request('identity', { value: long('result') })] : 'Fine.';
   const server = await serveCompacting(script, {
     maxTokens: 600,
+    summarise: () => 'notes of a secret',
     own: [{ name: 'mask', instantiate: () => ({ generate }) }],
   });
-  await server.chat.say('secret 1', 'secret 2', 'secret 3');
+  await server.chat.say(...Array.from({ length: 8 }, (_, index) => `secret ${index + 1}`));
   const compacted = server.prompts.find((prompt) => has(prompt, 'notes '));
   expect([compacted.at(-1).role, has(compacted, '*** 1'), has(compacted, 'skipped')]).toEqual(['tool', false, false]);
+  const summaryCounts = server.prompts.map((prompt) => prompt.filter(({ content }) => has(content, 'notes ')).length);
+  expect(Math.max(...summaryCounts)).toBe(1);
   expectValidPrompts(server);
 });

@@ -47,29 +47,19 @@ export function withoutArrived(outbox: Entry[], stored: UIMessage[], basis: stri
       case 'answers':
         return !message || !waitsOnSameCalls(entry.message, message, stored);
       case 'redo':
-        return !hasSeenTurnOf(entry.basis, basis) && message !== undefined && isStoredAs(entry, message);
+        return !hasSeenTurnOf(entry.basis, basis) && message !== undefined && isSameQuestion(message, entry.message);
       default:
         return message !== undefined;
     }
   });
 }
 
-/** A stored file may have a URL in place of its data. Then only its name and type tell, which a swap leaves as they were. */
-export function isStoredAs({ message, swapsFile }: Unsent, stored: UIMessage): boolean {
-  const isReferred = (a: UIPart, b: UIPart | undefined) =>
-    a.type === 'file' && b?.type === 'file' && a.url.startsWith('data:') !== b.url.startsWith('data:');
-  const comparable = (own: UIMessage, other: UIMessage) =>
-    own.parts.map((part, index) => (!swapsFile && isReferred(part, other.parts[index]) ? withoutData(part) : part));
-  return isEqualJson(comparable(message, stored), comparable(stored, message));
+export function isSameQuestion(a: UIMessage, b: UIMessage): boolean {
+  return a.parts.length === b.parts.length && a.parts.every((part, index) => isSamePart(part, b.parts[index]));
 }
 
-/** Whether an edit changes nothing but the data of files. */
-export function isFileSwap(before: UIMessage, edit: UIMessage): boolean {
-  return (
-    !isEqualJson(before.parts, edit.parts) && isEqualJson(before.parts.map(withoutData), edit.parts.map(withoutData))
-  );
-}
-
-function withoutData(part: UIPart): UIPart {
-  return part.type === 'file' ? { ...part, url: '' } : part;
+/** A stored file may have a URL in place of its data, and then only its name and type tell. */
+function isSamePart(a: UIPart, b: UIPart | undefined): boolean {
+  const isReferred = a.type === 'file' && b?.type === 'file' && a.url.startsWith('data:') !== b.url.startsWith('data:');
+  return isEqualJson(isReferred ? { ...a, url: b.url } : a, b);
 }

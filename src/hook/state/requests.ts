@@ -8,7 +8,7 @@ import { isQuestion } from '../../history/ui-messages';
 import { findNextTurn } from '../../turn/next-turn';
 import { fieldsOf, isEqualJson } from '../../util/json';
 import { basisOf } from './loads';
-import { isFileSwap, isUnsent, mapUnsent, unsentIn, without } from './outbox';
+import { isSameQuestion, isUnsent, mapUnsent, unsentIn, without } from './outbox';
 import { withUnsent } from './screen';
 import { doubted, NO_TURN, type Request, type State, withProblem } from './state';
 
@@ -44,10 +44,7 @@ export function afterRequestStart(state: State, { messages, isRegenerate, body }
   const isRedo = isRegenerate || preparing?.purpose === 'edit';
   const earlier = new Map(unsentIn(state.outbox).map((entry) => [entry.id, entry]));
   const entryOf = (kind: Unsent['kind'], message: UIMessage): Unsent => {
-    const own = earlier.get(message.id);
-    const { at = now, basis = basisOf(state.seen, state.known.messages) } = own ?? {};
-    const replaced = own?.message ?? state.beforeCall?.findLast(({ id }) => id === message.id);
-    const swapsFile = own?.swapsFile || (replaced && isFileSwap(replaced, message));
+    const { at = now, basis = basisOf(state.seen, state.known.messages) } = earlier.get(message.id) ?? {};
     return {
       kind,
       id: message.id,
@@ -55,7 +52,7 @@ export function afterRequestStart(state: State, { messages, isRegenerate, body }
       message,
       body: body && fieldsOf(body),
       status: 'sending',
-      ...(kind === 'redo' && { basis, ...(swapsFile && { swapsFile }) }),
+      ...(kind === 'redo' && { basis }),
     };
   };
   const carried = carriedIn(messages, state, isRedo).map(([kind, message]) => entryOf(kind, message));
@@ -95,7 +92,7 @@ function carriedIn(messages: UIMessage[], { known, outbox }: State, isRedo: bool
     if (isRedo) {
       // A question that is being edited may have arrived unnoticed, and its id must not then pass for the edit's.
       const unsent = unsentIn(outbox, 'sending', 'missed', 'failed').find(({ id }) => id === question.id);
-      const isEdited = unsent && !isEqualJson(unsent.message.parts, question.parts);
+      const isEdited = unsent && !isSameQuestion(unsent.message, question);
       return [[isEdited ? 'redo' : (kind ?? 'redo'), question]];
     }
     return kind || !isStored ? [[kind ?? 'ask', question]] : [];

@@ -1,8 +1,9 @@
 // A prompt is the agent's own work. It may add to the history, leave some of it out, or rewrite its text.
 import { turnStampOf } from '../../../../formats/stamp';
 import type { Message } from '../../../../genkit/protocol';
+import { isEqualJson } from '../../../../util/json';
 import { isPreamble } from '../genkit-internals';
-import { summaryMessageOf, withoutReasoning } from './summary';
+import { isSummaryMessage, summaryMessageOf, withoutReasoning } from './summary';
 
 /** The history that a prompt was made from, in two parts, and the summary of the first. */
 interface Cut {
@@ -11,29 +12,54 @@ interface Cut {
   recent: Message[];
 }
 
+/** A user message with all that answers it. A prompt that begins in mid-turn has no user message in its first. */
+type Exchange = Message[];
+
 /** Puts the summary in place of the turns that it stands for. Whatever cannot be recognised as one of those stays. */
-export function withSummaryFor(prompt: Message[], { summary, summarised, recent }: Cut): Message[] {
-  const [oldSigns, recentSigns] = [new Set(summarised.flatMap(signsOf)), new Set(recent.flatMap(signsOf))];
-  const isOnlyIn = (own: Set<string>, other: Set<string>) => (sign: string) => own.has(sign) && !other.has(sign);
-  const isSummarised = (exchange: Message[]) => {
-    const signs = exchange.flatMap(signsOf);
-    return signs.some(isOnlyIn(oldSigns, recentSigns)) && !signs.some(isOnlyIn(recentSigns, oldSigns));
-  };
-  const replaced = new Set(exchangesIn(prompt).filter(isSummarised).flat());
+export function withSummaryFor(prompt: Message[], cut: Cut): Message[] {
+  const replaced = new Set(summarisedIn(prompt, cut));
   const place = prompt.findIndex((message) => (replaced.size > 0 ? replaced.has(message) : !isPreamble(message)));
   const later = prompt.slice(place).filter((message) => !replaced.has(message));
-  return [...prompt.slice(0, place), summaryMessageOf(summary), ...later.map(withoutReasoning)];
+  return [...prompt.slice(0, place), summaryMessageOf(cut.summary), ...later.map(withoutReasoning)];
 }
 
-/** A message that middleware has rewritten keeps its stamp, and one that an agent has rebuilt keeps its text. */
+function summarisedIn(prompt: Message[], { summarised, recent }: Cut): Message[] {
+  const storedBySign = new Map(
+    exchangesIn(summarised).flatMap((stored) => stored.flatMap(signsOf).map((sign) => [sign, stored])),
+  );
+  for (const sign of recent.flatMap(signsOf)) {
+    storedBySign.delete(sign);
+  }
+  // The last is being answered, whatever it looks like.
+  const earlier = exchangesIn(prompt).slice(0, -1);
+  return earlier.flatMap((given) => {
+    const [sign = ''] = given.slice(0, 1).flatMap(signsOf);
+    const stored = storedBySign.get(sign);
+    return stored ? given.slice(0, storedCountIn(given, stored)) : [];
+  });
+}
+
+/** The surest first. A question that middleware has rewritten keeps its stamp, and one that an agent has rebuilt its text. */
 function signsOf(message: Message): string[] {
   const answerId = turnStampOf(message)?.answerId;
   const text = message.content.map((part) => part.text ?? '').join('');
-  return [answerId ? `turn ${answerId}` : [], text ? `${message.role} ${text}` : []].flat();
+  return [
+    answerId ? `turn ${answerId}` : [],
+    isSummaryMessage(message) ? 'summary' : [],
+    text ? `${message.role} ${text}` : [],
+  ].flat();
 }
 
-/** Each user message with all that answers it. Those go or stay together, so that no call is parted from its result. */
-function exchangesIn(prompt: Message[]): Message[][] {
+/** How many of an exchange's messages come from the stored one. The agent has added the rest. */
+function storedCountIn(given: Exchange, stored: Exchange): number {
+  const isWhole = stored.every(({ role }, index) => role === given[index]?.role);
+  const isStored = ({ content }: Message) => stored.some((message) => isEqualJson(message.content, content));
+  const count = isWhole ? stored.length : Math.max(given.findLastIndex(isStored) + 1, 1);
+  // A call is never parted from its result.
+  return given[count]?.role === 'tool' ? count + 1 : count;
+}
+
+function exchangesIn(prompt: Message[]): Exchange[] {
   const messages = prompt.filter((message) => !isPreamble(message));
   const starts = messages.flatMap(({ role }, index) => (role === 'user' || index === 0 ? index : []));
   return starts.map((start, index) => messages.slice(start, starts[index + 1]));

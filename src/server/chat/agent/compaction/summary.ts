@@ -3,6 +3,8 @@ import { type Compaction, stampOf } from '../../../../formats/stamp';
 import type { Message } from '../../../../genkit/protocol';
 import { isReasoning } from '../providers';
 
+const INTRODUCTION = 'This is a summary of our conversation so far, in place of its earlier messages:';
+
 export function compactionIn(messages: Message[]): Compaction | undefined {
   const stamped = messages.findLast((message) => message.role === 'user' && stampOf(message).compaction);
   return stamped && stampOf(stamped).compaction;
@@ -27,8 +29,11 @@ export function withSummaryInPlace(history: Message[], offset: number): Message[
 }
 
 export function summaryMessageOf(summary: string): Message {
-  const text = `This is a summary of our conversation so far, in place of its earlier messages:\n\n${summary}`;
-  return { role: 'user', content: [{ text }] };
+  return { role: 'user', content: [{ text: `${INTRODUCTION}\n\n${summary}` }] };
+}
+
+export function isSummaryMessage({ role, content }: Message): boolean {
+  return role === 'user' && Boolean(content[0]?.text?.startsWith(INTRODUCTION));
 }
 
 /** Claude refuses reasoning that was signed over another prefix. */
