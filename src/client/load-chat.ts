@@ -47,8 +47,8 @@ export async function loadChat(
   const messages = isChatServer
     ? joinRunningTurn(stored.messages, { latest, isRunning, storage, sessionId, waitsForOwn: !observer })
     : withTurnInFlight(storage, stored.messages);
-  const runningIds = latest && isRunning ? [takesOver ?? latest.requestId, latest.requestId] : [];
-  observer?.onLoad?.({ revision, runningIds });
+  const turnIds = latest ? [takesOver ?? latest.requestId, latest.requestId] : [];
+  observer?.onLoad?.({ revision, turnIds, isRunning: isRunning && latest !== undefined });
   return observer ? stored : { ...stored, messages };
 }
 

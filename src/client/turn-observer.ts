@@ -52,8 +52,9 @@ export interface LoadObserver extends Observer {
 
 export interface Found {
   revision: string | undefined;
-  /** The ids that the running turn has had: its request's, and after a takeover its new one. */
-  runningIds: string[];
+  /** The ids that the latest turn has had: its request's, and after a takeover its new one. */
+  turnIds: string[];
+  isRunning: boolean;
 }
 
 export interface Observed<Kind = TurnObserver> {

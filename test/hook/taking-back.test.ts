@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { linesOf, serveAgent } from '../support/agent';
+import { linesOf, request, serveAgent } from '../support/agent';
 import { serveChats, untilStopped } from '../support/chat-server';
 import { openHook } from '../support/hook-page';
 
@@ -123,4 +123,14 @@ test('a Retry ends with the message that it was for', async () => {
   page.hook.unqueue(page.messages.at(-1).id);
   await retried;
   expect([page.lines, server.prompts.length]).toEqual([['q1', 'One'], 1]);
+});
+
+test('an approval that did not arrive is asked for again when a regenerate past it is taken back', async () => {
+  const page = await (await openHook(await serveChats([request('pay', { amount: 1 })]))).say('q1');
+  page.network.mode = 'offline';
+  await page.approve();
+  await page.fails();
+  await page.hook.regenerate();
+  page.hook.unqueue(page.messages[0].id);
+  expect(page.cards.map(({ state }) => state)).toEqual(['approval-requested']);
 });

@@ -17,7 +17,7 @@ function pageOptionsOf(context: Context, observer: Omit<LoadObserver, 'fetch'>, 
 /** Loads what has changed. */
 export async function catchUp(context: Context, signal: AbortSignal): Promise<void> {
   context.dispatch({ type: 'load-began' });
-  let found: Found = { revision: undefined, runningIds: [] };
+  let found: Found = { revision: undefined, turnIds: [], isRunning: false };
   const onLoad = (given: Found) => {
     found = given;
   };
@@ -85,7 +85,15 @@ export async function switchVersion(context: Context, messageId: string, index: 
   try {
     const loaded = await options.transport.switchVersion(chat.id, messageId, index, pageOptionsOf(context, {}));
     const { revision } = loaded;
-    context.dispatch({ type: 'loaded', chat: loaded, revision, runningIds: [], canJoin: false, screen: chat.messages });
+    context.dispatch({
+      type: 'loaded',
+      chat: loaded,
+      revision,
+      turnIds: [],
+      isRunning: false,
+      canJoin: false,
+      screen: chat.messages,
+    });
   } catch (error) {
     context.dispatch({ type: 'action-failed', error: toChatError(error) });
   }

@@ -45,15 +45,14 @@ export function afterAttach(state: State, stored: Outbox, screen: UIMessage[]): 
 }
 
 export function afterLoad(before: State, load: Load, now: number): State {
-  const { chat, revision, runningIds, screen } = load;
+  const { chat, revision, turnIds, isRunning, screen } = load;
   if (before.seen && revision === NO_CHAT) {
     const error = new GenkitChatError('NOT_FOUND', 'The chat has been deleted.');
     return withProblem({ ...shutOut(before), outbox: [], draft: undefined }, { kind: 'deleted', error });
   }
 
-  const isRunning = runningIds.length > 0;
   const stored = chat && reusing(screen, chat.messages);
-  const arrived = stored ? withoutArrived(before.outbox, stored, basisOf(revision, stored)) : before.outbox;
+  const arrived = stored ? withoutArrived(before.outbox, stored, basisOf(revision, stored), turnIds) : before.outbox;
   const isStaleRedo = isRefusedRedo(before, revision);
   const left = without(
     arrived,
@@ -79,7 +78,7 @@ export function afterLoad(before: State, load: Load, now: number): State {
     known: stored ? { messages: stored, revision, olderCursor: chat.olderCursor } : before.known,
     beforeCall: stored ? undefined : before.beforeCall,
     seen: revision,
-    running: isRunning ? { ids: runningIds } : undefined,
+    running: isRunning ? { ids: turnIds } : undefined,
     draft: chat?.draft,
     turn: joins ? { kind: 'join-due' } : before.turn,
     outbox,
@@ -89,7 +88,7 @@ export function afterLoad(before: State, load: Load, now: number): State {
     return { ...state, problem: undefined, isRetryDue: false, report: before.problem };
   }
   const isStopped = before.running?.isStopped && hasSeenTurnOf(before.seen, revision);
-  return withProblemLeft(isStopped ? withStop(state, runningIds.at(-1), now) : state, before, screen);
+  return withProblemLeft(isStopped ? withStop(state, state.running?.ids.at(-1), now) : state, before, screen);
 }
 
 export function afterFailedLoad(before: State, error: GenkitChatError, screen: UIMessage[]): State {

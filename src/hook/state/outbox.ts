@@ -3,7 +3,6 @@ import type { UIMessage } from 'ai';
 import type { Entry, Queued, Unsent } from '../../formats/outbox';
 import { hasSeenTurnOf } from '../../formats/revision';
 import { GenkitChatError } from '../../genkit/genkit-chat-error';
-import type { UIPart } from '../../history/ui-parts';
 import { isEqualJson } from '../../util/json';
 import { waitsOnSameCalls } from './screen';
 
@@ -38,16 +37,28 @@ export function errorIn(outbox: Entry[]): GenkitChatError | undefined {
   return error && new GenkitChatError(error.status, error.message);
 }
 
-/** Takes out what the stored chat shows to have arrived. `basis` is how that chat stands. */
-export function withoutArrived(outbox: Entry[], stored: UIMessage[], basis: string | undefined): Entry[] {
+/** Takes out what the stored chat shows to have arrived. `basis` is how that chat stands, and `turnIds` name its latest turn. */
+export function withoutArrived(
+  outbox: Entry[],
+  stored: UIMessage[],
+  basis: string | undefined,
+  turnIds: string[] = [],
+): Entry[] {
   const byId = new Map(stored.map((message) => [message.id, message]));
+  // A stored file may have a URL in place of its data. Its name proves nothing, since all pasted pictures have the same.
+  const isOwnTurn = idsOf(outbox, 'turn').some((id) => turnIds.includes(id));
+  const comparable = isOwnTurn ? withoutFileUrls : (message: UIMessage) => message;
   return without(outbox, (entry) => {
     const message = byId.get(entry.id);
     switch (entry.kind) {
       case 'answers':
         return !message || !waitsOnSameCalls(entry.message, message, stored);
       case 'redo':
-        return !hasSeenTurnOf(entry.basis, basis) && message !== undefined && isSameQuestion(message, entry.message);
+        return (
+          !hasSeenTurnOf(entry.basis, basis) &&
+          message !== undefined &&
+          isSameQuestion(comparable(message), comparable(entry.message))
+        );
       default:
         return message !== undefined;
     }
@@ -55,11 +66,9 @@ export function withoutArrived(outbox: Entry[], stored: UIMessage[], basis: stri
 }
 
 export function isSameQuestion(a: UIMessage, b: UIMessage): boolean {
-  return a.parts.length === b.parts.length && a.parts.every((part, index) => isSamePart(part, b.parts[index]));
+  return isEqualJson(a.parts, b.parts);
 }
 
-/** A stored file may have a URL in place of its data, and then only its name and type tell. */
-function isSamePart(a: UIPart, b: UIPart | undefined): boolean {
-  const isReferred = a.type === 'file' && b?.type === 'file' && a.url.startsWith('data:') !== b.url.startsWith('data:');
-  return isEqualJson(isReferred ? { ...a, url: b.url } : a, b);
+function withoutFileUrls(message: UIMessage): UIMessage {
+  return { ...message, parts: message.parts.map((part) => (part.type === 'file' ? { ...part, url: '' } : part)) };
 }

@@ -96,7 +96,7 @@ export interface State {
   waitingCalls: WaitingCall[];
   isRetryDue: boolean;
   outbox: Entry[];
-  /** The screen from before the latest call, for taking back a redo. Unset once `known` is newer. */
+  /** The screen from before the latest call, for taking back a redo. A load makes it unneeded, and unsets it. */
   beforeCall: UIMessage[] | undefined;
   problem: Problem | undefined;
   /** Each new value of these two is an order: to put these messages on the screen, and to tell `onError`. */

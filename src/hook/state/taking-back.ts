@@ -1,8 +1,8 @@
 // What `unqueue` does to the state. If what it takes back had arrived after all, the next load shows it.
 import type { UIMessage } from 'ai';
 import type { Entry, Unsent } from '../../formats/outbox';
-import { errorIn, unsentIn, without } from './outbox';
-import { withoutQuestions } from './screen';
+import { errorIn, idsOf, unsentIn, without } from './outbox';
+import { withoutAnswers, withoutQuestions } from './screen';
 import { doubted, type State } from './state';
 
 export function afterUnqueue(state: State, removedId: string, screen: UIMessage[]): State {
@@ -28,15 +28,15 @@ export function afterUnqueue(state: State, removedId: string, screen: UIMessage[
   return doubted({ ...mended, drawn: [...screen.slice(0, placeIn(screen)), ...before.slice(placeIn(before))] });
 }
 
-/** What a redo that begins now would give way to. That is never an earlier redo or a question that did not arrive. */
+/** The screen to restore if a call that begins now is taken back. It shows nothing that has yet to reach the server. */
 export function screenToGoBackTo({ outbox, beforeCall }: State, screen: UIMessage[]): UIMessage[] | undefined {
   const undelivered = unsentIn(outbox, 'sending', 'missed', 'failed', 'refused');
-  if (undelivered.some(({ kind }) => kind === 'redo')) {
+  if (idsOf(undelivered, 'redo').length > 0) {
     return beforeCall;
   }
-  return withoutQuestions(
-    screen,
-    undelivered.flatMap(({ kind, id }) => (kind === 'ask' ? id : [])),
+  const answered = idsOf(undelivered, 'answers');
+  return withoutQuestions(screen, idsOf(undelivered, 'ask')).map((message) =>
+    answered.includes(message.id) ? withoutAnswers(message) : message,
   );
 }
 
