@@ -140,6 +140,22 @@ const fine = { role: 'model', content: [{ text: 'Fine.' }] };
 const isUser = ({ role }) => role === 'user';
 const masked = ({ role, content }) => ({ role, content: [{ text: content[0].text.replace('q3', '***') }] });
 
+const firstWordsOf = (prompt) => prompt.flatMap(({ content }) => content.map(({ text }) => text.split(' ')[0]));
+
+/** Serves a custom agent, which makes its prompt from the history with `promptOf`. */
+async function serveCustom(promptOf, script?) {
+  const { ai, chats, model, prompts } = await serveCompacting(script);
+  const agent = ai.defineCustomAgent({ name: 'searching', store: chats.store }, async (session, { sendChunk }) => {
+    await session.run(async () => {
+      const messages = promptOf(session.getMessages());
+      const use = chats.middleware(compactHistory({ maxTokens: 400, model: 'summariser' }));
+      await ai.generate({ model, messages, use, onChunk: (modelChunk) => sendChunk({ modelChunk }) });
+    });
+    return {};
+  });
+  return { prompts, chat: newTab(await serveHandler(chats.handler(agent)), ann.config) };
+}
+
 test.each([
   ['adds a message before the question', (all) => all.toSpliced(-1, 0, fact), ['This', 'fact', 'q3']],
   ['adds a message before the history', (all) => [fact, ...all], ['fact', 'This', 'q3']],
@@ -156,25 +172,37 @@ test.each([
   ['adds a model message', (all) => all.toSpliced(-1, 0, noted), ['This', 'noted', 'q3']],
   ['adds an example with an answer that it has given', (all) => [fact, fine, ...all], ['fact', 'Fine.', 'This', 'q3']],
   [
+    'adds such an example after the history',
+    (all) => all.toSpliced(-1, 0, fact, fine),
+    ['This', 'fact', 'Fine.', 'q3'],
+  ],
+  [
     'asks an old question again',
     (all) => [{ ...all.at(-1), role: 'system' }, ...all.with(-1, { ...fact, content: all[0].content })],
     ['q3', 'This', 'q1'],
   ],
   ['sends the question alone', (all) => all.slice(-1).map(masked), ['This', '***']],
 ])('a custom agent that %s keeps its own prompt in the turn that compacts', async (_, promptOf, firstWords) => {
-  const { ai, chats, model, prompts } = await serveCompacting();
-  const agent = ai.defineCustomAgent({ name: 'searching', store: chats.store }, async (session, { sendChunk }) => {
-    await session.run(async () => {
-      const messages = promptOf(session.getMessages());
-      const use = chats.middleware(compactHistory({ maxTokens: 400, model: 'summariser' }));
-      await ai.generate({ model, messages, use, onChunk: (modelChunk) => sendChunk({ modelChunk }) });
-    });
-    return {};
-  });
-  const chat = newTab(await serveHandler(chats.handler(agent)), ann.config);
+  const { chat, prompts } = await serveCustom(promptOf);
   await chat.say(long('q1'), long('q2'), long('q3').repeat(5));
-  const sent = prompts.at(-1).flatMap(({ content }) => content.map(({ text }) => text.split(' ')[0]));
-  expect([genkitOf(chat).compacted, sent]).toEqual([true, firstWords]);
+  expect([genkitOf(chat).compacted, firstWordsOf(prompts.at(-1))]).toEqual([true, firstWords]);
+});
+
+const withQuestions = (change) => (all) => all.flatMap((message) => (isUser(message) ? change(message) : message));
+
+test.each([
+  ['rebuilds them, and the user says the same each time', (all) => all.map(masked), ['This', 'more']],
+  [
+    'wraps their questions',
+    withQuestions(({ role, content }) => ({ role, content: [{ text: `Question: ${content[0].text}` }] })),
+    ['This', 'Question:'],
+  ],
+  ['adds a message after each question', withQuestions((question) => [question, fact]), ['This', 'more', 'fact']],
+])('old turns are known by their answers where a custom agent %s', async (_, promptOf, firstWords) => {
+  let count = 0;
+  const { chat, prompts } = await serveCustom(promptOf, () => long(`a${++count}`).repeat(3));
+  await chat.say('more', 'more', 'more');
+  expect([genkitOf(chat).compacted, firstWordsOf(prompts.at(-1))]).toEqual([true, firstWords]);
 });
 
 test('a summary in mid-turn replaces the older turns, though middleware has rewritten their text', async () => {

@@ -16,7 +16,9 @@ interface Cut {
 type Exchange = Message[];
 
 /** Puts the summary in place of the turns that it stands for. Whatever cannot be recognised as one of those stays. */
-export function withSummaryFor(prompt: Message[], cut: Cut): Message[] {
+export function withSummaryFor(given: Message[], cut: Cut): Message[] {
+  // An agent may put one object in several places, of which only some are replaced.
+  const prompt = given.map((message) => ({ ...message }));
   const replaced = new Set(summarisedIn(prompt, cut));
   const place = prompt.findIndex((message) => (replaced.size > 0 ? replaced.has(message) : !isPreamble(message)));
   const later = prompt.slice(place).filter((message) => !replaced.has(message));
@@ -30,19 +32,32 @@ function summarisedIn(prompt: Message[], { summarised, recent }: Cut): Message[]
   for (const sign of recent.flatMap(signsOf)) {
     storedBySign.delete(sign);
   }
+  const storedOf = (message: Message) => storedBySign.get(signsOf(message)[0] ?? '');
   // The last is being answered, whatever it looks like.
   const earlier = exchangesIn(prompt).slice(0, -1);
-  return earlier.flatMap((given) => {
-    const [sign = ''] = given.slice(0, 1).flatMap(signsOf);
-    const stored = storedBySign.get(sign);
+  return earlier.flatMap((given, index) => {
+    const [byQuestion, ...byAnswers] = given.map(storedOf);
+    // A repeated or wrapped question is known by its answer. An answer alone proves nothing: an agent may add an "OK".
+    const leadIn = [earlier[index - 1]?.at(-1), given[0]];
+    const stored = byQuestion ?? byAnswers.find((each) => each && leadIn.some((message) => asks(message, each)));
     return stored ? given.slice(0, storedCountIn(given, stored)) : [];
   });
+}
+
+/** Whether a message has the text of an exchange's question in it. */
+function asks(message: Message | undefined, [question]: Exchange): boolean {
+  const text = question && textOf(question);
+  return text && message?.role === 'user' ? textOf(message).includes(text) : false;
+}
+
+function textOf({ content }: Message): string {
+  return content.map((part) => part.text ?? '').join('');
 }
 
 /** The surest first. A question that middleware has rewritten keeps its stamp, and one that an agent has rebuilt its text. */
 function signsOf(message: Message): string[] {
   const answerId = turnStampOf(message)?.answerId;
-  const text = message.content.map((part) => part.text ?? '').join('');
+  const text = textOf(message);
   return [
     answerId ? `turn ${answerId}` : [],
     isSummaryMessage(message) ? 'summary' : [],
