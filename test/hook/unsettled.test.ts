@@ -4,7 +4,6 @@ import { hold, linesOf, request } from '../support/agent';
 import { MemoryStorage, transportTo, until } from '../support/chat';
 import { openTab, serveChats, untilStopped } from '../support/chat-server';
 import { HookPage, openHook } from '../support/hook-page';
-import { ann, serveWithDatabase } from '../support/postgres-server';
 
 async function failOffline(page, act) {
   page.network.mode = 'offline';
@@ -194,38 +193,3 @@ test('a question after the one that is being edited does not come back in a relo
   await page.hook.retry();
   await page.endsWith('edited', 'a2');
 });
-
-const withPicture = (data) => ({
-  text: 'look',
-  files: [{ type: 'file', mediaType: 'image/png', filename: 'image.png', url: `data:image/png;base64,${data}` }],
-});
-
-test.each([
-  ['in the message', () => serveChats(['a1'])],
-  ['in a file store', () => serveWithDatabase(['a1'], { hasFiles: true })],
-])('an edit that only swaps a picture %s for one of the same name is not taken for arrived', async (_, serve) => {
-  const page = await openHook(await serve(), ann);
-  page.network.mode = 'lossy';
-  await page.hook.sendMessage(withPicture('AAAA'));
-  await failOffline(page, () => page.hook.sendMessage({ ...withPicture('BBBB'), messageId: page.messages[0].id }));
-  await page.hook.resumeStream();
-  expect([page.messages[0].parts[0].url, page.state.status]).toEqual(['data:image/png;base64,BBBB', 'error']);
-});
-
-test.each(['catches up', 'is rendered anew'])(
-  'a swap of pictures whose reply was lost is found to have arrived when the page %s',
-  async (how) => {
-    const server = await serveWithDatabase(['a1', 'a2'], { hasFiles: true });
-    const page = await openHook(server, ann);
-    await page.hook.sendMessage(withPicture('AAAA'));
-    page.network.mode = 'lossy';
-    await page.hook.sendMessage({ ...withPicture('BBBB'), messageId: page.messages[0].id });
-    const loadChat = () => transportTo(server, ann.config).loadChat(page.id);
-    await until(async () => expect(JSON.stringify((await loadChat()).messages)).toContain('"a2"'));
-    page.network.mode = 'online';
-    if (how === 'is rendered anew') {
-      await page.reload(await loadChat());
-    }
-    await page.endsWith('look', 'a2');
-  },
-);

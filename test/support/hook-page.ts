@@ -29,14 +29,14 @@ export class HookPage {
     this.leave = this.hook.attach();
   }
 
-  /** A browser runs no clean-up, so only what `storage` holds at this moment is left. */
-  reload() {
+  /** A browser runs no clean-up, so only what `storage` holds at this moment is left. `rendered` is a chat that the server put in the page. */
+  reload(rendered?) {
     const storage = Object.assign(new MemoryStorage(), this.storage.quota && { quota: this.storage.quota });
     for (const [key, value] of this.storage) {
       storage.set(key, value);
     }
     this.close();
-    Object.assign(this, { storage, network: new BadNetwork() });
+    Object.assign(this, { storage, network: new BadNetwork(), options: { ...this.options, ...rendered } });
     this.enter();
     return this.has({ isLoading: false });
   }

@@ -34,7 +34,7 @@ export function basisOf(revision: string | undefined, messages: UIMessage[]): st
 export function afterAttach(state: State, stored: Outbox, screen: UIMessage[]): State {
   const { outbox, known } = state;
   const added = stored.entries.filter(({ id, kind }) => !outbox.some((own) => own.id === id && own.kind === kind));
-  const unsent = unsentIn(withoutArrived(added, known.messages, basisOf(known.revision, known.messages)));
+  const unsent = unsentIn(withoutArrived(added, known.messages, basisOf(known.revision, known.messages), []));
   return {
     ...state,
     sync: { kind: 'unsure' },

@@ -3,6 +3,7 @@ import type { UIMessage } from 'ai';
 import type { Entry, Queued, Unsent } from '../../formats/outbox';
 import { hasSeenTurnOf } from '../../formats/revision';
 import { GenkitChatError } from '../../genkit/genkit-chat-error';
+import type { UIPart } from '../../history/ui-parts';
 import { isEqualJson } from '../../util/json';
 import { waitsOnSameCalls } from './screen';
 
@@ -42,33 +43,41 @@ export function withoutArrived(
   outbox: Entry[],
   stored: UIMessage[],
   basis: string | undefined,
-  turnIds: string[] = [],
+  turnIds: string[],
 ): Entry[] {
   const byId = new Map(stored.map((message) => [message.id, message]));
-  // A stored file may have a URL in place of its data. Its name proves nothing, since all pasted pictures have the same.
-  const isOwnTurn = idsOf(outbox, 'turn').some((id) => turnIds.includes(id));
-  const comparable = isOwnTurn ? withoutFileUrls : (message: UIMessage) => message;
   return without(outbox, (entry) => {
     const message = byId.get(entry.id);
     switch (entry.kind) {
       case 'answers':
         return !message || !waitsOnSameCalls(entry.message, message, stored);
-      case 'redo':
-        return (
-          !hasSeenTurnOf(entry.basis, basis) &&
-          message !== undefined &&
-          isSameQuestion(comparable(message), comparable(entry.message))
-        );
+      case 'redo': {
+        const isLatestTurn = turnIds.some((id) => id === entry.requestId);
+        const isStored = message !== undefined && (isLatestTurn || isStoredAs(entry, message));
+        return isStored && !hasSeenTurnOf(entry.basis, basis);
+      }
       default:
         return message !== undefined;
     }
   });
 }
 
-export function isSameQuestion(a: UIMessage, b: UIMessage): boolean {
-  return isEqualJson(a.parts, b.parts);
+/** A stored file may have a URL in place of its data. Then only its name and type tell, which a swap leaves as they were. */
+export function isStoredAs({ message, swapsFile }: Unsent, stored: UIMessage): boolean {
+  const isReferred = (a: UIPart, b: UIPart | undefined) =>
+    a.type === 'file' && b?.type === 'file' && a.url.startsWith('data:') !== b.url.startsWith('data:');
+  const comparable = (own: UIMessage, other: UIMessage) =>
+    own.parts.map((part, index) => (!swapsFile && isReferred(part, other.parts[index]) ? withoutData(part) : part));
+  return isEqualJson(comparable(message, stored), comparable(stored, message));
 }
 
-function withoutFileUrls(message: UIMessage): UIMessage {
-  return { ...message, parts: message.parts.map((part) => (part.type === 'file' ? { ...part, url: '' } : part)) };
+/** Whether an edit changes nothing but the data of files. */
+export function isFileSwap(before: UIMessage, edit: UIMessage): boolean {
+  return (
+    !isEqualJson(before.parts, edit.parts) && isEqualJson(before.parts.map(withoutData), edit.parts.map(withoutData))
+  );
+}
+
+function withoutData(part: UIPart): UIPart {
+  return part.type === 'file' ? { ...part, url: '' } : part;
 }

@@ -8,7 +8,7 @@ import { isQuestion } from '../../history/ui-messages';
 import { findNextTurn } from '../../turn/next-turn';
 import { fieldsOf, isEqualJson } from '../../util/json';
 import { basisOf } from './loads';
-import { isSameQuestion, isUnsent, mapUnsent, unsentIn, without } from './outbox';
+import { isFileSwap, isUnsent, mapUnsent, unsentIn, without } from './outbox';
 import { withUnsent } from './screen';
 import { doubted, NO_TURN, type Request, type State, withProblem } from './state';
 
@@ -44,7 +44,10 @@ export function afterRequestStart(state: State, { messages, isRegenerate, body }
   const isRedo = isRegenerate || preparing?.purpose === 'edit';
   const earlier = new Map(unsentIn(state.outbox).map((entry) => [entry.id, entry]));
   const entryOf = (kind: Unsent['kind'], message: UIMessage): Unsent => {
-    const { at = now, basis = basisOf(state.seen, state.known.messages) } = earlier.get(message.id) ?? {};
+    const own = earlier.get(message.id);
+    const { at = now, basis = basisOf(state.seen, state.known.messages) } = own ?? {};
+    const replaced = own?.message ?? state.beforeCall?.findLast(({ id }) => id === message.id);
+    const swapsFile = own?.swapsFile || (replaced && isFileSwap(replaced, message));
     return {
       kind,
       id: message.id,
@@ -52,7 +55,7 @@ export function afterRequestStart(state: State, { messages, isRegenerate, body }
       message,
       body: body && fieldsOf(body),
       status: 'sending',
-      ...(kind === 'redo' && { basis }),
+      ...(kind === 'redo' && { basis, ...(swapsFile && { swapsFile }) }),
     };
   };
   const carried = carriedIn(messages, state, isRedo).map(([kind, message]) => entryOf(kind, message));
@@ -92,7 +95,7 @@ function carriedIn(messages: UIMessage[], { known, outbox }: State, isRedo: bool
     if (isRedo) {
       // A question that is being edited may have arrived unnoticed, and its id must not then pass for the edit's.
       const unsent = unsentIn(outbox, 'sending', 'missed', 'failed').find(({ id }) => id === question.id);
-      const isEdited = unsent && !isSameQuestion(unsent.message, question);
+      const isEdited = unsent && !isEqualJson(unsent.message.parts, question.parts);
       return [[isEdited ? 'redo' : (kind ?? 'redo'), question]];
     }
     return kind || !isStored ? [[kind ?? 'ask', question]] : [];
@@ -132,7 +135,10 @@ export function afterTurnEvent(state: State, request: Request, event: TurnEvent,
         state.outbox,
         (entry) => entry.kind === 'turn' || (entry.kind === 'stop' && entry.id === id),
       );
-      return changed({ requestId: id }, isJoin ? {} : { outbox: [...others, { kind: 'turn', id, at: now }] });
+      const noted = mapUnsent(others, (entry) =>
+        entry.kind === 'redo' && entry.status === 'sending' ? { ...entry, requestId: id } : entry,
+      );
+      return changed({ requestId: id }, isJoin ? {} : { outbox: [...noted, { kind: 'turn', id, at: now }] });
     }
     case 'connected': {
       const accept = (entry: Unsent): Unsent | undefined =>

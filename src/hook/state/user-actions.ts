@@ -1,7 +1,7 @@
 // What Stop, Retry and moving on do to the state.
 import type { UIMessage } from 'ai';
 import type { Queued, Unsent } from '../../formats/outbox';
-import { idsOf, isSameQuestion, mapUnsent, unsentIn } from './outbox';
+import { idsOf, isStoredAs, mapUnsent, unsentIn } from './outbox';
 import { canSendAgain, withoutAnswers, withUnsent } from './screen';
 import { doubted, isBusy, NO_TURN, type State } from './state';
 
@@ -59,7 +59,7 @@ export function afterMovingOn(state: State, screen: UIMessage[], now: number): S
     const id = `${entry.id}-${now}`;
     const afterId = state.known.messages.at(-1)?.id;
     const edit = { ...entry, kind: 'ask', id, message: { ...entry.message, id }, afterId, error: undefined } as const;
-    return stored && isSameQuestion(stored, entry.message) ? undefined : edit;
+    return stored && isStoredAs(entry, stored) ? undefined : edit;
   });
   const drawn = answers
     ? screen.map((message) => (message.id === answers.id ? withoutAnswers(message) : message))

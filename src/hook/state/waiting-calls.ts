@@ -1,7 +1,7 @@
 // A call that goes back in the chat waits until the running turn has stopped.
 import type { UIMessage } from 'ai';
 import type { Entry } from '../../formats/outbox';
-import { isUnsent, without } from './outbox';
+import { isFileSwap, isUnsent, without } from './outbox';
 import { isBusy, type State, type WaitingCall } from './state';
 
 /** An edit takes the place of an earlier one of its question, and is in the outbox so that a reload does not lose it. */
@@ -11,14 +11,16 @@ export function afterCallWaits(before: State, call: WaitingCall, screen: UIMessa
   const state = replaced ? withoutCall(before, replaced) : before;
   const waitingCalls = [...state.waitingCalls, call];
   const index = screen.findIndex(({ id }) => id === edit?.id);
-  if (!edit || index < 0 || !isBusy(state)) {
+  const shown = screen[index];
+  if (!edit || !shown || !isBusy(state)) {
     return { ...state, waitingCalls };
   }
 
   const laterIds = new Set(screen.slice(index + 1).map(({ id }) => id));
   const earlier = without(state.outbox, (entry) => isUnsent(entry) && laterIds.has(entry.id));
   const entry: Entry = { kind: 'redo', id: edit.id, at: now, message: edit, status: 'waiting', basis: state.seen };
-  return { ...state, waitingCalls, outbox: [...earlier, entry] };
+  const swap = isFileSwap(shown, edit) && { swapsFile: true };
+  return { ...state, waitingCalls, outbox: [...earlier, { ...entry, ...swap }] };
 }
 
 export function withoutCall(state: State, call: WaitingCall): State {
