@@ -188,16 +188,18 @@ test.each([
   expect([genkitOf(chat).compacted, firstWordsOf(prompts.at(-1))]).toEqual([true, firstWords]);
 });
 
+const wrapped = ({ role, content }) => ({ role, content: [{ text: `Question: ${content[0].text}` }] });
 const withQuestions = (change) => (all) => all.flatMap((message) => (isUser(message) ? change(message) : message));
 
 test.each([
   ['rebuilds them, and the user says the same each time', (all) => all.map(masked), ['This', 'more']],
+  ['wraps their questions', withQuestions(wrapped), ['This', 'Question:']],
+  ['adds a message after the first question', (all) => all.toSpliced(1, 0, fact), ['This', 'fact', 'more']],
   [
-    'wraps their questions',
-    withQuestions(({ role, content }) => ({ role, content: [{ text: `Question: ${content[0].text}` }] })),
-    ['This', 'Question:'],
+    'wraps each question and adds a message after it',
+    withQuestions((question) => [wrapped(question), fact]),
+    ['This', 'fact', 'fact', 'Question:', 'fact'],
   ],
-  ['adds a message after each question', withQuestions((question) => [question, fact]), ['This', 'more', 'fact']],
 ])('old turns are known by their answers where a custom agent %s', async (_, promptOf, firstWords) => {
   let count = 0;
   const { chat, prompts } = await serveCustom(promptOf, () => long(`a${++count}`).repeat(3));

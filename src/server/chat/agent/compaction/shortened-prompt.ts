@@ -32,15 +32,19 @@ function summarisedIn(prompt: Message[], { summarised, recent }: Cut): Message[]
   for (const sign of recent.flatMap(signsOf)) {
     storedBySign.delete(sign);
   }
-  const storedOf = (message: Message) => storedBySign.get(signsOf(message)[0] ?? '');
+  const storedOf = (message: Message | undefined) => message && storedBySign.get(signsOf(message)[0] ?? '');
+  // A repeated or wrapped question is known by its answer. An answer alone proves nothing: an agent may add an "OK".
+  const storedByAnswer = ([question, ...answers]: Exchange) =>
+    answers.map(storedOf).find((stored) => stored && asks(question, stored));
   // The last is being answered, whatever it looks like.
   const earlier = exchangesIn(prompt).slice(0, -1);
-  return earlier.flatMap((given, index) => {
-    const [byQuestion, ...byAnswers] = given.map(storedOf);
-    // A repeated or wrapped question is known by its answer. An answer alone proves nothing: an agent may add an "OK".
-    const leadIn = [earlier[index - 1]?.at(-1), given[0]];
-    const stored = byQuestion ?? byAnswers.find((each) => each && leadIn.some((message) => asks(message, each)));
-    return stored ? given.slice(0, storedCountIn(given, stored)) : [];
+  return earlier.flatMap((exchange, index) => {
+    // What opens this exchange may be the agent's own message, between a question and its answer.
+    const rejoined = [...(earlier[index - 1]?.slice(-1) ?? []), ...exchange.slice(1)];
+    return [
+      ...storedPartOf(exchange, storedOf(exchange[0]) ?? storedByAnswer(exchange)),
+      ...storedPartOf(rejoined, storedByAnswer(rejoined)),
+    ];
   });
 }
 
@@ -65,13 +69,16 @@ function signsOf(message: Message): string[] {
   ].flat();
 }
 
-/** How many of an exchange's messages come from the stored one. The agent has added the rest. */
-function storedCountIn(given: Exchange, stored: Exchange): number {
-  const isWhole = stored.every(({ role }, index) => role === given[index]?.role);
+/** The messages of an exchange that come from the stored one. The agent has added the rest. */
+function storedPartOf(exchange: Exchange, stored: Exchange | undefined): Message[] {
+  if (!stored) {
+    return [];
+  }
+  const isWhole = stored.every(({ role }, index) => role === exchange[index]?.role);
   const isStored = ({ content }: Message) => stored.some((message) => isEqualJson(message.content, content));
-  const count = isWhole ? stored.length : Math.max(given.findLastIndex(isStored) + 1, 1);
+  const count = isWhole ? stored.length : Math.max(exchange.findLastIndex(isStored) + 1, 1);
   // A call is never parted from its result.
-  return given[count]?.role === 'tool' ? count + 1 : count;
+  return exchange.slice(0, exchange[count]?.role === 'tool' ? count + 1 : count);
 }
 
 function exchangesIn(prompt: Message[]): Exchange[] {
