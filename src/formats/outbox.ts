@@ -30,8 +30,8 @@ const UnsentSchema = v.object({
   error: v.optional(v.object({ status: v.string(), message: v.string() })),
   /** Of a redo: how the chat stood when the user went back. */
   basis: v.optional(v.string()),
-  /** Of a redo: true if it differs from the question that it replaces only in the data of its files. */
-  swapsFile: v.optional(v.boolean()),
+  /** Of a redo: true if it may differ from the server's question only in the data of its files. */
+  maySwapFile: v.optional(v.boolean()),
   /** Of a redo: the latest request that carried it. */
   requestId: v.optional(v.string()),
   /** Of a refused question: the message that it is shown after. */

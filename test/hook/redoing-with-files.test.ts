@@ -93,17 +93,63 @@ describe('an edit whose reply was lost is found to have arrived', () => {
   });
 });
 
-test('a refused regenerate of a question with a stored file leaves no copy of the question', async () => {
+/** A page with a stored question and picture, whose later requests with that question are refused while `act` runs. */
+async function refusedIn(act) {
   let isOverQuota = false;
   const refusal = () => Response.json({ error: { status: 'RESOURCE_EXHAUSTED', message: 'No.' } }, { status: 429 });
   const send = async (url, init) => (isOverQuota && String(init.body).includes('look') ? refusal() : fetch(url, init));
   const page = await openHook(await serveWithFiles(['a1', 'a2']), { config: { ...ann.config, fetch: send } });
   await page.hook.sendMessage(withPicture('look', 'AAAA'));
   isOverQuota = true;
-  await page.hook.regenerate();
+  await act(page);
   await page.fails(/No/);
   isOverQuota = false;
   await page.reload();
+  return page;
+}
+
+test('a refused regenerate of a question with a stored file leaves no copy of the question', async () => {
+  const page = await refusedIn((page) => page.hook.regenerate());
   await page.say('next');
   await page.endsWith('look', 'a1', 'next', 'a2');
+});
+
+const swap = (page) => edit(page, withPicture('look', 'BBBB'));
+
+test.each([
+  ['in one edit', swap],
+  ['and tried again', (page) => swap(page).then(() => page.hook.retry())],
+  ['in the second of two edits', (page) => edit(page, withPicture('look again', 'BBBB')).then(() => swap(page))],
+  [
+    'on the screen, before a regenerate',
+    (page) => {
+      const [question, answer] = page.messages;
+      page.hook.chat.messages = [
+        { ...question, parts: question.parts.with(0, withPicture('', 'BBBB').files[0]) },
+        answer,
+      ];
+      return page.hook.regenerate();
+    },
+  ],
+])('a refused picture, swapped %s, stays when the user writes on', async (_, act) => {
+  const page = await refusedIn(act);
+  await page.say('next');
+  await page.endsWith('look', 'a1', 'look', 'next', 'a2');
+  expect(page.messages[2].parts[0].url).toBe(urlOf('BBBB'));
+});
+
+test('a swap of pictures in an edit that the page could not load again is not taken for arrived', async () => {
+  const server = await serveWithFiles(['a1', 'a2', 'a3']);
+  let isFailing = () => false;
+  const send = async (url, init) => (isFailing(String(init.body)) ? Promise.reject(new TypeError()) : fetch(url, init));
+  const page = await openHook(server, { config: { ...ann.config, fetch: send } });
+  await page.hook.sendMessage(withPicture('look', 'AAAA'));
+  isFailing = (body) => !body.includes('AAAA');
+  await edit(page, withPicture('edited', 'AAAA'));
+  await edit(page, withPicture('edited', 'BBBB'));
+  await page.fails();
+  await (await openTab(server, page, ann.config)).say('phone');
+  isFailing = (body) => body.includes('BBBB');
+  await page.hook.resumeStream();
+  expect([page.messages[0].parts[0].url, page.state.status]).toEqual([urlOf('BBBB'), 'error']);
 });

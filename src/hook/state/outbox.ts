@@ -3,8 +3,7 @@ import type { UIMessage } from 'ai';
 import type { Entry, Queued, Unsent } from '../../formats/outbox';
 import { hasSeenTurnOf } from '../../formats/revision';
 import { GenkitChatError } from '../../genkit/genkit-chat-error';
-import type { UIPart } from '../../history/ui-parts';
-import { isEqualJson } from '../../util/json';
+import { isStoredAs } from './file-swaps';
 import { waitsOnSameCalls } from './screen';
 
 export function isUnsent(entry: Entry): entry is Unsent {
@@ -60,24 +59,4 @@ export function withoutArrived(
         return message !== undefined;
     }
   });
-}
-
-/** A stored file may have a URL in place of its data. Then only its name and type tell, which a swap leaves as they were. */
-export function isStoredAs({ message, swapsFile }: Unsent, stored: UIMessage): boolean {
-  const isReferred = (a: UIPart, b: UIPart | undefined) =>
-    a.type === 'file' && b?.type === 'file' && a.url.startsWith('data:') !== b.url.startsWith('data:');
-  const comparable = (own: UIMessage, other: UIMessage) =>
-    own.parts.map((part, index) => (!swapsFile && isReferred(part, other.parts[index]) ? withoutData(part) : part));
-  return isEqualJson(comparable(message, stored), comparable(stored, message));
-}
-
-/** Whether an edit changes nothing but the data of files. */
-export function isFileSwap(before: UIMessage, edit: UIMessage): boolean {
-  return (
-    !isEqualJson(before.parts, edit.parts) && isEqualJson(before.parts.map(withoutData), edit.parts.map(withoutData))
-  );
-}
-
-function withoutData(part: UIPart): UIPart {
-  return part.type === 'file' ? { ...part, url: '' } : part;
 }

@@ -7,8 +7,9 @@ import { toChatError } from '../../genkit/genkit-chat-error';
 import { isQuestion } from '../../history/ui-messages';
 import { findNextTurn } from '../../turn/next-turn';
 import { fieldsOf, isEqualJson } from '../../util/json';
+import { swapMarkOf } from './file-swaps';
 import { basisOf } from './loads';
-import { isFileSwap, isUnsent, mapUnsent, unsentIn, without } from './outbox';
+import { isUnsent, mapUnsent, unsentIn, without } from './outbox';
 import { withUnsent } from './screen';
 import { doubted, NO_TURN, type Request, type State, withProblem } from './state';
 
@@ -44,10 +45,7 @@ export function afterRequestStart(state: State, { messages, isRegenerate, body }
   const isRedo = isRegenerate || preparing?.purpose === 'edit';
   const earlier = new Map(unsentIn(state.outbox).map((entry) => [entry.id, entry]));
   const entryOf = (kind: Unsent['kind'], message: UIMessage): Unsent => {
-    const own = earlier.get(message.id);
-    const { at = now, basis = basisOf(state.seen, state.known.messages) } = own ?? {};
-    const replaced = own?.message ?? state.beforeCall?.findLast(({ id }) => id === message.id);
-    const swapsFile = own?.swapsFile || (replaced && isFileSwap(replaced, message));
+    const { at = now, basis = basisOf(state.seen, state.known.messages) } = earlier.get(message.id) ?? {};
     return {
       kind,
       id: message.id,
@@ -55,7 +53,7 @@ export function afterRequestStart(state: State, { messages, isRegenerate, body }
       message,
       body: body && fieldsOf(body),
       status: 'sending',
-      ...(kind === 'redo' && { basis, ...(swapsFile && { swapsFile }) }),
+      ...(kind === 'redo' && { basis, ...swapMarkOf(message, state, state.beforeCall ?? []) }),
     };
   };
   const carried = carriedIn(messages, state, isRedo).map(([kind, message]) => entryOf(kind, message));

@@ -1,7 +1,8 @@
 // What Stop, Retry and moving on do to the state.
 import type { UIMessage } from 'ai';
 import type { Queued, Unsent } from '../../formats/outbox';
-import { idsOf, isStoredAs, mapUnsent, unsentIn } from './outbox';
+import { isStoredAs } from './file-swaps';
+import { idsOf, mapUnsent, unsentIn } from './outbox';
 import { canSendAgain, withoutAnswers, withUnsent } from './screen';
 import { doubted, isBusy, NO_TURN, type State } from './state';
 
