@@ -193,3 +193,17 @@ test('a question after the one that is being edited does not come back in a relo
   await page.hook.retry();
   await page.endsWith('edited', 'a2');
 });
+
+test('a catch-up that is asked for while a load is failing does not wait for the next attempt', async () => {
+  const server = await serveChats(['a1', 'a2']);
+  const page = await (await openHook(server)).say('q1');
+  await (await openTab(server, page)).say('phone');
+  page.network.mode = 'silent';
+  void page.hook.resumeStream();
+  await until(() => expect(page.network.open.size).toBe(1));
+  const caughtUp = page.hook.resumeStream();
+  page.network.mode = 'offline';
+  page.network.mode = 'online';
+  await caughtUp;
+  expect(page.lines).toEqual(['q1', 'a1', 'phone', 'a2']);
+});

@@ -68,12 +68,13 @@ export function afterLoad(before: State, load: Load, now: number): State {
   const endsAsStored =
     messages.at(-1)?.id === (chat?.draft ?? stored?.at(-1))?.id && !unsent.some(({ kind }) => kind === 'redo');
   const joins = load.canJoin && (!isRunning || endsAsStored);
+  const isTooEarly = (isRunning && !joins) || unsentIn(outbox, 'waiting', 'missed').length > 0;
   const isStoreless = screen.some(isQuestion) && (serverKindOf(screen) ?? 'without-store') === 'without-store';
   const state: State = {
     ...before,
     ...keepingEqual(before, chat ?? (isStoreless ? stateOf(screen) : before)),
     history: 'shown',
-    sync: syncAfterLoad(before.sync, (isRunning && !joins) || unsentIn(outbox, 'waiting', 'missed').length > 0),
+    sync: syncAfterLoad(before.sync, isTooEarly ? { kind: 'waiting', reason: 'too-early' } : { kind: 'current' }),
     failures: joins ? before.failures : 0,
     known: stored ? { messages: stored, revision, olderCursor: chat.olderCursor } : before.known,
     beforeCall: stored ? undefined : before.beforeCall,
@@ -104,7 +105,11 @@ export function afterFailedLoad(before: State, error: GenkitChatError, screen: U
   };
   const state: State = isFinal(error)
     ? shutOut(failed)
-    : { ...failed, sync: { kind: 'waiting', reason: 'failed' }, failures: before.failures + 1 };
+    : {
+        ...failed,
+        sync: syncAfterLoad(before.sync, { kind: 'waiting', reason: 'failed' }),
+        failures: before.failures + 1,
+      };
   // A catch-up that nobody asked for may fail quietly.
   const isFelt =
     before.history !== 'shown' || before.problem?.kind === 'behind' || httpStatus === 401 || httpStatus === 403;
@@ -133,11 +138,9 @@ function shutOut(state: State): State {
   };
 }
 
-function syncAfterLoad(sync: Sync, isTooEarly: boolean): Sync {
-  if (sync.kind === 'loading' && sync.isOutdated) {
-    return { kind: 'unsure' };
-  }
-  return isTooEarly ? { kind: 'waiting', reason: 'too-early' } : { kind: 'current' };
+/** A load that was asked for during this one begins at once, however this one has ended. */
+function syncAfterLoad(sync: Sync, outcome: Sync): Sync {
+  return sync.kind === 'loading' && sync.isOutdated ? { kind: 'unsure' } : outcome;
 }
 
 /** A request may be slower than the load that looks for it, so it counts as failed only at the second look. */
