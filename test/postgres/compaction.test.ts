@@ -207,6 +207,19 @@ test.each([
   expect([genkitOf(chat).compacted, firstWordsOf(prompts.at(-1))]).toEqual([true, firstWords]);
 });
 
+test.each([
+  ['before', (all) => [fact, ...all], ['fact', 'This', 'q3']],
+  ['after', (all) => all.toSpliced(1, 0, fact), ['This', 'fact', 'q3']],
+])(
+  "an agent's message %s an old question stays, though it has that question's text in it",
+  async (_, promptOf, words) => {
+    let count = 0;
+    const { chat, prompts } = await serveCustom(promptOf, () => `a${++count}`);
+    await chat.say('act', long('q2'), long('q3').repeat(5));
+    expect([genkitOf(chat).compacted, firstWordsOf(prompts.at(-1))]).toEqual([true, words]);
+  },
+);
+
 test('a summary in mid-turn replaces the older turns, though middleware has rewritten their text', async () => {
   const generate = (envelope, context, next) =>
     next(JSON.parse(JSON.stringify(envelope).replaceAll('secret', '***')), context);

@@ -6,7 +6,7 @@ import type { UIPart } from '../../history/ui-parts';
 import { isEqualJson } from '../../util/json';
 import type { State } from './state';
 
-/** Whether a redo's message is the stored one. Data passes for a URL, unless the data may be all that has changed. */
+/** Whether a redo's message is the stored one. A file's data counts as equal to a URL, unless the redo may change only that. */
 export function isStoredAs({ message, maySwapFile }: Unsent, stored: UIMessage): boolean {
   const comparable = (own: UIMessage, other: UIMessage) =>
     own.parts.map((part, index) => (!maySwapFile && isDataAndUrl(part, other.parts[index]) ? withoutData(part) : part));

@@ -39,12 +39,15 @@ function summarisedIn(prompt: Message[], { summarised, recent }: Cut): Message[]
   // The last is being answered, whatever it looks like.
   const earlier = exchangesIn(prompt).slice(0, -1);
   return earlier.flatMap((exchange, index) => {
+    const stored = storedOf(exchange[0]);
+    if (stored) {
+      return storedPartOf(exchange, stored);
+    }
     // What opens this exchange may be the agent's own message, between a question and its answer.
-    const rejoined = [...(earlier[index - 1]?.slice(-1) ?? []), ...exchange.slice(1)];
-    return [
-      ...storedPartOf(exchange, storedOf(exchange[0]) ?? storedByAnswer(exchange)),
-      ...storedPartOf(rejoined, storedByAnswer(rejoined)),
-    ];
+    const before = earlier[index - 1]?.slice(-1) ?? [];
+    const rejoined = [...before, ...exchange.slice(1)];
+    const turn = (storedOf(before[0]) ? [rejoined, exchange] : [exchange, rejoined]).find(storedByAnswer);
+    return turn ? storedPartOf(turn, storedByAnswer(turn)) : [];
   });
 }
 
