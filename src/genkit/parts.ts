@@ -39,3 +39,7 @@ export function signatureOf({ metadata }: Part): unknown {
 export function isServerToolDump({ metadata }: Part): boolean {
   return Boolean(metadata?.anthropicServerToolUse ?? metadata?.anthropicServerToolResult);
 }
+
+export function textOf(parts: Part[]): string {
+  return parts.map((part) => part.text ?? '').join('');
+}

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { keyOfCall } from '../../../genkit/call-queue';
+import { textOf } from '../../../genkit/parts';
 import type { ModelChunk } from '../../../genkit/protocol';
 import type { AgentRun } from './agent-run';
 import { type GenkitAi, type Hooks, sessionOf } from './genkit-internals';
@@ -35,7 +36,7 @@ export function sideHooks(ai: GenkitAi, turn: AgentRun, host?: Host): Hooks {
 
     async model(request, context, next) {
       const onChunk = (chunk: ModelChunk) => {
-        host?.preview((chunk.content ?? []).map((part) => part.text ?? '').join(''));
+        host?.preview(textOf(chunk.content ?? []));
         context.onChunk?.(chunk);
       };
       const response = await callModelOutsideTurn(

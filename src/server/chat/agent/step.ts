@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { stampOf, withStamp } from '../../../formats/stamp';
 import { keyOfCall } from '../../../genkit/call-queue';
-import { isRequest, isServerToolDump, kindOf } from '../../../genkit/parts';
+import { isRequest, isServerToolDump, kindOf, textOf } from '../../../genkit/parts';
 import type { Message, Metadata, Part, RequestPart, ResponsePart, Resume } from '../../../genkit/protocol';
 import { StreamedContent } from '../../../translate/streamed-content';
 import { isRecord } from '../../../util/json';
@@ -92,7 +92,6 @@ export class Step {
   /** Like `complete`, for a step whose text was streamed as `clientTransform` changed it. */
   replaceText(final: Message): void {
     const isText = (part: Part) => kindOf(part) === 'text';
-    const textOf = (parts: Part[]) => parts.map(({ text = '' }) => text).join('');
     const first = this.parts.findIndex(isText);
     if (first >= 0 && textOf(this.parts) !== textOf(final.content)) {
       const others = this.parts.filter((part) => !isText(part));

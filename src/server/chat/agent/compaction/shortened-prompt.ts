@@ -1,5 +1,6 @@
 // A prompt is the agent's own work. It may add to the history, leave some of it out, or rewrite its text.
 import { turnStampOf } from '../../../../formats/stamp';
+import { textOf } from '../../../../genkit/parts';
 import type { Message } from '../../../../genkit/protocol';
 import { isEqualJson } from '../../../../util/json';
 import { isPreamble } from '../genkit-internals';
@@ -34,8 +35,11 @@ function summarisedIn(prompt: Message[], { summarised, recent }: Cut): Message[]
   }
   const storedOf = (message: Message | undefined) => message && storedBySign.get(signsOf(message)[0] ?? '');
   // A repeated or wrapped question is known by its answer. An answer alone proves nothing: an agent may add an "OK".
-  const storedByAnswer = ([question, ...answers]: Exchange) =>
-    answers.map(storedOf).find((stored) => stored && asks(question, stored));
+  const partKnownByAnswer = (exchange: Exchange) => {
+    const [question, ...answers] = exchange;
+    const stored = answers.map(storedOf).find((each) => each && asks(question, each));
+    return stored && storedPartOf(exchange, stored);
+  };
   // The last is being answered, whatever it looks like.
   const earlier = exchangesIn(prompt).slice(0, -1);
   return earlier.flatMap((exchange, index) => {
@@ -46,25 +50,21 @@ function summarisedIn(prompt: Message[], { summarised, recent }: Cut): Message[]
     // What opens this exchange may be the agent's own message, between a question and its answer.
     const before = earlier[index - 1]?.slice(-1) ?? [];
     const rejoined = [...before, ...exchange.slice(1)];
-    const turn = (storedOf(before[0]) ? [rejoined, exchange] : [exchange, rejoined]).find(storedByAnswer);
-    return turn ? storedPartOf(turn, storedByAnswer(turn)) : [];
+    const [likelier, other] = storedOf(before[0]) ? [rejoined, exchange] : [exchange, rejoined];
+    return partKnownByAnswer(likelier) ?? partKnownByAnswer(other) ?? [];
   });
 }
 
 /** Whether a message has the text of an exchange's question in it. */
 function asks(message: Message | undefined, [question]: Exchange): boolean {
-  const text = question && textOf(question);
-  return text && message?.role === 'user' ? textOf(message).includes(text) : false;
-}
-
-function textOf({ content }: Message): string {
-  return content.map((part) => part.text ?? '').join('');
+  const text = question && textOf(question.content);
+  return text && message?.role === 'user' ? textOf(message.content).includes(text) : false;
 }
 
 /** The surest first. A question that middleware has rewritten keeps its stamp, and one that an agent has rebuilt its text. */
 function signsOf(message: Message): string[] {
   const answerId = turnStampOf(message)?.answerId;
-  const text = textOf(message);
+  const text = textOf(message.content);
   return [
     answerId ? `turn ${answerId}` : [],
     isSummaryMessage(message) ? 'summary' : [],
@@ -73,10 +73,7 @@ function signsOf(message: Message): string[] {
 }
 
 /** The messages of an exchange that come from the stored one. The agent has added the rest. */
-function storedPartOf(exchange: Exchange, stored: Exchange | undefined): Message[] {
-  if (!stored) {
-    return [];
-  }
+function storedPartOf(exchange: Exchange, stored: Exchange): Message[] {
   const isWhole = stored.every(({ role }, index) => role === exchange[index]?.role);
   const isStored = ({ content }: Message) => stored.some((message) => isEqualJson(message.content, content));
   const count = isWhole ? stored.length : Math.max(exchange.findLastIndex(isStored) + 1, 1);
