@@ -69,6 +69,12 @@ describe('an edit whose reply was lost is found to have arrived', () => {
     await page.endsWith('look', 'a2');
   });
 
+  test('if it only swaps a picture, and the page is reloaded', async () => {
+    const { page } = await loseReplyTo(withPicture('look', 'BBBB'));
+    await page.reload();
+    await page.endsWith('look', 'a2');
+  });
+
   test('after another device has gone on', async () => {
     const { server, page } = await loseReplyTo(withPicture('edited', 'BBBB'));
     await (await openTab(server, page, ann.config)).say('phone');
