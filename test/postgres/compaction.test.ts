@@ -220,6 +220,18 @@ test.each([
   },
 );
 
+test('an earlier summary is not taken for the wrapped question after it, though it has its text in it', async () => {
+  let count = 0;
+  const { chat, prompts } = await serveCustom(
+    (all) => all.map((message) => (message.content[0].text === 'hi' ? wrapped(message) : message)),
+    () => `a${++count}`,
+  );
+  await chat.say(long('q1'), long('q2').repeat(5), 'hi');
+  expect(firstWordsOf(prompts.at(-1))).toEqual(['This', 'Question:']);
+  await chat.say(long('q4').repeat(5));
+  expect([genkitOf(chat).compacted, firstWordsOf(prompts.at(-1))]).toEqual([true, ['This', 'q4']]);
+});
+
 test('a summary in mid-turn replaces the older turns, though middleware has rewritten their text', async () => {
   const generate = (envelope, context, next) =>
     next(JSON.parse(JSON.stringify(envelope).replaceAll('secret', '***')), context);

@@ -50,7 +50,9 @@ function summarisedIn(prompt: Message[], { summarised, recent }: Cut): Message[]
     // What opens this exchange may be the agent's own message, between a question and its answer.
     const before = earlier[index - 1]?.slice(-1) ?? [];
     const rejoined = [...before, ...exchange.slice(1)];
-    const [likelier, other] = storedOf(before[0]) ? [rejoined, exchange] : [exchange, rejoined];
+    const askedBefore = storedOf(before[0]);
+    const answersThat = askedBefore && exchange.some((message) => storedOf(message) === askedBefore);
+    const [likelier, other] = answersThat ? [rejoined, exchange] : [exchange, rejoined];
     return partKnownByAnswer(likelier) ?? partKnownByAnswer(other) ?? [];
   });
 }
