@@ -4,10 +4,20 @@ import { defineConfig } from 'vitest/config';
 const path = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));
 
 const ON_POSTGRES = ['test/postgres/**/*.test.ts', 'test/one-conversation/{postgres,bad-network}.test.ts'];
-const ON_EACH_SDK = { include: ['test/**/*.test.ts'], exclude: ['test/{package,e2e,.snippets}/**', ...ON_POSTGRES] };
+const ON_SERVER = ['test/server/**/*.test.ts', 'test/one-conversation/chat-server.test.ts'];
+const ON_CLIENT = {
+  include: ['test/**/*.test.ts'],
+  exclude: ['test/{package,e2e,.snippets}/**', ...ON_POSTGRES, ...ON_SERVER],
+};
+const SDKS = {
+  'ai6-oldest': ['ai6-oldest', '@ai-sdk/react'],
+  ai6: ['ai', '@ai-sdk/react'],
+  ai7: ['ai7', 'ai7-react'],
+};
 
 /** Tests on the source, with `ai` and `@ai-sdk/react` standing for the named installs. */
-function onSource(name: string, [ai, react]: string[], files: object) {
+function onSource(name: string, sdk: string, files: object) {
+  const [ai, react] = SDKS[sdk];
   return {
     resolve: {
       alias: [
@@ -17,17 +27,18 @@ function onSource(name: string, [ai, react]: string[], files: object) {
         { find: /^genkit-chat-transport\/(\w+)$/, replacement: path('src/$1.ts') },
       ],
     },
-    test: { name, env: { SDK: name }, testTimeout: 30_000, isolate: false, ...files },
+    test: { name, env: { SDK: sdk }, testTimeout: 30_000, isolate: false, ...files },
   };
 }
 
 export default defineConfig({
   test: {
     projects: [
-      onSource('ai6-oldest', ['ai6-oldest', '@ai-sdk/react'], ON_EACH_SDK),
-      onSource('ai6', ['ai', '@ai-sdk/react'], ON_EACH_SDK),
-      onSource('ai7', ['ai7', 'ai7-react'], ON_EACH_SDK),
-      onSource('postgres', ['ai', '@ai-sdk/react'], { include: ON_POSTGRES }),
+      ...Object.keys(SDKS).flatMap((sdk) => [
+        onSource(`client-${sdk}`, sdk, ON_CLIENT),
+        onSource(`server-${sdk}`, sdk, { include: ON_SERVER }),
+      ]),
+      onSource('postgres', 'ai6', { include: ON_POSTGRES }),
       { test: { name: 'package', include: ['test/package/*.test.ts'], testTimeout: 180_000 } },
       { test: { name: 'e2e', include: ['test/e2e/*.test.ts'], testTimeout: 60_000, hookTimeout: 120_000 } },
     ],

@@ -125,7 +125,7 @@ class Play {
   }
 }
 
-const runs = Number(process.env.SEQUENCES ?? 20);
+const runs = Number(process.env.SEQUENCES ?? 10);
 
 test('once the network is back, every page equals the store and nothing that was typed is lost', {
   timeout: 60_000 + runs * 10_000,

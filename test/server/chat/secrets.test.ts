@@ -6,20 +6,21 @@ import { asking, expectReloadToMatch, genkitOf, plainStore, post, wiretap } from
 import { as, byHeader, newTab, openTab, serveChats } from '../../support/chat-server';
 
 /** Plays one turn and a reload. `heard` is all that left the server. */
-async function overhear(script, options) {
+async function overhear(script, { reloadFails, ...options } = {}) {
   const server = await serveChats(script, options);
   const tap = wiretap();
   const config = { fetch: tap.fetch, ...as('ann@example.com') };
   const tab = await newTab(server, config).say('hi');
-  const reloaded = await openTab(server, tab, config).catch(() => undefined);
+  const reloading = openTab(server, tab, config);
+  const reloaded = await (reloadFails ? expect(reloading).rejects.toThrow(/^[A-Z_]+: /) : reloading);
   return { server, tab, reloaded, heard: await tap.heard() };
 }
 
 const places = {
   model: (error) => [[['So', error]]],
   tool: (error) => [[request('identity', {}), 'Sorry.'], { agent: { beforeTool: () => Promise.reject(error) } }],
-  store: (error) => [[], { store: plainStore(() => Promise.reject(error)) }],
-  authenticate: (error) => [[], { authenticate: () => Promise.reject(error) }],
+  store: (error) => [[], { store: plainStore(() => Promise.reject(error)), reloadFails: true }],
+  authenticate: (error) => [[], { authenticate: () => Promise.reject(error), reloadFails: true }],
   middleware: (error) => [
     [],
     { use: [{ name: 'guard', instantiate: () => ({ generate: () => Promise.reject(error) }) }] },
@@ -152,7 +153,10 @@ describe('clientTransform', () => {
     function state() {
       throw new Error('secret');
     }
-    const { heard } = await overhear([calls[0], 'Done.'], { agent: { clientTransform: { state, chunk: redact } } });
+    const { heard } = await overhear([calls[0], 'Done.'], {
+      agent: { clientTransform: { state, chunk: redact } },
+      reloadFails: true,
+    });
     expect(heard).not.toContain('secret');
   });
 });
