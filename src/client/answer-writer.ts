@@ -1,22 +1,22 @@
 import type { UIMessage } from 'ai';
-import { type AnswerMetadata, answerMetadataOf } from '../formats/answer-metadata';
-import type { AnswerSummary } from '../formats/answer-summary';
-import { fingerprintOf } from '../formats/artifact-fingerprint';
+import { type AnswerMetadata, readAnswerMetadata } from '../formats/answer-metadata';
+import type { AnswerReport } from '../formats/answer-summary';
+import { fingerprint } from '../formats/artifact-fingerprint';
 import type { ChatEvent } from '../formats/chat-wire';
-import { turnStampOf } from '../formats/stamp';
+import { readTurnStamp } from '../formats/stamp';
 import type { TurnRecord } from '../formats/turn-record';
 import { applyPatch } from '../genkit/apply-patch';
-import { queueOf } from '../genkit/call-queue';
+import { queueCalls } from '../genkit/call-queue';
 import { isResponse } from '../genkit/parts';
 import type { AgentChunk, AgentResult, Artifact, Part, SessionState } from '../genkit/protocol';
-import { openCallsOf } from '../history/call-answers';
+import { findOpenCalls } from '../history/call-answers';
 import { changeBetween } from '../history/client-state';
 import { identityOf, isToolPart } from '../history/ui-parts';
 import type { Emit } from '../translate/emit';
 import type { NeedsApproval } from '../translate/needs-approval';
 import { ToolCard } from '../translate/tool-card';
 import { Translator } from '../translate/translator';
-import { runningChunksOf, translatorOptionsOf } from '../turn/continuation';
+import { toRunningChunks, toTranslatorOptions } from '../turn/continuation';
 
 export interface AnswerOptions {
   needsApproval: NeedsApproval | undefined;
@@ -36,7 +36,7 @@ export class AnswerWriter {
     { needsApproval, startsEmpty, isReplay }: AnswerOptions,
   ) {
     this.translator = new Translator(emit, {
-      ...translatorOptionsOf(record, { startsEmpty }),
+      ...toTranslatorOptions(record, { startsEmpty }),
       needsApproval,
       isReplay,
     });
@@ -44,7 +44,7 @@ export class AnswerWriter {
 
   addChunk({ modelChunk, customPatch, artifact }: AgentChunk): void {
     // The responses that a typed message rode in are echoed, but belong to the answer before this one.
-    const isEcho = modelChunk?.role === 'tool' && turnStampOf(modelChunk);
+    const isEcho = modelChunk?.role === 'tool' && readTurnStamp(modelChunk);
     if (modelChunk && !isEcho) {
       this.translator.steps.addChunk(modelChunk);
     }
@@ -59,7 +59,7 @@ export class AnswerWriter {
 
   /** From here on the chat server keeps the answer, and its calls are no longer open. */
   markStored({ snapshotId, version }: NonNullable<ChatEvent['stored']>): void {
-    const before = this.record.continued ? answerMetadataOf(this.record.continued) : {};
+    const before = this.record.continued ? readAnswerMetadata(this.record.continued) : {};
     this.translator.addMetadata({
       chatServer: true,
       finished: false,
@@ -74,11 +74,11 @@ export class AnswerWriter {
   }
 
   /** `stateBefore` is what the change of an agent without a store is measured from. */
-  finish(result: AgentResult, summary: AnswerSummary | undefined, stateBefore: SessionState = {}): void {
+  finish(result: AgentResult, summary: AnswerReport | undefined, stateBefore: SessionState = {}): void {
     // A custom agent may give its artifacts only here. Any other repeats all that the session has.
     const known = new Set([...(this.record.knownArtifacts ?? []), ...this.deliveredArtifacts]);
     for (const artifact of result.artifacts ?? []) {
-      if (!known.has(fingerprintOf(artifact))) {
+      if (!known.has(fingerprint(artifact))) {
         this.deliver(artifact);
       }
     }
@@ -91,7 +91,7 @@ export class AnswerWriter {
     const cards = (this.record.continued?.parts ?? [])
       .filter(isToolPart)
       .filter(({ state }) => state !== 'output-available');
-    const waiting = queueOf(cards, identityOf);
+    const waiting = queueCalls(cards, identityOf);
     this.translator.show();
     for (const result of results.filter(isResponse)) {
       const card = waiting.take(result.toolResponse);
@@ -103,16 +103,16 @@ export class AnswerWriter {
 
   /** Takes back the outputs that the app gave, which the server has refused as out of date. */
   withdrawOutputs(answer: UIMessage): void {
-    const answered = openCallsOf(answer).filter(
+    const answered = findOpenCalls(answer).filter(
       ({ part, interrupted }) => interrupted && part.state.startsWith('output-'),
     );
-    for (const chunk of answered.flatMap(({ part }) => runningChunksOf(part))) {
+    for (const chunk of answered.flatMap(({ part }) => toRunningChunks(part))) {
       this.emit(chunk);
     }
   }
 
   private deliver(artifact: Artifact): void {
-    this.deliveredArtifacts.add(fingerprintOf(artifact));
+    this.deliveredArtifacts.add(fingerprint(artifact));
     this.translator.emitBeside({ type: 'data-artifact', data: artifact, transient: true });
   }
 
@@ -120,7 +120,7 @@ export class AnswerWriter {
     if (this.deliveredArtifacts.size === 0) {
       return {};
     }
-    const earlier = this.record.continued && answerMetadataOf(this.record.continued).artifacts;
+    const earlier = this.record.continued && readAnswerMetadata(this.record.continued).artifacts;
     return { artifacts: [...(earlier ?? []), ...this.deliveredArtifacts] };
   }
 }

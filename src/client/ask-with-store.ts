@@ -1,15 +1,15 @@
 import type { UIMessage } from 'ai';
-import { answerMetadataOf } from '../formats/answer-metadata';
+import { readAnswerMetadata } from '../formats/answer-metadata';
 import { snapshotBefore } from '../formats/snapshot-before';
 import type { TurnStamp } from '../formats/stamp';
-import type { Outcome, StreamListener } from '../genkit/agent-stream';
+import type { StreamEnd, StreamListener } from '../genkit/agent-stream';
 import { GenkitChatError } from '../genkit/genkit-chat-error';
 import { getSnapshot } from '../genkit/get-snapshot';
 import type { AgentInput, Message } from '../genkit/protocol';
-import { type OpenCall, openCallsOf } from '../history/call-answers';
+import { findOpenCalls, type OpenCall } from '../history/call-answers';
 import { packQuestions } from '../history/questions';
 import { restore } from '../history/restore';
-import { greetingOf } from '../history/ui-messages';
+import { findGreeting } from '../history/ui-messages';
 import { type Ask, beforeOpenCalls } from '../turn/next-turn';
 import type { Plan } from '../turn/plan';
 import { toSkippingResponses } from '../turn/resume';
@@ -24,7 +24,11 @@ type AskPlan = Plan & { next: Ask };
 const MAX_HIDDEN_TURNS = 3;
 
 /** Sends the user's questions to an agent that keeps its sessions. */
-export async function askWithStore(plan: AskPlan, turn: LiveTurn, config: GenkitChatTransportConfig): Promise<Outcome> {
+export async function askWithStore(
+  plan: AskPlan,
+  turn: LiveTurn,
+  config: GenkitChatTransportConfig,
+): Promise<StreamEnd> {
   const asking = new Asking(plan, turn, config);
   if (plan.server === 'chat-server') {
     return asking.onChatServer();
@@ -47,12 +51,12 @@ class Asking {
     private readonly turn: LiveTurn,
     private readonly config: GenkitChatTransportConfig,
   ) {
-    this.stamp = stampOf(plan);
+    this.stamp = readStamp(plan);
     this.message = packQuestions(this.stamp);
   }
 
   /** The chat server takes responses and a message together, and finds the place to go back to itself. */
-  async onChatServer(): Promise<Outcome> {
+  async onChatServer(): Promise<StreamEnd> {
     const { skipped } = this.plan.next;
     const resume = skipped.length > 0 ? { respond: toSkippingResponses(skipped, {}) } : undefined;
     try {
@@ -66,7 +70,7 @@ class Asking {
     }
   }
 
-  async onGenkitRoute(): Promise<Outcome> {
+  async onGenkitRoute(): Promise<StreamEnd> {
     const { next, record } = this.plan;
     const outcome = await this.fromNamedSnapshot(next.skipped);
     if (outcome) {
@@ -77,7 +81,7 @@ class Asking {
     return this.ask(mayDiffer ? await this.callsOpenOnServer().catch(() => next.skipped) : []);
   }
 
-  async withoutResponses(): Promise<Outcome> {
+  async withoutResponses(): Promise<StreamEnd> {
     return (await this.fromNamedSnapshot([])) ?? this.ask([]);
   }
 
@@ -93,7 +97,7 @@ class Asking {
   }
 
   /** Gives `undefined` if there is no snapshot to name, or if the store does not have it. */
-  private async fromNamedSnapshot(open: OpenCall[]): Promise<Outcome | undefined> {
+  private async fromNamedSnapshot(open: OpenCall[]): Promise<StreamEnd | undefined> {
     const snapshotId = this.namedSnapshot();
     const outcome = snapshotId ? await this.ask(open, snapshotId) : undefined;
     if (!outcome || outcome.kind === 'finished' || outcome.hasBegun || this.turn.isOnChatServer) {
@@ -106,7 +110,7 @@ class Asking {
   }
 
   /** Genkit takes a message or a resume, never both. Text rides in a response; a file needs a turn of its own. */
-  private async ask(open: OpenCall[], snapshotId?: string, hiddenTurns = 0): Promise<Outcome> {
+  private async ask(open: OpenCall[], snapshotId?: string, hiddenTurns = 0): Promise<StreamEnd> {
     const { message, stamp } = this;
     if (open.length === 0) {
       return this.post({ message }, snapshotId);
@@ -132,7 +136,7 @@ class Asking {
     return { ...outcome, hasBegun: true };
   }
 
-  private post(data: AgentInput, snapshotId: string | undefined, listener?: StreamListener): Promise<Outcome> {
+  private post(data: AgentInput, snapshotId: string | undefined, listener?: StreamListener): Promise<StreamEnd> {
     const named = this.config.branching !== false && snapshotId ? { snapshotId } : {};
     const init = { sessionId: this.turn.route.sessionId, ...named };
     const { intent } = this.plan;
@@ -152,11 +156,11 @@ class Asking {
   }
 }
 
-function stampOf({ next: { earlier, questions }, record }: AskPlan): TurnStamp {
+function readStamp({ next: { earlier, questions }, record }: AskPlan): TurnStamp {
   const lastAnswer = earlier.at(-1);
   const isFirstTurn = !earlier.some(({ role }) => role === 'user');
-  const greeting: UIMessage[] = isFirstTurn ? greetingOf(earlier) : [];
-  const base = lastAnswer && answerMetadataOf(lastAnswer).snapshotId;
+  const greeting: UIMessage[] = isFirstTurn ? findGreeting(earlier) : [];
+  const base = lastAnswer && readAnswerMetadata(lastAnswer).snapshotId;
   return { questions, answerId: record.answerId, base, ...(greeting.length > 0 && { greeting }) };
 }
 
@@ -171,5 +175,5 @@ function withoutModelOutput(turn: LiveTurn): StreamListener {
 }
 
 function openCallsIn(message: Message | undefined): OpenCall[] {
-  return restore({ state: { messages: message && [message] } }).flatMap(openCallsOf);
+  return restore({ state: { messages: message && [message] } }).flatMap(findOpenCalls);
 }

@@ -1,6 +1,6 @@
 // The chat server's routes beside the one for turns.
 import { GenkitChatError } from '../genkit/genkit-chat-error';
-import { heartbeatOf } from '../genkit/headers';
+import { readHeartbeat } from '../genkit/headers';
 import { type Post, routeUnder } from '../genkit/post';
 import { readErrorText } from '../genkit/read-body';
 import { readResult } from '../genkit/read-result';
@@ -18,7 +18,7 @@ async function tryAction(
 ): Promise<{ result: unknown } | undefined> {
   // Genkit's own route may be mounted on every path below it. The unknown snapshot makes it refuse to run a turn.
   const response = await post(routeUnder(url, action), { data, init: { snapshotId: action }, genkitChat });
-  const isOtherServer = !heartbeatOf(response) && (response.ok || [400, 404, 405].includes(response.status));
+  const isOtherServer = !readHeartbeat(response) && (response.ok || [400, 404, 405].includes(response.status));
   if (isOtherServer) {
     void readErrorText(response);
     return undefined;

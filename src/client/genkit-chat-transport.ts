@@ -6,7 +6,7 @@ import { GenkitChatError, toChatError } from '../genkit/genkit-chat-error';
 import { readSnapshot } from '../genkit/get-snapshot';
 import { createPost } from '../genkit/post';
 import type { LoadedChat } from '../history/genkit-ui-message';
-import { loadedChatOf } from '../history/restore';
+import { toLoadedChat } from '../history/restore';
 import { planTurn } from '../turn/plan';
 import { read } from '../util/schema';
 import { nextTask } from '../util/waiting';
@@ -173,7 +173,7 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
     const config = this.configFor(options);
     const data = { sessionId: sessionIdOf(config, chatId), messageId, index };
     const result = await callAction(config.url, createPost(config), 'switchVersion', data, { limit: options.limit });
-    return typed(withAllFileUrls(loadedChatOf(readSnapshot(result), config.needsApproval), config.url));
+    return typed(withAllFileUrls(toLoadedChat(readSnapshot(result), config.needsApproval), config.url));
   }
 
   private callFor(chatId: string, action: Parameters<typeof callAction>[2], data: object): Promise<unknown> {

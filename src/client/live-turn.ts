@@ -2,7 +2,7 @@ import type { UIMessageChunk } from 'ai';
 import { ChatEventSchema, ChatResultSchema } from '../formats/chat-wire';
 import { withFileUrl } from '../formats/file-reference';
 import type { TurnRecord } from '../formats/turn-record';
-import { AgentStream, type Outcome, type StreamListener, type StreamRoute } from '../genkit/agent-stream';
+import { AgentStream, type StreamEnd, type StreamListener, type StreamRoute } from '../genkit/agent-stream';
 import { isRefusedResume } from '../genkit/errors';
 import { GenkitChatError, toChatError } from '../genkit/genkit-chat-error';
 import { type CallOptions, createPost } from '../genkit/post';
@@ -83,7 +83,7 @@ export class LiveTurn implements StreamListener {
     return this.writer.translator.isShown;
   }
 
-  post(request: AgentRequest, listener: StreamListener = this): Promise<Outcome> {
+  post(request: AgentRequest, listener: StreamListener = this): Promise<StreamEnd> {
     return new AgentStream(this.route, listener).start(request);
   }
 
@@ -100,7 +100,7 @@ export class LiveTurn implements StreamListener {
   }
 
   /** Ends the turn with whatever `exchange` comes to. Never rejects. */
-  async run(exchange: () => Promise<Outcome>): Promise<void> {
+  async run(exchange: () => Promise<StreamEnd>): Promise<void> {
     try {
       const outcome = await exchange();
       if (!this.isEnded) {
@@ -208,7 +208,7 @@ export class LiveTurn implements StreamListener {
     }
   }
 
-  private conclude(outcome: Outcome): void {
+  private conclude(outcome: StreamEnd): void {
     const result = 'result' in outcome ? outcome.result : undefined;
     const { summary, isStreamIncomplete, revision, isDeleted } = read(ChatResultSchema, result?.genkitChat) ?? {};
     if (isStreamIncomplete || outcome.kind === 'gone') {

@@ -1,14 +1,14 @@
 import type { UIMessage } from 'ai';
-import { chatRecordOf, type TurnInStore } from '../formats/chat-record';
+import { readChatRecord, type TurnInStore } from '../formats/chat-record';
 import type { PageOptions } from '../formats/chat-wire';
 import { withAllFileUrls } from '../formats/file-reference';
-import { streamIdOf } from '../formats/stream-id';
+import { toStreamId } from '../formats/stream-id';
 import type { TurnRecord } from '../formats/turn-record';
 import { getSnapshot } from '../genkit/get-snapshot';
 import { createPost } from '../genkit/post';
 import type { Snapshot } from '../genkit/protocol';
 import type { LoadedChat } from '../history/genkit-ui-message';
-import { loadedChatOf, restore, viewOf } from '../history/restore';
+import { readView, restore, toLoadedChat } from '../history/restore';
 import { addTurnInFlight, awaitsClient, recordOfFollowedTurn } from '../turn/turn-in-flight';
 import { ChatStorage } from './chat-storage';
 import { type GenkitChatTransportConfig, sessionIdOf } from './config';
@@ -26,9 +26,9 @@ export async function loadChat(
   const { known } = observer ?? {};
   const request = { ...page, since: known?.revision };
   const { snapshot, isChatServer } = await getSnapshot(config, createPost(config), { sessionId }, request);
-  const { revision, isUnchanged, afterId, takesOver } = viewOf(snapshot) ?? {};
+  const { revision, isUnchanged, afterId, takesOver } = readView(snapshot) ?? {};
   const loaded = isChatServer
-    ? withAllFileUrls(loadedChatOf(snapshot, config.needsApproval), config.url)
+    ? withAllFileUrls(toLoadedChat(snapshot, config.needsApproval), config.url)
     : await fromOwnRoute(config, snapshot);
   const stored = known && isUnchanged ? known : caughtUp(known, loaded, afterId);
   if (!stored) {
@@ -39,7 +39,7 @@ export async function loadChat(
     return revision === undefined ? { ...stored, messages: [] } : stored;
   }
 
-  const latest = chatRecordOf(snapshot.state)?.turn;
+  const latest = readChatRecord(snapshot.state)?.turn;
   const isRunning = isChatServer && snapshot.status === 'pending';
   if (isChatServer) {
     noteOpeningQuestions(sessionId, stored.messages);
@@ -118,7 +118,7 @@ function joinRunningTurn(
   const own = storage.readTurn();
   const isOwnLatest = own?.requestId !== undefined && own.requestId === latest?.requestId;
   const keep = (record: TurnRecord) =>
-    storage.writeTurn({ ...record, streamId: streamIdOf(sessionId, record.requestId ?? '') });
+    storage.writeTurn({ ...record, streamId: toStreamId(sessionId, record.requestId ?? '') });
 
   if (own && isOwnLatest && !isRunning) {
     if (own.isFollowed || !awaitsClient(messages, own)) {

@@ -1,4 +1,4 @@
-import type { Outcome } from '../genkit/agent-stream';
+import type { StreamEnd } from '../genkit/agent-stream';
 import { toChatError } from '../genkit/genkit-chat-error';
 import type { LiveTurn } from './live-turn';
 
@@ -9,9 +9,9 @@ import type { LiveTurn } from './live-turn';
  */
 export async function unlessResponsesRefused(
   turn: LiveTurn,
-  attempt: Promise<Outcome>,
-  fallBack: () => Promise<Outcome> | undefined,
-): Promise<Outcome> {
+  attempt: Promise<StreamEnd>,
+  fallBack: () => Promise<StreamEnd> | undefined,
+): Promise<StreamEnd> {
   const isRefused = await attempt.then(
     (outcome) => outcome.kind !== 'finished' && outcome.error.status === 'INVALID_ARGUMENT',
     isTooLarge,

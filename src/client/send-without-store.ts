@@ -1,7 +1,7 @@
-import type { Outcome } from '../genkit/agent-stream';
+import type { StreamEnd } from '../genkit/agent-stream';
 import type { AgentInput, Message, SessionState } from '../genkit/protocol';
 import { responseTo } from '../history/call-answers';
-import { stateOf } from '../history/client-state';
+import { rebuildState } from '../history/client-state';
 import { withCallsOpen } from '../history/model-history';
 import { packQuestions } from '../history/questions';
 import { type Ask, beforeOpenCalls } from '../turn/next-turn';
@@ -11,16 +11,16 @@ import type { LiveTurn } from './live-turn';
 import { unlessResponsesRefused } from './refused-responses';
 
 /** Sends a turn, with the whole state, to an agent that keeps nothing. */
-export function sendWithoutStore({ next, record }: Plan, turn: LiveTurn): Promise<Outcome> {
+export function sendWithoutStore({ next, record }: Plan, turn: LiveTurn): Promise<StreamEnd> {
   // A continued answer's change replaces its last one, so it is measured from before that answer.
-  const stateBefore = stateOf(next.earlier);
+  const stateBefore = rebuildState(next.earlier);
   turn.updateRecord({ stateBefore });
 
-  function post(data: AgentInput, state: SessionState, messages: Message[]): Promise<Outcome> {
+  function post(data: AgentInput, state: SessionState, messages: Message[]): Promise<StreamEnd> {
     return turn.post({ data, init: { state: { ...state, messages, sessionId: turn.route.sessionId } } });
   }
 
-  function ask({ questions, skipped }: Ask, state: SessionState): Promise<Outcome> {
+  function ask({ questions, skipped }: Ask, state: SessionState): Promise<StreamEnd> {
     const history = state.messages ?? [];
     const skipping: Message = { role: 'tool', content: skipped.map(responseTo) };
     const message = packQuestions({ questions, answerId: record.answerId });
@@ -28,11 +28,11 @@ export function sendWithoutStore({ next, record }: Plan, turn: LiveTurn): Promis
   }
 
   if (next.kind !== 'ask') {
-    const state = stateOf([...next.earlier, next.answer]);
+    const state = rebuildState([...next.earlier, next.answer]);
     return post({ resume: toResume(next.calls) }, state, withCallsOpen(state.messages ?? []));
   }
   return unlessResponsesRefused(turn, ask(next, stateBefore), () => {
     const again = beforeOpenCalls(next);
-    return again && ask(again, stateOf(again.earlier));
+    return again && ask(again, rebuildState(again.earlier));
   });
 }

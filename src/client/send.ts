@@ -1,4 +1,4 @@
-import type { Outcome } from '../genkit/agent-stream';
+import type { StreamEnd } from '../genkit/agent-stream';
 import type { AgentInput } from '../genkit/protocol';
 import type { NextTurn } from '../turn/next-turn';
 import type { Plan } from '../turn/plan';
@@ -9,13 +9,13 @@ import type { LiveTurn } from './live-turn';
 import { sendWithoutStore } from './send-without-store';
 import { askWithLessIfRefused } from './with-less';
 
-export function send(plan: Plan, turn: LiveTurn, config: GenkitChatTransportConfig): Promise<Outcome> {
+export function send(plan: Plan, turn: LiveTurn, config: GenkitChatTransportConfig): Promise<StreamEnd> {
   const post = (next: NextTurn) => sendInItsMode({ ...plan, next }, turn, config);
   return plan.next.kind === 'ask' ? askWithLessIfRefused(plan.next, turn, post) : post(plan.next);
 }
 
 /** Sends a turn in the form that its server needs. It tries another form only after a refusal shows that nothing ran. */
-async function sendInItsMode(plan: Plan, turn: LiveTurn, config: GenkitChatTransportConfig): Promise<Outcome> {
+async function sendInItsMode(plan: Plan, turn: LiveTurn, config: GenkitChatTransportConfig): Promise<StreamEnd> {
   const mode = config.stateManagement ?? (plan.server === 'without-store' ? 'client' : plan.server);
   if (mode === 'client') {
     return sendWithoutStore(plan, turn);
@@ -28,7 +28,7 @@ async function sendInItsMode(plan: Plan, turn: LiveTurn, config: GenkitChatTrans
   return isWrongMode(withoutStore) ? withStore : withoutStore;
 }
 
-function sendWithStore(plan: Plan, turn: LiveTurn, config: GenkitChatTransportConfig): Promise<Outcome> {
+function sendWithStore(plan: Plan, turn: LiveTurn, config: GenkitChatTransportConfig): Promise<StreamEnd> {
   const { next, intent } = plan;
   if (next.kind === 'ask') {
     return askWithStore({ ...plan, next }, turn, config);
@@ -39,6 +39,6 @@ function sendWithStore(plan: Plan, turn: LiveTurn, config: GenkitChatTransportCo
 }
 
 /** An agent refuses the wrong mode before it runs anything, often with the reason hidden. */
-function isWrongMode({ kind, hasBegun }: Outcome): boolean {
+function isWrongMode({ kind, hasBegun }: StreamEnd): boolean {
   return kind === 'error-frame' && !hasBegun;
 }

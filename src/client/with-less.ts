@@ -1,5 +1,5 @@
 import type { UIMessage } from 'ai';
-import type { Outcome } from '../genkit/agent-stream';
+import type { StreamEnd } from '../genkit/agent-stream';
 import { isRefusal, isVague } from '../genkit/errors';
 import { type GenkitChatError, toChatError } from '../genkit/genkit-chat-error';
 import { hasFiles, withoutFiles } from '../history/ui-messages';
@@ -14,8 +14,8 @@ import type { LiveTurn } from './live-turn';
 export async function askWithLessIfRefused(
   ask: Ask,
   turn: LiveTurn,
-  post: (ask: Ask) => Promise<Outcome>,
-): Promise<Outcome> {
+  post: (ask: Ask) => Promise<StreamEnd>,
+): Promise<StreamEnd> {
   const first = post(ask);
   let error = await refusalOf(first, turn);
   if (error && turn.isRefusedByChatServer) {
@@ -50,7 +50,7 @@ function noteRefusal(questions: UIMessage[], { status }: GenkitChatError, storag
   }
 }
 
-async function refusalOf(attempt: Promise<Outcome>, turn: LiveTurn): Promise<GenkitChatError | undefined> {
+async function refusalOf(attempt: Promise<StreamEnd>, turn: LiveTurn): Promise<GenkitChatError | undefined> {
   try {
     const outcome = await attempt;
     // The chat server has stored the questions by then, and has tried all this itself.

@@ -1,6 +1,6 @@
 import type { UIMessage } from 'ai';
 import type { MessageData, Part } from 'genkit';
-import { contentOf } from '../history/content';
+import { toContent } from '../history/content';
 import { hasOutput, identityOf, isToolPart, type UIPart } from '../history/ui-parts';
 import { fieldsOf, isRecord } from '../util/json';
 
@@ -9,7 +9,7 @@ import { fieldsOf, isRecord } from '../util/json';
  * the app's own `data-*` parts give none.
  */
 export function mapUIPartToGenkit(part: UIPart): Part[] {
-  const parts = contentOf(part);
+  const parts = toContent(part);
   if (isToolPart(part) && hasOutput(part)) {
     parts.push({ toolResponse: { ...identityOf(part), output: part.output } });
   }

@@ -1,6 +1,6 @@
 import type { UIMessage } from 'ai';
 import { createCallIds, noteOn } from '../formats/call-note';
-import { CallQueue, queueOf } from '../genkit/call-queue';
+import { CallQueue, queueCalls } from '../genkit/call-queue';
 import { isOpenInterrupt, isRequest, isResponse } from '../genkit/parts';
 import { type Message, MessageSchema, type RequestPart } from '../genkit/protocol';
 import { contentToUI } from '../history/content';
@@ -45,7 +45,7 @@ function pairOutputs(messages: Message[]): Map<RequestPart, { output: unknown }>
   for (const { content } of messages) {
     const requests = content.filter(isRequest);
     if (requests.length > 0) {
-      waiting = queueOf(requests, ({ toolRequest }) => toolRequest);
+      waiting = queueCalls(requests, ({ toolRequest }) => toolRequest);
     }
     const ranBesideInterrupts = requests.some(isOpenInterrupt) ? requests.filter((part) => !isOpenInterrupt(part)) : [];
     for (const part of ranBesideInterrupts) {

@@ -62,6 +62,6 @@ export type AnswerMetadata = v.InferOutput<typeof AnswerMetadataSchema> & {
 };
 
 /** Empty for a message that we did not stream, and for damaged metadata. */
-export function answerMetadataOf({ metadata }: UIMessage): AnswerMetadata {
+export function readAnswerMetadata({ metadata }: UIMessage): AnswerMetadata {
   return read(AnswerMetadataSchema, fieldsOf(metadata).genkit) ?? {};
 }

@@ -8,7 +8,7 @@ export const UsageSchema = openObject({ inputTokens: Count, outputTokens: Count,
 export const FinishReasonSchema = v.picklist(['stop', 'length', 'content-filter', 'tool-calls', 'error', 'other']);
 
 /** How an answer on the chat server ended. It is stored on the answer's last message, and sent with the result. */
-export const AnswerSummarySchema = v.object({
+export const AnswerReportSchema = v.object({
   stopped: v.optional(v.boolean()),
   error: v.optional(v.string()),
   finishReason: v.optional(FinishReasonSchema),
@@ -20,5 +20,5 @@ export const AnswerSummarySchema = v.object({
 export const VersionSchema = v.object({ index: v.number(), count: v.number() });
 
 export type Usage = v.InferOutput<typeof UsageSchema> & { [counter: string]: unknown };
-export type AnswerSummary = v.InferOutput<typeof AnswerSummarySchema>;
+export type AnswerReport = v.InferOutput<typeof AnswerReportSchema>;
 export type Version = v.InferOutput<typeof VersionSchema>;

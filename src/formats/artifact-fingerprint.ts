@@ -1,7 +1,7 @@
 import type { Artifact } from '../genkit/protocol';
 
 /** A short hash (FNV-1a) that tells one state of an artifact from another. It is stored in an answer's metadata. */
-export function fingerprintOf({ name, parts }: Artifact): string {
+export function fingerprint({ name, parts }: Artifact): string {
   const text = JSON.stringify([name, parts]);
   let hash = 0x811c9dc5;
   for (let index = 0; index < text.length; index++) {

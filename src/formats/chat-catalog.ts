@@ -19,7 +19,7 @@ export interface FoundChats {
 }
 
 export interface ChatCatalog {
-  metadataOf(chatId: string): Promise<ChatMetadata>;
+  readMetadata(chatId: string): Promise<ChatMetadata>;
   /** Replaces the metadata atomically. It does nothing if there is no such chat. */
   changeMetadata(chatId: string, change: (current: ChatMetadata) => ChatMetadata): Promise<void>;
   find(filter: FindChatsOptions & { limit: number }): Promise<FoundChats>;

@@ -74,17 +74,17 @@ export type ChatState = SessionState & {
 };
 
 /** `undefined` for a snapshot that Genkit's own route began. */
-export function chatRecordOf(state: SessionState | undefined): ChatRecord | undefined {
+export function readChatRecord(state: SessionState | undefined): ChatRecord | undefined {
   return read(ChatRecordSchema, fieldsOf(state).genkitChat);
 }
 
-export function forksOf(state: SessionState | undefined): Fork[] {
+export function readForks(state: SessionState | undefined): Fork[] {
   return read(v.array(ForkSchema), fieldsOf(state).genkitChatForks) ?? [];
 }
 
 /** The version of each answer that has others, by the answer's id. */
-export function versionsOf(state: SessionState | undefined): Map<string | undefined, Version> {
+export function readVersions(state: SessionState | undefined): Map<string | undefined, Version> {
   return new Map(
-    forksOf(state).map(({ index, versions }) => [versions[index]?.answerId, { index, count: versions.length }]),
+    readForks(state).map(({ index, versions }) => [versions[index]?.answerId, { index, count: versions.length }]),
   );
 }

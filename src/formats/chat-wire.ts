@@ -3,7 +3,7 @@
 import * as v from 'valibot';
 import { MessageSchema, PartSchema } from '../genkit/protocol';
 import { AnyObject } from '../util/schema';
-import { AnswerSummarySchema, VersionSchema } from './answer-summary';
+import { AnswerReportSchema, VersionSchema } from './answer-summary';
 
 /** In a chunk. */
 export const ChatEventSchema = v.object({
@@ -26,7 +26,7 @@ export const ChatEventSchema = v.object({
 
 /** In a result. */
 export const ChatResultSchema = v.object({
-  summary: AnswerSummarySchema,
+  summary: AnswerReportSchema,
   /** True if the stream may lack some of what is stored. */
   isStreamIncomplete: v.optional(v.boolean()),
   /** The chat's revision once the turn was closed. */

@@ -1,12 +1,12 @@
 // What a message holds in place of a stored file. It names no route, since server code has none to name.
 import type { UIMessage } from 'ai';
 import { routeUnder } from '../genkit/post';
-import { parseStreamId, streamIdOf } from './stream-id';
+import { parseStreamId, toStreamId } from './stream-id';
 
 const SCHEME = 'genkit-file:';
 
 export function referenceTo(chatId: string, fileId: string): string {
-  return SCHEME + streamIdOf(chatId, fileId);
+  return SCHEME + toStreamId(chatId, fileId);
 }
 
 export function isReference(url: string): boolean {

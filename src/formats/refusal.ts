@@ -20,12 +20,12 @@ export function markRefused(question: UIMessage, refused: Refusal): UIMessage {
   return { ...question, metadata: { ...metadata, genkit: { ...fieldsOf(metadata.genkit), v: 1, refused } } };
 }
 
-export function refusalMarkOf({ metadata }: UIMessage): Refusal | undefined {
+export function readRefusalMark({ metadata }: UIMessage): Refusal | undefined {
   return read(RefusalSchema, fieldsOf(fieldsOf(metadata).genkit).refused);
 }
 
 export function withoutRefusalMark(question: UIMessage): UIMessage {
-  if (!refusalMarkOf(question)) {
+  if (!readRefusalMark(question)) {
     return question;
   }
   const { genkit: _, ...metadata } = fieldsOf(question.metadata);

@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { type Message, type Metadata, PartSchema } from '../genkit/protocol';
 import { fieldsOf, isRecord } from '../util/json';
 import { maybe, openObject, read } from '../util/schema';
-import { AnswerSummarySchema } from './answer-summary';
+import { AnswerReportSchema } from './answer-summary';
 import { RefusalSchema } from './refusal';
 import { UIMessageSchema } from './ui-message';
 
@@ -64,7 +64,7 @@ export const StampSchema = v.object({
   /** On a message that later prompts leave out, in part or whole. */
   refused: maybe(RefusalSchema),
   /** On the last message of an answer. */
-  summary: maybe(AnswerSummarySchema),
+  summary: maybe(AnswerReportSchema),
   /** On a model message: the plugin whose model wrote it. */
   provider: maybe(v.string()),
   /** On a model message: every prompt has a "go on" message after it. */
@@ -110,7 +110,7 @@ const NO_STAMP: Stamp = Object.freeze({});
 const readStamps = new WeakMap<object, Stamp>();
 
 /** A damaged stamp, or one of a later version, reads as none. */
-export function stampOf({ metadata }: { metadata?: Metadata }): Stamp {
+export function readStamp({ metadata }: { metadata?: Metadata }): Stamp {
   const written = metadata?.genkitChat;
   if (!isRecord(written)) {
     return NO_STAMP;
@@ -127,6 +127,6 @@ export function withStamp<Holder extends { metadata?: Metadata }>(holder: Holder
 }
 
 /** A turn begins in a user message, or in the response to a call that the user typed past. */
-export function turnStampOf(message: Partial<Message>): TurnStamp | undefined {
-  return [message, ...(message.content ?? [])].map((holder) => stampOf(holder).turn).find(Boolean);
+export function readTurnStamp(message: Partial<Message>): TurnStamp | undefined {
+  return [message, ...(message.content ?? [])].map((holder) => readStamp(holder).turn).find(Boolean);
 }

@@ -1,6 +1,6 @@
 // The chat server's stream ids are `<session id in hex>.<key>`, so each names the chat that it belongs to.
 
-export function streamIdOf(sessionId: string, key: string): string {
+export function toStreamId(sessionId: string, key: string): string {
   // Hex, because an id has to fit in a header and in a document's name.
   const units = sessionId.split('').map((unit) => unit.charCodeAt(0).toString(16).padStart(4, '0'));
   return `${units.join('')}.${key}`;

@@ -1,9 +1,9 @@
 import { sleep } from '../util/waiting';
 import { Connection } from './connection';
 import { httpError } from './errors';
-import { type Ending, FrameParser } from './frame-parser';
+import { FrameParser, type LastFrame } from './frame-parser';
 import { GenkitChatError } from './genkit-chat-error';
-import { heartbeatOf, STREAM_ID_HEADER } from './headers';
+import { readHeartbeat, STREAM_ID_HEADER } from './headers';
 import type { Post } from './post';
 import type { AgentChunk, AgentRequest } from './protocol';
 import { readErrorText, readFrames } from './read-body';
@@ -43,7 +43,7 @@ export interface StreamRoute {
   signal: AbortSignal;
 }
 
-export type Outcome = (Ending | { kind: 'gone'; error: GenkitChatError }) & {
+export type StreamEnd = (LastFrame | { kind: 'gone'; error: GenkitChatError }) & {
   /** False if no chunk came, which means that the turn never began. */
   hasBegun: boolean;
 };
@@ -69,21 +69,21 @@ export class AgentStream {
   ) {}
 
   /** Posts a turn. */
-  start(request: AgentRequest): Promise<Outcome> {
+  start(request: AgentRequest): Promise<StreamEnd> {
     const { options, post } = this.route;
     const onSend = () => this.listener.onSend();
     return this.follow(({ signal }) => post(options.url, request, { protocolHeaders: ACCEPT_STREAM, signal, onSend }));
   }
 
   /** Reads a turn that was posted earlier, from its first chunk. */
-  replay(streamId: string): Promise<Outcome> {
+  replay(streamId: string): Promise<StreamEnd> {
     this.streamId = streamId;
     return this.follow((connection) => this.askAgain(streamId, connection));
   }
 
-  private async follow(firstRequest: (connection: Connection) => Promise<Response>): Promise<Outcome> {
+  private async follow(firstRequest: (connection: Connection) => Promise<Response>): Promise<StreamEnd> {
     const { options, signal } = this.route;
-    const retry = retryOptionsOf(options);
+    const retry = toRetryOptions(options);
     for (let request = firstRequest; ; ) {
       const connection = new Connection(signal);
       this.wasTurnedAway = false;
@@ -115,7 +115,7 @@ export class AgentStream {
 
   private async read(response: Response, connection: Connection) {
     if (!response.ok) {
-      if (heartbeatOf(response)) {
+      if (readHeartbeat(response)) {
         this.listener.onRefusal?.();
         this.wasTurnedAway = response.status === 503;
       }
@@ -143,13 +143,13 @@ export class AgentStream {
   }
 
   private accept(response: Response, connection: Connection): void {
-    const heartbeatMs = heartbeatOf(response);
+    const heartbeatMs = readHeartbeat(response);
     this.streamId ??= response.headers.get(STREAM_ID_HEADER) || undefined;
     if (heartbeatMs) {
       this.silenceMs = heartbeatMs * MISSED_HEARTBEATS;
     }
     // Without heartbeats, silence may be a model that thinks. Hanging up is then safe only if we can come back.
-    const canComeBack = this.streamId !== undefined && retryOptionsOf(this.route.options).maxAttempts !== 0;
+    const canComeBack = this.streamId !== undefined && toRetryOptions(this.route.options).maxAttempts !== 0;
     if (heartbeatMs || canComeBack) {
       connection.allowSilence(this.silenceMs);
     }
@@ -157,6 +157,6 @@ export class AgentStream {
   }
 }
 
-export function retryOptionsOf({ reconnect = true }: StreamOptions): RetryOptions {
+export function toRetryOptions({ reconnect = true }: StreamOptions): RetryOptions {
   return reconnect === true ? {} : reconnect || { maxAttempts: 0 };
 }

@@ -19,7 +19,7 @@ export class CallQueue<Call> {
 
   add(call: Call, { name, ref }: CallIdentity): void {
     this.identities.set(call, { name, ref });
-    for (const key of groupKeysOf({ name, ref })) {
+    for (const key of toGroupKeys({ name, ref })) {
       this.groups.set(key, (this.groups.get(key) ?? new Set()).add(call));
     }
   }
@@ -27,7 +27,7 @@ export class CallQueue<Call> {
   delete(call: Call): void {
     const identity = this.identities.get(call);
     this.identities.delete(call);
-    for (const key of identity ? groupKeysOf(identity) : []) {
+    for (const key of identity ? toGroupKeys(identity) : []) {
       this.groups.get(key)?.delete(call);
     }
   }
@@ -53,11 +53,11 @@ export class CallQueue<Call> {
 }
 
 /** A call is filed under its name, and under its name and ref. */
-function groupKeysOf(identity: CallIdentity): string[] {
+function toGroupKeys(identity: CallIdentity): string[] {
   return [JSON.stringify(identity.name), keyOfCall(identity)];
 }
 
-export function queueOf<Call>(calls: Call[], identityOf: (call: Call) => CallIdentity): CallQueue<Call> {
+export function queueCalls<Call>(calls: Call[], identityOf: (call: Call) => CallIdentity): CallQueue<Call> {
   const queue = new CallQueue<Call>();
   for (const call of calls) {
     queue.add(call, identityOf(call));

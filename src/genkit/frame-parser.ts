@@ -9,14 +9,14 @@ import { TokenMerger } from './token-merger';
 import { parseWireJson } from './wire-json';
 
 /** The server's last word on a turn. */
-export type Ending =
+export type LastFrame =
   | { kind: 'finished'; result: AgentResult }
   | { kind: 'failed'; result: AgentResult; error: GenkitChatError }
   | { kind: 'error-frame'; error: GenkitChatError };
 
 /** Reads the text of one response. It throws on what is no Genkit stream. */
 export class FrameParser {
-  ending: Ending | undefined;
+  ending: LastFrame | undefined;
   chunkCount = 0;
   /** Tells a web page from a stream with a stray line in it. */
   private hasFrames = false;
@@ -98,7 +98,7 @@ export class FrameParser {
     } else if (frame.message) {
       this.readChunk(frame.message, text);
     } else if ('result' in frame) {
-      this.ending = endingOf(readPayload(AgentResultSchema, frame.result ?? {}, text));
+      this.ending = toLastFrame(readPayload(AgentResultSchema, frame.result ?? {}, text));
     }
   }
 
@@ -116,7 +116,7 @@ export class FrameParser {
 }
 
 /** A model's or a tool's failure comes as a result, whose `message` is the previous turn's answer. */
-function endingOf(result: AgentResult): Ending {
+function toLastFrame(result: AgentResult): LastFrame {
   if (result.error || result.finishReason === 'failed') {
     return { kind: 'failed', result, error: reportedError(result.error) };
   }

@@ -1,7 +1,7 @@
 import { read } from '../util/schema';
 import { httpError } from './errors';
 import { GenkitChatError } from './genkit-chat-error';
-import { heartbeatOf } from './headers';
+import { readHeartbeat } from './headers';
 import { type Post, routeUnder } from './post';
 import { type Snapshot, SnapshotSchema } from './protocol';
 import { readErrorText } from './read-body';
@@ -26,7 +26,7 @@ export async function getSnapshot(
   genkitChat?: object,
 ): Promise<{ snapshot: Snapshot; isChatServer: boolean }> {
   const response = await post(getSnapshotUrl, { data: lookup, genkitChat });
-  const isChatServer = heartbeatOf(response) !== undefined;
+  const isChatServer = readHeartbeat(response) !== undefined;
   if (response.status !== 404) {
     return { snapshot: readSnapshot(await readResult(response, HINT)), isChatServer };
   }

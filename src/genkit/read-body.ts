@@ -1,6 +1,6 @@
 import { ignore } from '../util/waiting';
 import { connectionLost } from './errors';
-import type { Ending, FrameParser } from './frame-parser';
+import type { FrameParser, LastFrame } from './frame-parser';
 
 type Reader = ReadableStreamDefaultReader<Uint8Array>;
 
@@ -12,8 +12,8 @@ export async function readFrames(
   response: Response,
   parser: FrameParser,
   { signal, onRead }: { signal: AbortSignal; onRead(): void },
-): Promise<Ending> {
-  const reader = readerOf(response);
+): Promise<LastFrame> {
+  const reader = openReader(response);
   const decoder = new TextDecoder();
   // An injected `fetch` may not watch the signal.
   const onAbort = () => hangUp(reader);
@@ -44,11 +44,11 @@ export async function readFrames(
 
 /** The text of an error's body, or its start if it is endless. Never rejects. */
 export async function readErrorText(response: Response): Promise<string> {
-  return (await drain(readerOf(response))).trim();
+  return (await drain(openReader(response))).trim();
 }
 
 /** React Native's own `fetch` has no `body`. It gives the whole response at once. */
-function readerOf(response: Response): Reader {
+function openReader(response: Response): Reader {
   async function start(controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> {
     controller.enqueue(new TextEncoder().encode(await response.text()));
     controller.close();

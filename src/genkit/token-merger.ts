@@ -16,7 +16,7 @@ export class TokenMerger {
 
   /** Takes a chunk that no schema has checked yet. Gives false if it holds anything but a piece of the model's text. */
   add(chunk: AgentChunk): boolean {
-    const token = loneTextOf(chunk);
+    const token = readLoneText(chunk);
     if (!isString(token)) {
       return false;
     }
@@ -40,7 +40,7 @@ export class TokenMerger {
   }
 }
 
-function loneTextOf({ modelChunk, customPatch, artifact, genkitChat }: AgentChunk): unknown {
+function readLoneText({ modelChunk, customPatch, artifact, genkitChat }: AgentChunk): unknown {
   if (modelChunk?.role !== 'model' || modelChunk.content?.length !== 1) {
     return undefined;
   }

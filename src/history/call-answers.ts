@@ -1,9 +1,9 @@
 import type { UIMessage } from 'ai';
-import { answerMetadataOf } from '../formats/answer-metadata';
+import { readAnswerMetadata } from '../formats/answer-metadata';
 import type { Card } from '../formats/stamp';
 import type { ResponsePart } from '../genkit/protocol';
 import { OUTCOME_UNKNOWN } from '../translate/tool-card';
-import { restartMarkerOf } from './interrupts';
+import { readRestartMarker } from './interrupts';
 import { identityOf, isInterrupt, isToolPart, splitSteps, type ToolPart } from './ui-parts';
 
 /** What the screen says about a call. */
@@ -25,8 +25,8 @@ export const DENIED = { denied: true, message: 'The user denied this call.' };
 export const SKIPPED = { skipped: true, message: 'The user skipped this call.' };
 
 /** The calls that the agent waits on. For a message that we did not stream, those of its last step. */
-export function openCallsOf(message: UIMessage): OpenCall[] {
-  const { open, restarting } = answerMetadataOf(message);
+export function findOpenCalls(message: UIMessage): OpenCall[] {
+  const { open, restarting } = readAnswerMetadata(message);
   const parts = open ? partsWithIds(message, open) : (splitSteps(message.parts).at(-1) ?? []).filter(isToolPart);
   const marksInterrupts = parts.some(isInterrupt);
   return parts.map((part) => ({
@@ -44,7 +44,7 @@ function partsWithIds({ parts }: UIMessage, ids: string[]): ToolPart[] {
 /** `restarting` lists the restarts that were posted and then stopped, which may have run. */
 export function answerOf(part: ToolPart, restarting: string[] = []): CallAnswer {
   const { state, output, errorText = OUTCOME_UNKNOWN, approval } = part;
-  const marker = restartMarkerOf(part);
+  const marker = readRestartMarker(part);
   if (state === 'output-denied' || approval?.approved === false) {
     const denial = { ...DENIED, reason: approval?.reason };
     return { kind: 'response', output: denial, card: { state: 'output-denied', approval } };

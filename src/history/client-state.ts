@@ -1,23 +1,23 @@
 // The state of an agent without a store, which lives in the metadata of its answers.
 import type { UIMessage } from 'ai';
-import { answerMetadataOf, type StateChange } from '../formats/answer-metadata';
+import { readAnswerMetadata, type StateChange } from '../formats/answer-metadata';
 import { applyPatch } from '../genkit/apply-patch';
 import type { Message, PatchOperation, SessionState } from '../genkit/protocol';
 import { fieldsOf, isEqualJson, isRecord } from '../util/json';
-import { historyOf } from './model-history';
+import { toHistory } from './model-history';
 import { isKeptAnswer } from './ui-messages';
 
 /** A state this small is stored whole, so that it outlives the removal of earlier messages. */
 const SMALL_STATE_LENGTH = 256;
 
 /** The state as of the last finished answer among `messages`. */
-export function stateOf(messages: UIMessage[]): SessionState {
+export function rebuildState(messages: UIMessage[]): SessionState {
   const history: Message[] = [];
   const unanswered: UIMessage[] = [];
   let rest: unknown = {};
   for (const message of messages) {
     if (message.role === 'system') {
-      history.push(...historyOf(message));
+      history.push(...toHistory(message));
     }
     if (message.role === 'user') {
       unanswered.push(message);
@@ -27,12 +27,12 @@ export function stateOf(messages: UIMessage[]): SessionState {
     }
 
     const questions = unanswered.splice(0);
-    const { change } = answerMetadataOf(message);
+    const { change } = readAnswerMetadata(message);
     if (change) {
       history.splice(history.length - change.drop, change.drop, ...change.messages);
       rest = patchIfItFits(rest, change.patch);
     } else {
-      history.push(...[...questions, message].flatMap(historyOf));
+      history.push(...[...questions, message].flatMap(toHistory));
     }
   }
   return { ...fieldsOf(rest), messages: history };

@@ -1,12 +1,12 @@
 // The content of one part, in both directions.
 import { kindOf, signatureOf } from '../genkit/parts';
 import type { Part } from '../genkit/protocol';
-import { attachmentOf } from '../translate/attachment';
+import { toAttachment } from '../translate/attachment';
 import { isRecord } from '../util/json';
-import { genkitMetadataOf, isToolPart, requestOf, type UIPart } from './ui-parts';
+import { isToolPart, readGenkitMetadata, requestOf, type UIPart } from './ui-parts';
 
 /** What a part holds for the model. For a tool part that is its request. */
-export function contentOf(part: UIPart): Part[] {
+export function toContent(part: UIPart): Part[] {
   if (isToolPart(part)) {
     return [{ toolRequest: requestOf(part) }];
   }
@@ -25,9 +25,9 @@ export function contentOf(part: UIPart): Part[] {
 }
 
 /** The same with its Genkit metadata, such as a signature. */
-export function signedContentOf(part: UIPart): Part[] {
-  const metadata = genkitMetadataOf(part);
-  return contentOf(part)
+export function toSignedContent(part: UIPart): Part[] {
+  const metadata = readGenkitMetadata(part);
+  return toContent(part)
     .map((content) => (metadata ? { ...content, metadata } : content))
     .filter(isAcceptedBack);
 }
@@ -44,7 +44,7 @@ export function contentToUI(part: Part): UIPart[] {
     return [];
   }
   if (kind === 'attachment') {
-    return [attachmentOf(part)];
+    return [toAttachment(part)];
   }
   // An empty part matters only for the signature on it.
   return part[kind] || part.metadata ? [{ type: kind, text: part[kind] ?? '' }] : [];

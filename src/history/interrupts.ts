@@ -1,6 +1,6 @@
 import type { Interrupt } from '../translate/needs-approval';
 import { fieldsOf, isRecord } from '../util/json';
-import { genkitMetadataOf, isToolPart, type ToolPart } from './ui-parts';
+import { isToolPart, readGenkitMetadata, type ToolPart } from './ui-parts';
 
 /** The output that asks for a restart. The marker is the one of `@genkit-ai/vercel-ai`, because apps have it stored. */
 export interface RestartInterruptOutput {
@@ -25,7 +25,7 @@ export function restartInterrupt<Output = unknown>(metadata?: unknown): Output &
   return marker as Output & RestartInterruptOutput;
 }
 
-export function restartMarkerOf({ output }: ToolPart): { metadata?: unknown } | undefined {
+export function readRestartMarker({ output }: ToolPart): { metadata?: unknown } | undefined {
   return fieldsOf(output).__genkitVercelAiRestart__ ? fieldsOf(output) : undefined;
 }
 
@@ -40,7 +40,7 @@ export function getInterrupt(part: { type: string }): Interrupt | undefined {
   if (!isToolPart(part) || hasOutcome(part) || part.providerExecuted) {
     return undefined;
   }
-  const interrupt = genkitMetadataOf(part)?.interrupt;
+  const interrupt = readGenkitMetadata(part)?.interrupt;
   if (isRecord(interrupt)) {
     return interrupt;
   }
@@ -48,5 +48,5 @@ export function getInterrupt(part: { type: string }): Interrupt | undefined {
 }
 
 function hasOutcome(part: ToolPart): boolean {
-  return part.state.startsWith('output-') && !restartMarkerOf(part);
+  return part.state.startsWith('output-') && !readRestartMarker(part);
 }

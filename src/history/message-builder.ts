@@ -1,6 +1,6 @@
 import type { UIMessage, UIMessageChunk } from 'ai';
 import type { Card } from '../formats/stamp';
-import { outcomeMetadataOf } from '../translate/tool-card';
+import { toOutcomeMetadata } from '../translate/tool-card';
 import { fieldsOf, isRecord } from '../util/json';
 import type { UIPart } from './ui-parts';
 
@@ -63,7 +63,7 @@ export class MessageBuilder {
     this.updateTool(toolCallId, {
       output: undefined,
       errorText: undefined,
-      resultProviderMetadata: state === 'output-error' ? outcomeMetadataOf(card) : undefined,
+      resultProviderMetadata: state === 'output-error' ? toOutcomeMetadata(card) : undefined,
       ...shown,
       state,
     });

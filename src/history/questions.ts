@@ -3,7 +3,7 @@ import type { UIMessage } from 'ai';
 import { type TurnStamp, withStamp } from '../formats/stamp';
 import type { Message, Part } from '../genkit/protocol';
 import { fieldsOf } from '../util/json';
-import { signedContentOf } from './content';
+import { toSignedContent } from './content';
 import { isForModel, type UIPart } from './ui-parts';
 
 /** The field of each kind of part that the message's content holds, so that the stamp need not. */
@@ -17,7 +17,7 @@ const CONTENT_FIELDS = new Map<string, 'text' | 'url' | 'data'>([
 export function packQuestions(turn: TurnStamp): Message {
   const last = turn.questions.at(-1);
   const content = turn.questions.flatMap((question) => {
-    const parts = question.parts.filter(isForModel).flatMap(signedContentOf);
+    const parts = question.parts.filter(isForModel).flatMap(toSignedContent);
     return question === last ? parts : parts.map(withBlankLine);
   });
   const questions = turn.questions.map((question) => ({ ...question, parts: question.parts.map(withoutContent) }));

@@ -1,10 +1,10 @@
 import type { UIMessage } from 'ai';
 import type { AnswerMetadata } from '../formats/answer-metadata';
-import type { AnswerSummary } from '../formats/answer-summary';
-import { type Card, stampOf, turnStampOf } from '../formats/stamp';
+import type { AnswerReport } from '../formats/answer-summary';
+import { type Card, readStamp, readTurnStamp } from '../formats/stamp';
 import type { Message } from '../genkit/protocol';
 import type { StepsOptions } from '../translate/steps';
-import { appMetadataOf, Translator } from '../translate/translator';
+import { readAppMetadata, Translator } from '../translate/translator';
 import { MessageBuilder } from './message-builder';
 
 /** Plays a stored answer through the translator of a live one. `genkit` is what only the whole chat can tell. */
@@ -22,7 +22,7 @@ export function restoreAnswer(replies: Message[], genkit: AnswerMetadata, option
       open = steps.completeMessage(message.content);
       // A live turn gets the metadata of the message that each request ends with.
       if (open.length > 0 || message === lastModelMessage) {
-        builder.addMetadata(appMetadataOf(message));
+        builder.addMetadata(readAppMetadata(message));
       }
       continue;
     }
@@ -34,7 +34,7 @@ export function restoreAnswer(replies: Message[], genkit: AnswerMetadata, option
       }
     }
     // Calls that the user typed past stay open on the screen.
-    if (open.length > 0 && !turnStampOf(message) && !stampOf(message).isTypedPast) {
+    if (open.length > 0 && !readTurnStamp(message) && !readStamp(message).isTypedPast) {
       steps.beginResume();
       open = [];
     }
@@ -47,7 +47,7 @@ export function restoreAnswer(replies: Message[], genkit: AnswerMetadata, option
     }
     translator.addMetadata({ open, ...genkit });
   } else {
-    translator.finish({}, { open, ...summaryOf(replies), ...genkit });
+    translator.finish({}, { open, ...reportIn(replies), ...genkit });
   }
   for (const [id, card] of cards) {
     builder.showCard(id, card);
@@ -56,10 +56,10 @@ export function restoreAnswer(replies: Message[], genkit: AnswerMetadata, option
 }
 
 function cardsIn({ content }: Message): (Card | undefined)[] {
-  return content.map((part) => stampOf(part).cards).find(Boolean) ?? [];
+  return content.map((part) => readStamp(part).cards).find(Boolean) ?? [];
 }
 
 /** How the latest request of an answer on the chat server ended. */
-export function summaryOf(replies: Message[]): AnswerSummary {
-  return replies.map((message) => stampOf(message).summary).findLast(Boolean) ?? {};
+export function reportIn(replies: Message[]): AnswerReport {
+  return replies.map((message) => readStamp(message).summary).findLast(Boolean) ?? {};
 }

@@ -1,31 +1,31 @@
 import type { UIMessage } from 'ai';
 import type { AnswerMetadata } from '../formats/answer-metadata';
-import { fingerprintOf } from '../formats/artifact-fingerprint';
-import { chatRecordOf, versionsOf } from '../formats/chat-record';
+import { fingerprint } from '../formats/artifact-fingerprint';
+import { readChatRecord, readVersions } from '../formats/chat-record';
 import { type ChatView, ChatViewSchema } from '../formats/chat-wire';
 import { markRefused } from '../formats/refusal';
-import { stampOf } from '../formats/stamp';
+import { readStamp } from '../formats/stamp';
 import type { Snapshot } from '../genkit/protocol';
 import type { NeedsApproval } from '../translate/needs-approval';
 import { read } from '../util/schema';
 import type { LoadedChat } from './genkit-ui-message';
 import { restoreAnswer } from './restore-answer';
-import { storedTurnsOf, withoutRedone } from './stored-turns';
+import { toStoredTurns, withoutRedone } from './stored-turns';
 
 /** The chat as it was on the screen. Of a turn that is running, it holds what was there when the turn began. */
 export function restore(snapshot: Snapshot, needsApproval?: NeedsApproval): UIMessage[] {
   const { state, status = 'completed', parentId } = snapshot;
-  const record = chatRecordOf(state);
+  const record = readChatRecord(state);
   const isCompleted = status === 'completed';
   const messages = state?.messages?.slice(0, isCompleted ? undefined : record?.turn?.startsAt) ?? [];
-  const { offset = 0 } = viewOf(snapshot) ?? {};
-  const turns = withoutRedone(storedTurnsOf(messages, offset));
-  const versions = versionsOf(state);
+  const { offset = 0 } = readView(snapshot) ?? {};
+  const turns = withoutRedone(toStoredTurns(messages, offset));
+  const versions = readVersions(state);
   const takenIds = new Set<string>();
 
   /** A snapshot that is not completed cannot be continued. On Genkit's own route it adds at most a question. */
   function metadataOfLastAnswer(): AnswerMetadata {
-    const artifacts = state?.artifacts?.length ? state.artifacts.map(fingerprintOf) : undefined;
+    const artifacts = state?.artifacts?.length ? state.artifacts.map(fingerprint) : undefined;
     const unfinished = record && !isCompleted && { finished: false };
     return { snapshotId: isCompleted ? snapshot.snapshotId : parentId, ...(artifacts && { artifacts }), ...unfinished };
   }
@@ -42,14 +42,14 @@ export function restore(snapshot: Snapshot, needsApproval?: NeedsApproval): UIMe
     }
 
     // The chat server keeps refs unique. Any other may also be in an earlier page.
-    if (offset > 0 && !replies.some((reply) => stampOf(reply).summary)) {
+    if (offset > 0 && !replies.some((reply) => readStamp(reply).summary)) {
       for (const { toolRequest } of replies.flatMap(({ content }) => content)) {
         takenIds.add(toolRequest?.ref ?? '');
       }
     }
 
     const version = versions.get(answerId);
-    const refusedReply = replies.map((reply) => stampOf(reply).refused).findLast(Boolean);
+    const refusedReply = replies.map((reply) => readStamp(reply).refused).findLast(Boolean);
     const genkit = {
       ...(refusedReply && { refused: refusedReply }),
       ...(next ? { snapshotId: next.stamp?.base } : metadataOfLastAnswer()),
@@ -61,13 +61,13 @@ export function restore(snapshot: Snapshot, needsApproval?: NeedsApproval): UIMe
   return [...(turns[0]?.stamp?.greeting ?? []), ...restored];
 }
 
-export function viewOf({ genkitChat }: Snapshot): ChatView | undefined {
+export function readView({ genkitChat }: Snapshot): ChatView | undefined {
   return read(ChatViewSchema, genkitChat);
 }
 
-export function loadedChatOf(snapshot: Snapshot, needsApproval?: NeedsApproval): LoadedChat {
+export function toLoadedChat(snapshot: Snapshot, needsApproval?: NeedsApproval): LoadedChat {
   const { state } = snapshot;
-  const { revision, olderCursor, draft: messages } = viewOf(snapshot) ?? {};
+  const { revision, olderCursor, draft: messages } = readView(snapshot) ?? {};
   const draft = messages && restore({ ...snapshot, state: { ...state, messages } }, needsApproval).at(-1);
   return {
     messages: restore(snapshot, needsApproval),

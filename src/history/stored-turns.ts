@@ -1,6 +1,6 @@
 import type { UIMessage } from 'ai';
 import type { Refusal } from '../formats/refusal';
-import { stampOf, type TurnStamp, turnStampOf } from '../formats/stamp';
+import { readStamp, readTurnStamp, type TurnStamp } from '../formats/stamp';
 import type { Message } from '../genkit/protocol';
 import { contentToUI } from './content';
 import { unpackQuestions } from './questions';
@@ -22,7 +22,7 @@ export interface StoredTurn {
 }
 
 /** Splits a history into turns, redone ones included. `offset` is the number of the chat's messages before it. */
-export function storedTurnsOf(messages: Message[], offset = 0): StoredTurn[] {
+export function toStoredTurns(messages: Message[], offset = 0): StoredTurn[] {
   const turns: StoredTurn[] = [];
   for (const [start, message] of messages.entries()) {
     if (message.role === 'model' || message.role === 'tool') {
@@ -33,13 +33,13 @@ export function storedTurnsOf(messages: Message[], offset = 0): StoredTurn[] {
       turn.answerId ??= restoredId(offset + start);
       turn.replies.push(message);
     }
-    const stamp = turnStampOf(message);
-    const refused = message.role === 'user' ? stampOf(message).refused : undefined;
+    const stamp = readTurnStamp(message);
+    const refused = message.role === 'user' ? readStamp(message).refused : undefined;
     if (stamp) {
       const questions = message.role === 'tool' ? stamp.questions : unpackQuestions(stamp.questions, message.content);
       turns.push({ stamp, questions, answerId: stamp.answerId, replies: [], refused, start });
     } else if (message.role === 'user' && !awaitsModel(turns.at(-1))) {
-      const question = foreignQuestionOf(message, restoredId(offset + start));
+      const question = toForeignQuestion(message, restoredId(offset + start));
       turns.push({ questions: question.parts.length > 0 ? [question] : [], replies: [], refused, start });
     }
   }
@@ -47,7 +47,7 @@ export function storedTurnsOf(messages: Message[], offset = 0): StoredTurn[] {
 }
 
 /** A user message that another client sent. */
-export function foreignQuestionOf({ content, metadata }: Message, id: string): UIMessage {
+export function toForeignQuestion({ content, metadata }: Message, id: string): UIMessage {
   return { id, role: 'user', metadata, parts: content.flatMap(contentToUI) };
 }
 

@@ -1,5 +1,5 @@
 import type { UIMessage } from 'ai';
-import { answerMetadataOf } from '../formats/answer-metadata';
+import { readAnswerMetadata } from '../formats/answer-metadata';
 import { isForModel, isToolPart } from './ui-parts';
 
 /** An answer that the agent remembers. Genkit's own route keeps none that was stopped or failed. */
@@ -7,7 +7,7 @@ export function isKeptAnswer(message: UIMessage): boolean {
   if (message.role !== 'assistant') {
     return false;
   }
-  const { finished = true, chatServer = false } = answerMetadataOf(message);
+  const { finished = true, chatServer = false } = readAnswerMetadata(message);
   return finished || chatServer;
 }
 
@@ -30,16 +30,16 @@ export function findLastAnswerOrQuestion(messages: UIMessage[]): UIMessage | und
   return messages.findLast((message) => message.role === 'assistant' || isQuestion(message));
 }
 
-export function toolCallIdsOf(messages: UIMessage[]): string[] {
+export function listToolCallIds(messages: UIMessage[]): string[] {
   return messages.flatMap(({ parts }) => parts.filter(isToolPart).map((part) => part.toolCallId));
 }
 
 /** The assistant messages that the app put before the first question. */
-export function greetingOf(messages: UIMessage[]): UIMessage[] {
+export function findGreeting(messages: UIMessage[]): UIMessage[] {
   const firstQuestion = messages.findIndex(({ role }) => role === 'user');
   return messages
     .slice(0, firstQuestion < 0 ? undefined : firstQuestion)
-    .filter((message) => message.role === 'assistant' && !answerMetadataOf(message).v && !isRestoredId(message.id));
+    .filter((message) => message.role === 'assistant' && !readAnswerMetadata(message).v && !isRestoredId(message.id));
 }
 
 /** The id of a stored message that carries none of ours. */

@@ -35,11 +35,11 @@ export function hasOutput(part: ToolPart): boolean {
 }
 
 export function isInterrupt(part: ToolPart): boolean {
-  return Boolean(genkitMetadataOf(part)?.interrupt);
+  return Boolean(readGenkitMetadata(part)?.interrupt);
 }
 
 /** A part's Genkit metadata, whether the part was streamed or mapped. */
-export function genkitMetadataOf(part: UIPart): Metadata | undefined {
+export function readGenkitMetadata(part: UIPart): Metadata | undefined {
   const { callProviderMetadata, providerMetadata = callProviderMetadata, metadata } = fieldsOf(part);
   return [fieldsOf(providerMetadata).genkit, metadata].find(isRecord);
 }

@@ -11,11 +11,11 @@ type Row = Record<'id' | 'owner' | 'title' | 'agent' | 'metadata' | 'time' | 'ke
 
 export function catalogOn(database: Database): ChatCatalog {
   return {
-    metadataOf: (chatId) => readMetadata(database.query, chatId, ''),
+    readMetadata: (chatId) => selectMetadata(database.query, chatId, ''),
 
     changeMetadata: (chatId, change) =>
       database.transaction(async (query) => {
-        const changed = change(await readMetadata(query, chatId, 'for no key update'));
+        const changed = change(await selectMetadata(query, chatId, 'for no key update'));
         await query('update genkit_chat_chats set metadata = $2::text::jsonb where id = $1', [
           toColumn(chatId),
           toMetadataColumn(changed),
@@ -58,7 +58,7 @@ export function catalogOn(database: Database): ChatCatalog {
   };
 }
 
-async function readMetadata(query: Query, chatId: string, lock: string): Promise<ChatMetadata> {
+async function selectMetadata(query: Query, chatId: string, lock: string): Promise<ChatMetadata> {
   const [row] = await query<{ metadata: string }>(
     `select metadata::text from genkit_chat_chats where id = $1 ${lock}`,
     [toColumn(chatId)],

@@ -30,7 +30,7 @@ export class Changes {
 
   /** Runs `poll` now and then, and soon after a change to `id`, until the function that it gives is called. */
   watch(id: string, poll: Poll): () => void {
-    const watch = { topic: topicOf(id), poll };
+    const watch = { topic: toTopic(id), poll };
     this.watches.add(watch);
     this.idlePolls = 0;
     if (!this.isClosed) {
@@ -47,17 +47,17 @@ export class Changes {
   }
 
   /** The arguments of the `pg_notify` that tells other instances of a change, once that is committed. */
-  notificationOf(id: string): [channel: string, payload: string] {
-    return [CHANNEL, `${this.instanceId} ${topicOf(id)}`];
+  notificationFor(id: string): [channel: string, payload: string] {
+    return [CHANNEL, `${this.instanceId} ${toTopic(id)}`];
   }
 
   async notify(query: Query, id: string): Promise<void> {
-    await query('select pg_notify($1, $2)', this.notificationOf(id));
+    await query('select pg_notify($1, $2)', this.notificationFor(id));
   }
 
   /** Tells this instance of a change that is committed. */
   hurry(id: string, { except }: { except?: Poll } = {}): void {
-    this.runPolls(topicOf(id), except);
+    this.runPolls(toTopic(id), except);
   }
 
   /** Tells this instance and the others of a change that is committed. If that fails, their polls find it. */
@@ -141,6 +141,6 @@ export function callListener(call: () => void): void {
 }
 
 /** A notification is limited in length, and any user of the database can listen to it. */
-function topicOf(id: string): string {
+function toTopic(id: string): string {
   return createHash('sha256').update(id).digest('base64url');
 }

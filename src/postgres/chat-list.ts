@@ -1,8 +1,8 @@
 import type { SessionSnapshot } from 'genkit/beta';
 import { type ChatCatalog, withoutOwners } from '../formats/chat-catalog';
 import type { ChatListStore } from '../formats/chat-list-store';
-import { chatRecordOf } from '../formats/chat-record';
-import { titleOf } from '../formats/chat-title';
+import { readChatRecord } from '../formats/chat-record';
+import { deriveTitle } from '../formats/chat-title';
 import type { Changes } from './changes';
 import { type Database, fromColumn, type Query, toColumn } from './database';
 
@@ -12,7 +12,7 @@ import { type Database, fromColumn, type Query, toColumn } from './database';
  */
 export async function listWithTurn(query: Query, chat: string, { state, status, createdAt }: SessionSnapshot) {
   // A chat that `agent.run()` began has no agent until its next turn.
-  const { owner, agent = '' } = chatRecordOf(state) ?? {};
+  const { owner, agent = '' } = readChatRecord(state) ?? {};
   if (!owner) {
     return;
   }
@@ -21,7 +21,7 @@ export async function listWithTurn(query: Query, chat: string, { state, status, 
     `update genkit_chat_chats set owner = $2, agent = $3, title = $4,
       updated_at = least(to_timestamp($5::float8 / 1000), clock_timestamp())
     where key = $1`,
-    [chat, ...[owner, agent, titleOf(state?.messages ?? [])].map(toColumn), copiedTime],
+    [chat, ...[owner, agent, deriveTitle(state?.messages ?? [])].map(toColumn), copiedTime],
   );
 }
 

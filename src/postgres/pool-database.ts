@@ -167,13 +167,13 @@ export class PoolDatabase implements Database {
       const giveBack = () => connecting.then((late) => late.release(), ignore);
       const client = await byDeadline(connecting, this.timeoutMs, giveBack);
       if (this.epochOf(client) === this.epoch) {
-        return this.loanOf(client);
+        return this.lend(client);
       }
       client.release(true);
     }
   }
 
-  private loanOf(client: PoolClient): Loan {
+  private lend(client: PoolClient): Loan {
     let isReturned = false;
     const release: Loan['release'] = (fate) => {
       if (!isReturned) {

@@ -13,7 +13,7 @@ import { type PGliteLike, pgliteDatabase } from './pglite-database';
 import { PoolDatabase, type PoolLike } from './pool-database';
 import { migrated } from './schema';
 import { Snapshots } from './snapshots';
-import { Streams } from './streams';
+import { PostgresStreams } from './streams';
 import { PostgresTurns } from './turns';
 
 /** A Genkit session store with streams and a chat list, so that one database is all that several instances need. */
@@ -60,10 +60,10 @@ export function postgresStore<State = unknown>(
   db: PoolLike | PGliteLike,
   { listen = true, statementTimeoutMs = 5000 }: PostgresStoreOptions = {},
 ): PostgresStore<State> {
-  const database = migrated(databaseOf(db, statementTimeoutMs));
+  const database = migrated(wrapDatabase(db, statementTimeoutMs));
   const changes = new Changes(database, { listen });
   const snapshots = new Snapshots<State>(database, changes);
-  const streams = new Streams(database, changes);
+  const streams = new PostgresStreams(database, changes);
   const catalog = catalogOn(database);
   const store: PostgresStore<State> = {
     getSnapshot: (lookup) => snapshots.get(lookup),
@@ -86,7 +86,7 @@ export function postgresStore<State = unknown>(
   return Object.assign(store, { [OWN_TURN_STORE]: ownTurnStore, [CATALOG]: catalog });
 }
 
-function databaseOf(db: PoolLike | PGliteLike, statementTimeoutMs: number): Database {
+function wrapDatabase(db: PoolLike | PGliteLike, statementTimeoutMs: number): Database {
   if (!(statementTimeoutMs > 0 && statementTimeoutMs <= MAX_TIMEOUT_MS)) {
     throw new GenkitChatError(
       'INVALID_ARGUMENT',

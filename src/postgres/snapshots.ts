@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { SessionSnapshot, SnapshotMutator } from 'genkit/beta';
-import { chatRecordOf } from '../formats/chat-record';
+import { readChatRecord } from '../formats/chat-record';
 import { GenkitChatError } from '../genkit/genkit-chat-error';
 import { copyAsJson } from '../util/json';
 import type { Changes } from './changes';
@@ -55,7 +55,7 @@ export class Snapshots<State> {
       snapshotId ? { snapshotId } : { sessionId: sessionId ?? '' },
       'whole',
     );
-    return row && this.snapshotOf(row);
+    return row && this.toSnapshot(row);
   }
 
   async save(
@@ -92,7 +92,7 @@ export class Snapshots<State> {
   ) {
     const exists = givenId && (await lockSnapshot(query, givenId)).exists;
     const current = exists ? await readSnapshotRow(query, { snapshotId: givenId }, 'whole') : undefined;
-    const changed = mutator(current && this.snapshotOf(current));
+    const changed = mutator(current && this.toSnapshot(current));
     if (!changed) {
       return undefined;
     }
@@ -100,18 +100,18 @@ export class Snapshots<State> {
     const snapshotId = givenId || changed.snapshotId || randomUUID();
     const snapshot = { ...changed, snapshotId };
     const chat = await lockChat(query, changed.sessionId ?? changed.state?.sessionId ?? '');
-    const { partOf } = chatRecordOf(changed.state) ?? {};
+    const { partOf } = readChatRecord(changed.state) ?? {};
     if (partOf !== undefined && !(await makePartOf(query, chat, partOf))) {
       throw new ParentDeleted();
     }
     const { parentId } = changed;
-    const hashesOf = (id: string | undefined) =>
+    const readHashes = (id: string | undefined) =>
       id ? readSnapshotRow(query, { snapshotId: id }, 'hashes-only') : undefined;
     // A mutator that was given no id may still name a snapshot that exists.
-    const replaced = givenId ? current : await hashesOf(changed.snapshotId);
-    const nearest = replaced ?? (await hashesOf(parentId));
+    const replaced = givenId ? current : await readHashes(changed.snapshotId);
+    const nearest = replaced ?? (await readHashes(parentId));
     // The chat server read the chat just before it was deleted, and this turn would bring it all back.
-    const isTurn = needsParent || (changed.status === 'pending' && chatRecordOf(changed.state));
+    const isTurn = needsParent || (changed.status === 'pending' && readChatRecord(changed.state));
     if (parentId && !nearest && isTurn) {
       throw new ParentDeleted();
     }
@@ -145,7 +145,7 @@ export class Snapshots<State> {
     }
   }
 
-  private snapshotOf(row: SnapshotRow): SessionSnapshot<State> {
+  private toSnapshot(row: SnapshotRow): SessionSnapshot<State> {
     // It comes back as it went in.
     return putTogether(row.json, row) as SessionSnapshot<State>;
   }

@@ -33,7 +33,7 @@ export function noChange(): StateChange {
 }
 
 /** Nothing is sent which the chat has already. Gives `undefined` if the old state's rows are gone. */
-export async function changeOf(
+export async function diffState(
   query: Query,
   old: OldState | undefined,
   { offset, state }: Content,
@@ -61,7 +61,7 @@ async function readTail(
   names: string[],
 ): Promise<Tail | undefined> {
   const replaced = old?.fields.filter(({ name }) => names.includes(name)) ?? [];
-  const lists = old ? await readLinks(query, old.row.chat, stretchesOf(replaced, old.head.length - offset)) : [];
+  const lists = old ? await readLinks(query, old.row.chat, toStretches(replaced, old.head.length - offset)) : [];
   if (!lists) {
     return undefined;
   }
@@ -77,7 +77,7 @@ async function readTail(
 }
 
 /** The last messages, and all of each other field. */
-export function stretchesOf(fields: Field[], messageCount: number): Stretch[] {
+export function toStretches(fields: Field[], messageCount: number): Stretch[] {
   return fields.map((field) => ({
     last: lastLinkOf(field),
     count: field.name === 'messages' ? Math.max(messageCount, 0) : undefined,

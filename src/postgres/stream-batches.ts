@@ -98,7 +98,7 @@ export class StreamBatches {
       stream.position++,
       `{"chunks":[${chunks.join()}]${ending ? `,"ending":${ending}` : ''}}`,
       ending !== undefined,
-      ...this.changes.notificationOf(stream.streamId),
+      ...this.changes.notificationFor(stream.streamId),
     ]);
     const columns = Array.from({ length: 6 }, (_, column) => rows.map((row) => row[column]));
     for (const delayMs of RETRY_DELAYS_MS) {

@@ -25,7 +25,7 @@ interface Subscription {
 }
 
 /** Genkit's `StreamManager` on the tables. */
-export class Streams implements StreamManager {
+export class PostgresStreams implements StreamManager {
   private readonly subscriptions = new Set<Subscription>();
   private readonly inserts = new Set<Promise<unknown>>();
   private readonly batches: StreamBatches;
@@ -51,7 +51,7 @@ export class Streams implements StreamManager {
         [toColumn(streamId), sessionId === undefined ? null : toColumn(sessionId), KEEP_OPEN],
       ),
     );
-    return this.writerOf(stream && { streamId, key: stream.key, position: 0 });
+    return this.createWriter(stream && { streamId, key: stream.key, position: 0 });
   }
 
   async subscribe<Chunk, Output>(
@@ -88,7 +88,7 @@ export class Streams implements StreamManager {
   }
 
   /** `write` never waits for the database. */
-  private writerOf<Chunk, Output>(opened: OpenStream | undefined): ActionStreamInput<Chunk, Output> {
+  private createWriter<Chunk, Output>(opened: OpenStream | undefined): ActionStreamInput<Chunk, Output> {
     let stream = opened;
     const end = async (ending: Batch['ending']) => {
       const ended = stream && this.batches.end(stream, ending);

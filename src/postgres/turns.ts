@@ -1,6 +1,6 @@
 import type { ChatState } from '../formats/chat-record';
 import { MessageSchema } from '../genkit/protocol';
-import { headerOf, snapshotOf, withFirstHeartbeat } from '../server/chat/store/snapshot-header';
+import { toHeader, toSnapshot, withFirstHeartbeat } from '../server/chat/store/snapshot-header';
 import type {
   ChatRef,
   Content,
@@ -27,7 +27,7 @@ import {
   valueOfField,
 } from './snapshot-parts';
 import { SnapshotWatches } from './snapshot-watches';
-import { changeOf, noChange, stretchesOf, type Tail } from './state-change';
+import { diffState, noChange, type Tail, toStretches } from './state-change';
 import {
   countLinks,
   insertRow,
@@ -73,7 +73,7 @@ export class PostgresTurns implements TurnStore {
     return (await this.findIn(chat, snapshotId))?.head;
   }
 
-  async chatOf(snapshotId: string): Promise<string | undefined> {
+  async findChatId(snapshotId: string): Promise<string | undefined> {
     return (await this.find({ snapshotId }))?.head.chatId || undefined;
   }
 
@@ -83,13 +83,13 @@ export class PostgresTurns implements TurnStore {
 
   async recent({ chatId }: ChatRef, count: number): Promise<Head[]> {
     const rows = await readRecentRows(this.query, chatId, count);
-    return Promise.all(rows.map(async (row) => (await this.storedOf(row, row.now)).head));
+    return Promise.all(rows.map(async (row) => (await this.toStored(row, row.now)).head));
   }
 
   async running(): Promise<Head[]> {
     const heads: Head[] = [];
     for (const row of await readRunningRows(this.query)) {
-      const { head } = await this.storedOf(row, row.now);
+      const { head } = await this.toStored(row, row.now);
       await (head.status === 'pending' ? heads.push(head) : markAsClosed(this.query, row));
     }
     return heads;
@@ -98,7 +98,7 @@ export class PostgresTurns implements TurnStore {
   async read(_chat: ChatRef, head: Head, offset: number): Promise<Slice | undefined> {
     for (let stored = this.stored.get(head); stored; stored = await this.newerThan(stored)) {
       const { row, fields } = stored;
-      const lists = await readItems(this.query, row.chat, stretchesOf(fields, stored.head.length - offset));
+      const lists = await readItems(this.query, row.chat, toStretches(fields, stored.head.length - offset));
       if (lists) {
         const entries = fields.map((field, index) => [field.name, valueOfField(field, lists[index]?.items ?? [])]);
         const { anchors } = lists[fields.findIndex(({ name }) => name === 'messages')] ?? {};
@@ -127,7 +127,7 @@ export class PostgresTurns implements TurnStore {
 
   async create(chat: ChatRef, { header, basis, title, ...content }: NewSnapshot): Promise<Head | undefined> {
     const shared = basis && this.stored.get(basis);
-    const change = await changeOf(this.query, shared, content);
+    const change = await diffState(this.query, shared, content);
     if (!change) {
       const newer = shared && (await this.newerThan(shared));
       return newer && this.create(chat, { header, basis: newer.head, title, ...content });
@@ -136,7 +136,7 @@ export class PostgresTurns implements TurnStore {
     const listing = { key: shared?.row.chat, id: chat.chatId, ...header.record, title };
     const row = await insertRow(
       this.query,
-      this.rowOf(stamped, change.fields, change.added),
+      this.toRowWrite(stamped, change.fields, change.added),
       listing,
       lastingRequestIdOf(header),
     );
@@ -150,19 +150,24 @@ export class PostgresTurns implements TurnStore {
     content?: Content,
   ): Promise<Head | undefined> {
     // A heartbeat alone reads the row, which keeps the clock right.
-    const assumed = content && this.lastWriteOf(chat, snapshotId);
+    const assumed = content && this.findLastWrite(chat, snapshotId);
     let stored = assumed && changeHeader(assumed.head) ? assumed : await this.findIn(chat, snapshotId);
     for (; stored; stored = await this.newerThan(stored)) {
       const header = changeHeader(stored.head);
       if (!header) {
         return stored.head;
       }
-      const change = content ? await changeOf(this.query, stored, content) : noChange();
+      const change = content ? await diffState(this.query, stored, content) : noChange();
       if (!change) {
         continue;
       }
       const fields = [...new Map([...stored.fields, ...change.fields].map((field) => [field.name, field])).values()];
-      const row = await updateRow(this.query, this.rowOf(header, fields, change.added), stored.row, change.dropped);
+      const row = await updateRow(
+        this.query,
+        this.toRowWrite(header, fields, change.added),
+        stored.row,
+        change.dropped,
+      );
       if (row) {
         const written = await this.noteWrite(row);
         this.lastWrites.set(chat, { ...written, tail: change.tail });
@@ -180,7 +185,7 @@ export class PostgresTurns implements TurnStore {
     return performance.now() + this.clockOffset;
   }
 
-  private lastWriteOf(chat: ChatRef, snapshotId: string): Stored | undefined {
+  private findLastWrite(chat: ChatRef, snapshotId: string): Stored | undefined {
     const last = this.lastWrites.get(chat);
     return last?.head.snapshotId === snapshotId ? { ...last, head: { ...last.head, readAt: this.now() } } : undefined;
   }
@@ -193,7 +198,7 @@ export class PostgresTurns implements TurnStore {
   private async find(lookup: Lookup): Promise<Stored | undefined> {
     const { row, now } = await readRow(this.query, lookup);
     this.clockOffset = now - performance.now();
-    return row && this.storedOf(row, now);
+    return row && this.toStored(row, now);
   }
 
   /** For when a row's pieces are gone or its update was refused: it has been saved again, or deleted. */
@@ -206,7 +211,7 @@ export class PostgresTurns implements TurnStore {
     return newer.row.revision === row.revision ? Promise.reject(rowsAreMissing()) : newer;
   }
 
-  private async storedOf(row: Row, readAt: number): Promise<Stored> {
+  private async toStored(row: Row, readAt: number): Promise<Stored> {
     const { snapshot, fields } = splitRow(row.json);
     const messages = fields.find(({ name }) => name === 'messages');
     const inHeader = fields.filter(({ name }) => HEADER_FIELDS.includes(name));
@@ -222,20 +227,20 @@ export class PostgresTurns implements TurnStore {
       // Without its record the chat would look as if it had no owner.
       const newer = await readRow(this.query, snapshot);
       return newer.row && newer.row.json !== row.json
-        ? this.storedOf(newer.row, newer.now)
+        ? this.toStored(newer.row, newer.now)
         : Promise.reject(rowsAreMissing());
     }
     const state: ChatState = Object.fromEntries(
       inHeader.map((field, index) => [field.name, valueOfField(field, lists[index]?.items ?? [])]),
     );
-    const head = { ...headerOf({ ...snapshot, state }), length, readAt };
+    const head = { ...toHeader({ ...snapshot, state }), length, readAt };
     const stored = { row, head, fields: fields.filter((field) => !inHeader.includes(field)) };
     this.stored.set(head, stored);
     return stored;
   }
 
-  private rowOf(header: Header, fields: Field[], added: Pieces) {
-    const { state, ...snapshot } = snapshotOf(header, {});
+  private toRowWrite(header: Header, fields: Field[], added: Pieces) {
+    const { state, ...snapshot } = toSnapshot(header, {});
     const { snapshotId } = header;
     const row = joinRow(snapshot, [...fields, ...toFields({ ...state }).fields]);
     return {
@@ -243,12 +248,12 @@ export class PostgresTurns implements TurnStore {
       snapshotId,
       added,
       isRunning: header.status === 'pending',
-      notification: this.changes.notificationOf(snapshotId),
+      notification: this.changes.notificationFor(snapshotId),
     };
   }
 
   private async noteWrite(row: Row): Promise<Stored> {
-    const stored = await this.storedOf(row, this.now());
+    const stored = await this.toStored(row, this.now());
     this.watches.noteWrite(stored.head.snapshotId, `${row.key}.${row.revision}`, () => stored.head);
     return stored;
   }

@@ -57,7 +57,7 @@ export function isFirstFragment(input: unknown): boolean {
 }
 
 /** Without its closing marks, the JSON of a growing object is nearly always a prefix of the next. */
-export function openJsonOf(input: unknown): string {
+export function toOpenJson(input: unknown): string {
   const json = JSON.stringify(input);
   let end = json.length;
   while (json[end - 1] === ']' || json[end - 1] === '}') {

@@ -5,13 +5,13 @@ import { fieldsOf, isString } from '../util/json';
 export type Source = Extract<UIMessageChunk, { sourceId: string }>;
 
 /** Anthropic's citations and web results. The same page or document always gets the same `sourceId`. */
-export function citedSourcesOf({ metadata }: Part): Source[] {
+export function findCitedSources({ metadata }: Part): Source[] {
   const entries = fieldsOf(metadata?.anthropicServerToolResult).content ?? metadata?.citations;
   return recordsIn(entries).flatMap((entry) => linkTo(entry) ?? citedDocument(entry) ?? []);
 }
 
 /** The `metadata.sources` of a tool's response. One without a web address is a document. */
-export function toolSourcesOf({ metadata }: Part, toolCallId: string): Source[] {
+export function findToolSources({ metadata }: Part, toolCallId: string): Source[] {
   return recordsIn(metadata?.sources).flatMap((entry, index): Source | [] => {
     const { title } = entry;
     const sourceId = `${toolCallId}-${index}`;

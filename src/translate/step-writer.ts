@@ -1,6 +1,6 @@
 import { type BlockKind, signatureOf } from '../genkit/parts';
 import type { Metadata, Part } from '../genkit/protocol';
-import { attachmentOf } from './attachment';
+import { toAttachment } from './attachment';
 import { type Emit, sinceAi7, withProviderMetadata } from './emit';
 import type { Source } from './sources';
 
@@ -44,7 +44,7 @@ export class StepWriter {
 
   addAttachment(part: Part): void {
     this.beginPart();
-    this.emit({ ...attachmentOf(part), ...(part.media && withProviderMetadata(part.metadata)) });
+    this.emit({ ...toAttachment(part), ...(part.media && withProviderMetadata(part.metadata)) });
   }
 
   /** Citations wait until the model's message is over, so that they do not split its text. */

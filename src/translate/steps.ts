@@ -1,12 +1,12 @@
 import { createCallIds } from '../formats/call-note';
-import { stampOf } from '../formats/stamp';
+import { readStamp } from '../formats/stamp';
 import type { ResumedCall } from '../formats/turn-record';
-import { type CallIdentity, queueOf } from '../genkit/call-queue';
+import { type CallIdentity, queueCalls } from '../genkit/call-queue';
 import { isOpenInterrupt, isRequest, isResponse, isServerToolDump, kindOf } from '../genkit/parts';
 import type { ModelChunk, Part, RequestPart, ResponsePart } from '../genkit/protocol';
 import type { Emit } from './emit';
 import type { NeedsApproval } from './needs-approval';
-import { citedSourcesOf } from './sources';
+import { findCitedSources } from './sources';
 import { type StepState, StepWriter } from './step-writer';
 import { StreamedContent } from './streamed-content';
 import { ToolCard } from './tool-card';
@@ -91,7 +91,7 @@ export class Steps {
     }
 
     const missing = this.messageAt(undefined).streamed.missingFrom(parts);
-    const streamedCards = queueOf(this.cards.ofThisStep, ({ call }) => call);
+    const streamedCards = queueCalls(this.cards.ofThisStep, ({ call }) => call);
     const requests = new Map<ToolCard, RequestPart>();
     for (const part of missing) {
       if (isRequest(part)) {
@@ -100,7 +100,7 @@ export class Steps {
         card.input.complete(part);
         card.showRequest(this.needsApproval);
         requests.set(card, part);
-      } else if (!stampOf(part).isUnshown) {
+      } else if (!readStamp(part).isUnshown) {
         this.addPart(part);
       }
     }
@@ -168,8 +168,8 @@ export class Steps {
 
   /** Gives false unless the message is the resumed one, with a restarted tool that has interrupted again. */
   private reopenCards(parts: Part[]): boolean {
-    const askedAgain = parts.filter(isRequest).filter((part) => isOpenInterrupt(part) && stampOf(part).isAskedAgain);
-    const restarted = queueOf(this.resumedCards, ({ call }) => call);
+    const askedAgain = parts.filter(isRequest).filter((part) => isOpenInterrupt(part) && readStamp(part).isAskedAgain);
+    const restarted = queueCalls(this.resumedCards, ({ call }) => call);
     const cards = askedAgain.flatMap((part) => {
       const card = restarted.take(part.toolRequest);
       card?.reopen(part, this.needsApproval);
@@ -196,7 +196,7 @@ export class Steps {
   private addPart(part: Part): void {
     const kind = kindOf(part);
     if (part.metadata) {
-      this.writer.addSources(citedSourcesOf(part));
+      this.writer.addSources(findCitedSources(part));
     }
     if (isServerToolDump(part)) {
       this.writer.endBlock();
@@ -253,7 +253,7 @@ export class Steps {
     const isUnanswered = [...requests.values()].some(isOpenInterrupt);
     for (const [card, request] of requests) {
       // Genkit takes the output off the request on a resume. The chat server leaves it.
-      if (stampOf(request).response || (isUnanswered && !card.call.interrupted)) {
+      if (readStamp(request).response || (isUnanswered && !card.call.interrupted)) {
         card.showPendingOutput(request);
       }
     }

@@ -1,13 +1,13 @@
 import type { ProviderMetadata, UIMessageChunk } from 'ai';
-import { type Card, stampOf } from '../formats/stamp';
+import { type Card, readStamp } from '../formats/stamp';
 import type { ResumedCall } from '../formats/turn-record';
 import { kindOf } from '../genkit/parts';
 import type { Metadata, Part, RequestPart, ResponsePart } from '../genkit/protocol';
 import { fieldsOf, isRecord } from '../util/json';
-import { attachmentOf } from './attachment';
+import { toAttachment } from './attachment';
 import { type Emit, withProviderMetadata } from './emit';
 import { isApprovalNeeded, type NeedsApproval } from './needs-approval';
-import { toolSourcesOf } from './sources';
+import { findToolSources } from './sources';
 import { ToolInput } from './tool-input';
 
 export const OUTCOME_UNKNOWN = 'The tool may have run. Its outcome is unknown.';
@@ -55,7 +55,7 @@ export class ToolCard {
 
   /** Genkit puts the result of a call that ran beside an interrupt on its request, and echoes it on the resume. */
   showPendingOutput(request: RequestPart): void {
-    const { toolResponse, metadata } = stampOf(request).response ?? {};
+    const { toolResponse, metadata } = readStamp(request).response ?? {};
     const output = request.metadata?.pendingOutput;
     this.showResponse({ toolResponse: { ...toolResponse, name: this.call.name, output }, metadata });
     this.call.confirmation = [];
@@ -69,7 +69,7 @@ export class ToolCard {
     this.endInput();
     const toolCallId = this.call.id;
     const { output = null, content = [] } = part.toolResponse;
-    const { card, isFinal } = stampOf(part);
+    const { card, isFinal } = readStamp(part);
     const { partial, ...metadata } = part.metadata ?? {};
     if (partial && isFinal) {
       const { genkitChat: _, ...ownMetadata } = metadata;
@@ -77,15 +77,15 @@ export class ToolCard {
       // The step's results will bring it again.
       this.call.confirmation = [];
     } else if (partial) {
-      this.emit({ type: 'tool-output-available', toolCallId, output: this.previewOf(part), preliminary: true });
+      this.emit({ type: 'tool-output-available', toolCallId, output: this.growPreview(part), preliminary: true });
     } else if (card && card.state !== 'output-available') {
-      this.emit(outcomeChunkOf(toolCallId, card));
+      this.emit(toOutcomeChunk(toolCallId, card));
     } else {
       this.emit({ type: 'tool-output-available', toolCallId, output, ...withProviderMetadata(part.metadata) });
       for (const media of content.filter(isMedia)) {
-        this.emit(attachmentOf(media));
+        this.emit(toAttachment(media));
       }
-      for (const source of toolSourcesOf(part, toolCallId)) {
+      for (const source of findToolSources(part, toolCallId)) {
         this.emit(source);
       }
     }
@@ -113,7 +113,7 @@ export class ToolCard {
     }
     this.endInput();
     this.emit(
-      outcomeChunkOf(toolCallId, {
+      toOutcomeChunk(toolCallId, {
         state: 'output-error',
         errorText: interrupted ? OUTCOME_UNKNOWN : errorText,
         outcome: 'unknown',
@@ -121,9 +121,9 @@ export class ToolCard {
     );
   }
 
-  private previewOf(part: ResponsePart): unknown {
+  private growPreview(part: ResponsePart): unknown {
     const { output = null } = part.toolResponse;
-    if (!stampOf(part).isDelta) {
+    if (!readStamp(part).isDelta) {
       return output;
     }
     this.preview += fieldsOf(output).response ?? '';
@@ -140,7 +140,7 @@ function isMedia(part: Part): boolean {
 }
 
 /** The chunk that gives a tool part this outcome. */
-export function outcomeChunkOf(toolCallId: string, card: Card): UIMessageChunk {
+export function toOutcomeChunk(toolCallId: string, card: Card): UIMessageChunk {
   const { state, output, errorText = OUTCOME_UNKNOWN } = card;
   if (state === 'output-denied') {
     return { type: 'tool-output-denied', toolCallId };
@@ -148,11 +148,11 @@ export function outcomeChunkOf(toolCallId: string, card: Card): UIMessageChunk {
   if (state === 'output-available') {
     return { type: 'tool-output-available', toolCallId, output };
   }
-  return { type: 'tool-output-error', toolCallId, errorText, providerMetadata: outcomeMetadataOf(card) };
+  return { type: 'tool-output-error', toolCallId, errorText, providerMetadata: toOutcomeMetadata(card) };
 }
 
 /** Cards that release 0.2 stored, and those that an app answered with an error, have only their text. */
-export function outcomeMetadataOf({ outcome, errorText = OUTCOME_UNKNOWN }: Card): ProviderMetadata {
+export function toOutcomeMetadata({ outcome, errorText = OUTCOME_UNKNOWN }: Card): ProviderMetadata {
   const byText = new Map([
     [OUTCOME_UNKNOWN, 'unknown'],
     [NOT_RUN, 'not-run'],

@@ -4,7 +4,7 @@ import type { Metadata, RequestPart } from '../genkit/protocol';
 import { parseWireJson } from '../genkit/wire-json';
 import { isEqualJson, isString } from '../util/json';
 import { type Emit, withProviderMetadata } from './emit';
-import { InputText, isFirstFragment, openJsonOf } from './input-text';
+import { InputText, isFirstFragment, toOpenJson } from './input-text';
 
 /** Without `providerExecuted`, the SDK hands a call to `onToolCall`. */
 type Runner = { providerExecuted: boolean };
@@ -96,7 +96,7 @@ export class ToolInput {
   }
 
   private grow(): void {
-    const json = openJsonOf(this.value ?? {});
+    const json = toOpenJson(this.value ?? {});
     const { shown } = this;
     if (shown.kind === 'growing-object' && json.startsWith(shown.text.json)) {
       this.showDelta(shown.text.append(json.slice(shown.text.json.length)));

@@ -1,6 +1,6 @@
 import type { FinishReason, UIMessageChunk } from 'ai';
 import type { AnswerMetadata } from '../formats/answer-metadata';
-import type { AnswerSummary } from '../formats/answer-summary';
+import type { AnswerReport } from '../formats/answer-summary';
 import type { AgentResult, Message, Metadata } from '../genkit/protocol';
 import type { Emit } from './emit';
 import { Steps, type StepsOptions } from './steps';
@@ -12,7 +12,7 @@ export interface TranslatorOptions extends StepsOptions {
   isReplay?: boolean;
 }
 
-type KnownReason = NonNullable<AnswerSummary['finishReason']>;
+type KnownReason = NonNullable<AnswerReport['finishReason']>;
 
 const FINISH_REASONS: Record<string, KnownReason> = {
   stop: 'stop',
@@ -22,7 +22,7 @@ const FINISH_REASONS: Record<string, KnownReason> = {
 };
 
 /** Genkit's finish reason in the SDK's words. */
-export function finishReasonOf(genkitReason: string): KnownReason {
+export function toFinishReason(genkitReason: string): KnownReason {
   return FINISH_REASONS[genkitReason] ?? 'other';
 }
 
@@ -94,8 +94,8 @@ export class Translator {
     this.steps.finish(genkit.open);
     this.emit({
       type: 'finish',
-      finishReason: open.length > 0 ? 'tool-calls' : finishReasonOf(finishReason),
-      messageMetadata: { ...appMetadataOf(reply), genkit },
+      finishReason: open.length > 0 ? 'tool-calls' : toFinishReason(finishReason),
+      messageMetadata: { ...readAppMetadata(reply), genkit },
     });
   }
 
@@ -137,7 +137,7 @@ export class Translator {
 }
 
 /** A model message's metadata, without the two keys that are ours. */
-export function appMetadataOf(message: Message | undefined): Metadata {
+export function readAppMetadata(message: Message | undefined): Metadata {
   const { genkit: _, genkitChat: __, ...metadata } = message?.metadata ?? {};
   return metadata;
 }

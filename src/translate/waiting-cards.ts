@@ -1,4 +1,4 @@
-import { CallQueue, queueOf } from '../genkit/call-queue';
+import { CallQueue, queueCalls } from '../genkit/call-queue';
 import type { ResponsePart, ToolRequest } from '../genkit/protocol';
 import { isEqualJson } from '../util/json';
 import type { ToolCard } from './tool-card';
@@ -32,7 +32,8 @@ export class WaitingCards {
 
   /** Files the calls of a message that holds interrupts, whose results come in a later request. */
   awaitResume(cards: ToolCard[]): void {
-    const queueWhere = (isPicked: (card: ToolCard) => unknown) => queueOf(cards.filter(isPicked), ({ call }) => call);
+    const queueWhere = (isPicked: (card: ToolCard) => unknown) =>
+      queueCalls(cards.filter(isPicked), ({ call }) => call);
     this.interrupted = queueWhere(({ call }) => call.interrupted);
     this.ranBeside = queueWhere(({ call }) => !call.interrupted);
   }

@@ -1,11 +1,11 @@
 // What the translator needs for a turn that goes on in an answer that is already on the screen.
 import type { UIMessage, UIMessageChunk } from 'ai';
-import { answerMetadataOf } from '../formats/answer-metadata';
+import { readAnswerMetadata } from '../formats/answer-metadata';
 import type { ResumedCall, TurnRecord } from '../formats/turn-record';
 import type { OpenCall } from '../history/call-answers';
 import { identityOf, isToolPart, splitSteps, type ToolPart, toolNameOf, type UIPart } from '../history/ui-parts';
 import { sinceAi7 } from '../translate/emit';
-import { outcomeChunkOf } from '../translate/tool-card';
+import { toOutcomeChunk } from '../translate/tool-card';
 import type { TranslatorOptions } from '../translate/translator';
 import { fieldsOf } from '../util/json';
 import type { Continuation } from './next-turn';
@@ -25,12 +25,12 @@ function toResumedCall({ part, interrupted, answer }: OpenCall): ResumedCall {
   }
   // A denial, or a restart that was stopped, changes its card only when the server has taken it.
   const { card } = answer;
-  return { ...call, confirmation: card && card.state !== part.state ? [outcomeChunkOf(call.id, card)] : [] };
+  return { ...call, confirmation: card && card.state !== part.state ? [toOutcomeChunk(call.id, card)] : [] };
 }
 
 /** After Stop no chunk can record that a restart may have run. The chat server keeps track of that itself. */
 function withRestartsNoted(answer: UIMessage, calls: ResumedCall[]): UIMessage {
-  const before = answerMetadataOf(answer);
+  const before = readAnswerMetadata(answer);
   const restarts = before.chatServer ? [] : calls.filter(({ confirmation }) => !confirmation).map(({ id }) => id);
   const genkit = {
     ...before,
@@ -42,7 +42,7 @@ function withRestartsNoted(answer: UIMessage, calls: ResumedCall[]): UIMessage {
 }
 
 /** After an empty user message or a reload the SDK starts from an empty message, so it has to be given the parts again. */
-export function translatorOptionsOf(
+export function toTranslatorOptions(
   { answerId, takenIds, continued, resumed }: Pick<TurnRecord, 'answerId' | 'takenIds' | 'continued' | 'resumed'>,
   { startsEmpty }: { startsEmpty: boolean },
 ): TranslatorOptions {
@@ -54,7 +54,7 @@ export function translatorOptionsOf(
   const steps = startsEmpty ? splitSteps(continued.parts) : [];
   const firstChunks = [
     start,
-    ...steps.flatMap((step): UIMessageChunk[] => [...step.flatMap(chunksOf), { type: 'finish-step' }]),
+    ...steps.flatMap((step): UIMessageChunk[] => [...step.flatMap(toChunks), { type: 'finish-step' }]),
   ];
   // Only the answers to calls need a step after them. Going on from an answer that was cut short may add nothing.
   const withoutEmptyStep = resumed?.length ? 'awaited' : 'closed';
@@ -62,9 +62,9 @@ export function translatorOptionsOf(
   return { ...options, firstChunks, stepState };
 }
 
-function chunksOf(part: UIPart, index: number): UIMessageChunk[] {
+function toChunks(part: UIPart, index: number): UIMessageChunk[] {
   if (isToolPart(part)) {
-    return toolChunksOf(part);
+    return toToolChunks(part);
   }
   if (part.type === 'step-start') {
     return [{ type: 'start-step' }];
@@ -81,9 +81,9 @@ function chunksOf(part: UIPart, index: number): UIMessageChunk[] {
   ];
 }
 
-function toolChunksOf(part: ToolPart): UIMessageChunk[] {
+function toToolChunks(part: ToolPart): UIMessageChunk[] {
   const { toolCallId, state, approval, providerExecuted = false } = part;
-  const call = runningChunksOf(part);
+  const call = toRunningChunks(part);
   if (state === 'output-denied' || approval?.approved === false) {
     // `ai` 6 has no way to replay an approval's answer, so there the card comes back without it.
     const approvalId = approval?.id ?? toolCallId;
@@ -111,7 +111,7 @@ function toolChunksOf(part: ToolPart): UIMessageChunk[] {
 }
 
 /** Shows a call with no outcome. As `providerExecuted`, it does not reach `onToolCall` a second time. */
-export function runningChunksOf(part: ToolPart): UIMessageChunk[] {
+export function toRunningChunks(part: ToolPart): UIMessageChunk[] {
   const call = { toolCallId: part.toolCallId, toolName: toolNameOf(part), providerExecuted: true };
   return [
     { type: 'tool-input-start', ...call },

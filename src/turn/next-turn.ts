@@ -1,7 +1,7 @@
 import type { UIMessage } from 'ai';
-import { answerMetadataOf } from '../formats/answer-metadata';
+import { readAnswerMetadata } from '../formats/answer-metadata';
 import { GenkitChatError } from '../genkit/genkit-chat-error';
-import { type OpenCall, openCallsOf } from '../history/call-answers';
+import { findOpenCalls, type OpenCall } from '../history/call-answers';
 import { isKeptAnswer, isQuestion } from '../history/ui-messages';
 import { isInterrupt } from '../history/ui-parts';
 
@@ -37,7 +37,7 @@ export function findNextTurn(messages: UIMessage[]): NextTurn | undefined {
       kind: 'ask',
       earlier: messages.slice(0, answerIndex + 1),
       questions,
-      skipped: answer ? skippedCallsOf(answer) : [],
+      skipped: answer ? findSkippedCalls(answer) : [],
     };
   }
   if (!answer) {
@@ -45,14 +45,14 @@ export function findNextTurn(messages: UIMessage[]): NextTurn | undefined {
   }
 
   const earlier = messages.slice(0, answerIndex);
-  const calls = openCallsOf(answer);
+  const calls = findOpenCalls(answer);
   if (calls.length > 0) {
     return { kind: 'answer-calls', earlier, answer, calls };
   }
   return canGoOn(answer) ? { kind: 'go-on', earlier, answer, calls } : undefined;
 }
 
-export function nextTurnOf(messages: UIMessage[]): NextTurn {
+export function requireNextTurn(messages: UIMessage[]): NextTurn {
   const next = findNextTurn(messages);
   if (!next) {
     throw new GenkitChatError('INVALID_ARGUMENT', 'No user message to send.');
@@ -69,9 +69,9 @@ export function beforeOpenCalls({ earlier, questions, skipped }: Ask): Ask | und
   return next?.kind === 'ask' ? (beforeOpenCalls(next) ?? next) : undefined;
 }
 
-function skippedCallsOf(answer: UIMessage): OpenCall[] {
-  const calls = openCallsOf(answer);
-  if (answerMetadataOf(answer).open) {
+function findSkippedCalls(answer: UIMessage): OpenCall[] {
+  const calls = findOpenCalls(answer);
+  if (readAnswerMetadata(answer).open) {
     return calls;
   }
   // Of a message that we did not stream, only its cards can tell whether the agent still waits.
@@ -80,7 +80,7 @@ function skippedCallsOf(answer: UIMessage): OpenCall[] {
 }
 
 function canGoOn(answer: UIMessage): boolean {
-  const { chatServer, finished, stopped, error, finishReason } = answerMetadataOf(answer);
+  const { chatServer, finished, stopped, error, finishReason } = readAnswerMetadata(answer);
   const isCutShort = Boolean(!finished || stopped || error) || finishReason === 'length';
   return chatServer === true && isCutShort;
 }

@@ -1,14 +1,14 @@
 import type { UIMessage } from 'ai';
-import { answerMetadataOf } from '../formats/answer-metadata';
+import { readAnswerMetadata } from '../formats/answer-metadata';
 import type { TurnIntent } from '../formats/chat-wire';
-import { type RefusedQuestion, refusalMarkOf, withoutRefusalMark } from '../formats/refusal';
+import { type RefusedQuestion, readRefusalMark, withoutRefusalMark } from '../formats/refusal';
 import type { TurnRecord } from '../formats/turn-record';
 import { GenkitChatError } from '../genkit/genkit-chat-error';
-import { findLastAnswerOrQuestion, isQuestion, toolCallIdsOf, withoutFiles } from '../history/ui-messages';
+import { findLastAnswerOrQuestion, isQuestion, listToolCallIds, withoutFiles } from '../history/ui-messages';
 import { isEqualJson } from '../util/json';
 import { randomId } from '../util/random-id';
 import { recordOfContinuation } from './continuation';
-import { type Ask, type NextTurn, nextTurnOf } from './next-turn';
+import { type Ask, type NextTurn, requireNextTurn } from './next-turn';
 
 /** What serves the agent, as far as the answers on the screen tell. */
 export type ServerKind = 'chat-server' | 'with-store' | 'without-store';
@@ -58,7 +58,7 @@ function planFromScreen({ messages: screen, trigger, messageId }: SendRequest, r
   }
 
   const messages = isRegenerate ? screen.slice(0, screen.findLastIndex(isQuestion) + 1) : screen;
-  const next = nextTurnOf(messages);
+  const next = requireNextTurn(messages);
   const namesQuestion = messageId !== undefined && named?.role === 'user';
   const sendAction = namesQuestion ? 'edit-or-retry' : 'send';
   const intent: TurnIntent = {
@@ -69,10 +69,10 @@ function planFromScreen({ messages: screen, trigger, messageId }: SendRequest, r
   const common = {
     v: 1,
     requestId: intent.requestId,
-    takenIds: toolCallIdsOf(screen),
-    knownArtifacts: messages.flatMap((message) => answerMetadataOf(message).artifacts ?? []),
+    takenIds: listToolCallIds(screen),
+    knownArtifacts: messages.flatMap((message) => readAnswerMetadata(message).artifacts ?? []),
   } as const;
-  const shared = { intent, startsEmpty: !target, server: serverKindOf(messages) };
+  const shared = { intent, startsEmpty: !target, server: findServerKind(messages) };
 
   if (next.kind !== 'ask') {
     const record = { ...common, answerId: next.answer.id, questions: [], isRedo: true, ...recordOfContinuation(next) };
@@ -87,12 +87,12 @@ function planFromScreen({ messages: screen, trigger, messageId }: SendRequest, r
 
 function lastAnswerOf(next: NextTurn): TurnIntent['lastAnswer'] {
   const answer = next.kind === 'ask' ? next.earlier.at(-1) : next.answer;
-  const snapshotId = answer && answerMetadataOf(answer).snapshotId;
+  const snapshotId = answer && readAnswerMetadata(answer).snapshotId;
   return snapshotId ? { id: answer.id, snapshotId } : undefined;
 }
 
-export function serverKindOf(messages: UIMessage[]): ServerKind | undefined {
-  const latest = messages.map(answerMetadataOf).findLast(({ snapshotId, change }) => snapshotId ?? change);
+export function findServerKind(messages: UIMessage[]): ServerKind | undefined {
+  const latest = messages.map(readAnswerMetadata).findLast(({ snapshotId, change }) => snapshotId ?? change);
   if (!latest) {
     return undefined;
   }
@@ -106,7 +106,7 @@ export function serverKindOf(messages: UIMessage[]): ServerKind | undefined {
 function withoutRefused(ask: Ask, refused: RefusedQuestion[]): Ask {
   const questions = ask.questions.flatMap((marked) => {
     const question = withoutRefusalMark(marked);
-    const refusal = refusalMarkOf(marked) ?? refused.findLast(({ id }) => id === marked.id)?.refused;
+    const refusal = readRefusalMark(marked) ?? refused.findLast(({ id }) => id === marked.id)?.refused;
     if (!refusal || marked === ask.questions.at(-1)) {
       return question;
     }

@@ -1,10 +1,10 @@
 // A restored chat, together with a turn that had not ended when it was stored.
 import type { UIMessage } from 'ai';
-import { answerMetadataOf } from '../formats/answer-metadata';
+import { readAnswerMetadata } from '../formats/answer-metadata';
 import type { TurnInStore } from '../formats/chat-record';
 import type { TurnRecord } from '../formats/turn-record';
-import { openCallsOf } from '../history/call-answers';
-import { isKeptAnswer, toolCallIdsOf } from '../history/ui-messages';
+import { findOpenCalls } from '../history/call-answers';
+import { isKeptAnswer, listToolCallIds } from '../history/ui-messages';
 import { recordOfContinuation } from './continuation';
 
 /** The restored messages with the sender's side of the turn added, or `undefined` if the server has stored it all. */
@@ -15,7 +15,7 @@ export function addTurnInFlight(
   if (continued) {
     const stored = messages.at(-1);
     const isUnchanged =
-      stored?.id === answerId && answerMetadataOf(stored).snapshotId === answerMetadataOf(continued).snapshotId;
+      stored?.id === answerId && readAnswerMetadata(stored).snapshotId === readAnswerMetadata(continued).snapshotId;
     return isUnchanged ? [...messages.slice(0, -1), continued] : undefined;
   }
   // An edit or a regenerate replaces the stored question and all after it. Otherwise an answer to it is the newer.
@@ -31,7 +31,7 @@ export function addTurnInFlight(
 /** A turn that ended in open calls is still replayed, since `onToolCall` has yet to hear of them. */
 export function awaitsClient(messages: UIMessage[], { answerId }: TurnRecord): boolean {
   const last = messages.at(-1);
-  return last?.id === answerId && Boolean(answerMetadataOf(last).open?.length);
+  return last?.id === answerId && Boolean(readAnswerMetadata(last).open?.length);
 }
 
 /** The record for a turn that the chat server is running for someone else. */
@@ -42,11 +42,11 @@ export function recordOfFollowedTurn(messages: UIMessage[], { requestId, answerI
     answerId,
     isRedo: false,
     isFollowed: true,
-    takenIds: toolCallIdsOf(messages),
+    takenIds: listToolCallIds(messages),
   } as const;
   const answer = messages.at(-1);
   if (answer?.role !== 'assistant') {
     return { ...record, questions: messages.slice(-1), resumed: [] };
   }
-  return { ...record, questions: [], ...recordOfContinuation({ answer, calls: openCallsOf(answer) }) };
+  return { ...record, questions: [], ...recordOfContinuation({ answer, calls: findOpenCalls(answer) }) };
 }

@@ -1,7 +1,7 @@
 import { createParser } from 'eventsource-parser';
 import { requestStop } from '../../client/chat-actions';
 import { sessionIdOf } from '../../client/config';
-import { retryOptionsOf } from '../../genkit/agent-stream';
+import { toRetryOptions } from '../../genkit/agent-stream';
 import { httpError } from '../../genkit/errors';
 import { type GenkitChatError, toChatError } from '../../genkit/genkit-chat-error';
 import { createPost, routeUnder } from '../../genkit/post';
@@ -92,7 +92,7 @@ function isLasting(error: GenkitChatError): boolean {
 }
 
 function backOff({ config }: Context, failures: number): number {
-  return delayBefore(failures, retryOptionsOf(config));
+  return delayBefore(failures, toRetryOptions(config));
 }
 
 async function untilBackOffOrOnline(ms: number, signal: AbortSignal): Promise<void> {

@@ -1,6 +1,6 @@
 import { Connection } from '../../genkit/connection';
 import { connectionLost } from '../../genkit/errors';
-import { heartbeatOf } from '../../genkit/headers';
+import { readHeartbeat } from '../../genkit/headers';
 import { ignore, onAbort } from '../../util/waiting';
 import type { Context } from './context';
 
@@ -31,7 +31,7 @@ export function fetchWithDeadline(context: Context, { signal, graceMs = 0, isTur
     try {
       const send = context.config.fetch ?? fetch;
       const response = await connection.open(send(url, { ...init, signal: connection.signal }));
-      const heartbeatMs = heartbeatOf(response);
+      const heartbeatMs = readHeartbeat(response);
       // An error page may be a proxy's.
       if (heartbeatMs || response.ok) {
         context.dispatch({ type: 'server-responded', heartbeatMs });

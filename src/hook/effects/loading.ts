@@ -2,7 +2,7 @@ import { type Found, type LoadObserver, OBSERVER } from '../../client/turn-obser
 import { isWithoutStore } from '../../genkit/errors';
 import { toChatError } from '../../genkit/genkit-chat-error';
 import type { LoadedChat } from '../../history/genkit-ui-message';
-import { serverKindOf } from '../../turn/plan';
+import { findServerKind } from '../../turn/plan';
 import { isBusy } from '../state/state';
 import type { Context } from './context';
 import { fetchWithDeadline } from './deadline';
@@ -49,7 +49,7 @@ async function load(
   signal: AbortSignal,
 ): Promise<LoadedChat | undefined> {
   const { chat, config, options, state } = context;
-  if (config.stateManagement === 'client' || serverKindOf(chat.messages) === 'without-store') {
+  if (config.stateManagement === 'client' || findServerKind(chat.messages) === 'without-store') {
     return undefined;
   }
   const known = { ...state.known, custom: state.custom, artifacts: state.artifacts };

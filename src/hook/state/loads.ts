@@ -1,14 +1,14 @@
 // What a load of the chat does to the state.
 import type { UIMessage } from 'ai';
 import type { Found } from '../../client/turn-observer';
-import { answerMetadataOf } from '../../formats/answer-metadata';
+import { readAnswerMetadata } from '../../formats/answer-metadata';
 import type { Entry, Outbox } from '../../formats/outbox';
 import { hasSeenTurnOf, NO_CHAT } from '../../formats/revision';
 import { GenkitChatError, toChatError } from '../../genkit/genkit-chat-error';
-import { stateOf } from '../../history/client-state';
+import { rebuildState } from '../../history/client-state';
 import type { LoadedChat } from '../../history/genkit-ui-message';
 import { isQuestion } from '../../history/ui-messages';
-import { serverKindOf } from '../../turn/plan';
+import { findServerKind } from '../../turn/plan';
 import { keepingEqual } from './agent-state';
 import { errorIn, mapUnsent, unsentIn, without, withoutArrived } from './outbox';
 import { canSendAgain, reusing, storedOnScreen, withDraft, withUnsent } from './screen';
@@ -27,7 +27,7 @@ const NEVER_ARRIVED = { status: 'UNAVAILABLE', message: 'The message did not rea
 
 /** How a stored chat stands. Genkit's own route has no revisions, but names the snapshot of each answer. */
 export function basisOf(revision: string | undefined, messages: UIMessage[]): string | undefined {
-  return revision ?? messages.map((message) => answerMetadataOf(message).snapshotId).findLast(Boolean);
+  return revision ?? messages.map((message) => readAnswerMetadata(message).snapshotId).findLast(Boolean);
 }
 
 /** A page that is given its messages shows what is unsent at once, so that a new message takes that along. */
@@ -69,10 +69,10 @@ export function afterLoad(before: State, load: Load, now: number): State {
     messages.at(-1)?.id === (chat?.draft ?? stored?.at(-1))?.id && !unsent.some(({ kind }) => kind === 'redo');
   const joins = load.canJoin && (!isRunning || endsAsStored);
   const isTooEarly = (isRunning && !joins) || unsentIn(outbox, 'waiting', 'missed').length > 0;
-  const isStoreless = screen.some(isQuestion) && (serverKindOf(screen) ?? 'without-store') === 'without-store';
+  const isStoreless = screen.some(isQuestion) && (findServerKind(screen) ?? 'without-store') === 'without-store';
   const state: State = {
     ...before,
-    ...keepingEqual(before, chat ?? (isStoreless ? stateOf(screen) : before)),
+    ...keepingEqual(before, chat ?? (isStoreless ? rebuildState(screen) : before)),
     history: 'shown',
     sync: syncAfterLoad(before.sync, isTooEarly ? { kind: 'waiting', reason: 'too-early' } : { kind: 'current' }),
     failures: joins ? before.failures : 0,
@@ -188,6 +188,6 @@ function withProblemLeft(state: State, before: State, screen: UIMessage[]): Stat
 /** An answer that was stopped, or that reached the token limit, can go on too, but has not failed. */
 function endsInFailure({ drawn = [], running }: State): boolean {
   const last = drawn.at(-1);
-  const { stopped, finishReason } = last ? answerMetadataOf(last) : {};
+  const { stopped, finishReason } = last ? readAnswerMetadata(last) : {};
   return !running && canSendAgain(drawn) && !stopped && finishReason !== 'length';
 }

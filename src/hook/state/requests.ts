@@ -2,7 +2,7 @@
 import type { UIMessage } from 'ai';
 import type { TurnEvent } from '../../client/turn-observer';
 import type { Entry, Unsent } from '../../formats/outbox';
-import { refusalMarkOf } from '../../formats/refusal';
+import { readRefusalMark } from '../../formats/refusal';
 import { toChatError } from '../../genkit/genkit-chat-error';
 import { isQuestion } from '../../history/ui-messages';
 import { findNextTurn } from '../../turn/next-turn';
@@ -87,7 +87,7 @@ function carriedIn(messages: UIMessage[], { known, outbox }: State, isRedo: bool
   return next.questions.flatMap((question): [Unsent['kind'], UIMessage][] => {
     const kind = kinds.get(question.id);
     if (question !== last) {
-      return kind && !refusalMarkOf(question) ? [[kind, question]] : [];
+      return kind && !readRefusalMark(question) ? [[kind, question]] : [];
     }
     const isStored = known.messages.some(({ id }) => id === question.id);
     if (isRedo) {

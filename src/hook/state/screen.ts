@@ -1,9 +1,9 @@
 // What the hook reads off the messages on the screen, and how it draws them.
 import type { UIMessage } from 'ai';
-import { answerMetadataOf } from '../../formats/answer-metadata';
+import { readAnswerMetadata } from '../../formats/answer-metadata';
 import type { Unsent } from '../../formats/outbox';
 import { markRefused, withoutRefusalMark } from '../../formats/refusal';
-import { greetingOf, isKeptAnswer } from '../../history/ui-messages';
+import { findGreeting, isKeptAnswer } from '../../history/ui-messages';
 import { isInterrupt, isToolPart, type UIPart } from '../../history/ui-parts';
 import { findNextTurn } from '../../turn/next-turn';
 import { isEqualJson } from '../../util/json';
@@ -21,7 +21,7 @@ export function reusing(screen: UIMessage[], stored: UIMessage[]): UIMessage[] {
 export function storedOnScreen(screen: UIMessage[], stored: UIMessage[]): UIMessage[] {
   const last = stored.at(-1);
   if (!last) {
-    return greetingOf(screen);
+    return findGreeting(screen);
   }
   const shown = screen.findLast(({ id }) => id === last.id);
   return shown && waitsOnSameCalls(shown, last, stored) ? stored.with(-1, shown) : stored;
@@ -90,7 +90,7 @@ function progressOf({ parts }: UIMessage): number {
 
 /** The answer with its calls open again. */
 export function withoutAnswers(answer: UIMessage): UIMessage {
-  const open = new Set(answerMetadataOf(answer).open);
+  const open = new Set(readAnswerMetadata(answer).open);
   const parts = answer.parts.map((part): UIPart => {
     if (!isToolPart(part) || !open.has(part.toolCallId) || !isInterrupt(part)) {
       return part;
@@ -106,7 +106,7 @@ export function withoutAnswers(answer: UIMessage): UIMessage {
 }
 
 export function waitsOnSameCalls(shown: UIMessage, stored: UIMessage, chat: UIMessage[]): boolean {
-  const [before, now] = [answerMetadataOf(shown), answerMetadataOf(stored)];
+  const [before, now] = [readAnswerMetadata(shown), readAnswerMetadata(stored)];
   const isWaiting = stored === chat.at(-1) && now.finished && Boolean(now.open?.length);
   return Boolean(
     isWaiting && before.finished && before.snapshotId === now.snapshotId && isEqualJson(before.open, now.open),

@@ -1,6 +1,6 @@
 // The session holds unique refs, and the provider must get back its own.
-import { stampOf, withStamp } from '../../formats/stamp';
-import { queueOf } from '../../genkit/call-queue';
+import { readStamp, withStamp } from '../../formats/stamp';
+import { queueCalls } from '../../genkit/call-queue';
 import { isRequest, isResponse } from '../../genkit/parts';
 import type { Message, Part, RequestPart } from '../../genkit/protocol';
 import { SKIPPED } from '../../history/call-answers';
@@ -41,7 +41,7 @@ export function withProviderRefs(messages: Message[]): Message[] {
 }
 
 function inRequestOrder(message: Message, previous: Message | undefined): Message {
-  const responses = queueOf(message.content.filter(isResponse), ({ toolResponse }) => toolResponse);
+  const responses = queueCalls(message.content.filter(isResponse), ({ toolResponse }) => toolResponse);
   const ordered = (previous?.content ?? []).filter(isRequest).flatMap((request): Part[] => {
     const response = responses.take(request.toolRequest);
     return response ? [{ ...response, toolResponse: withProviderRef(response.toolResponse, request) }] : [];
@@ -63,6 +63,6 @@ function withProviderRef<Call extends { ref?: string }>(call: Call, request: Req
   if (!ref?.startsWith(MADE_UP)) {
     return call;
   }
-  const { providerRef } = stampOf(request);
+  const { providerRef } = readStamp(request);
   return providerRef ? { ...rest, ref: providerRef } : rest;
 }

@@ -13,7 +13,7 @@ export interface Caller {
 }
 
 /** Refuses a caller who is not signed in, if the server has users at all. */
-export function callerOf(
+export function identifyCaller(
   auth: ChatAuth | null | undefined,
   { hasUsers, errors }: { hasUsers: boolean; errors: ErrorMask },
 ): Caller {

@@ -2,25 +2,25 @@ import type { Agent, SessionStore } from 'genkit/beta';
 import { CATALOG, type ChatCatalog } from '../../formats/chat-catalog';
 import { isChatListStore } from '../../formats/chat-list-store';
 import { GenkitChatError } from '../../genkit/genkit-chat-error';
-import { loadedChatOf } from '../../history/restore';
+import { toLoadedChat } from '../../history/restore';
 import { copyAsJson } from '../../util/json';
 import { storeForAgent } from './agent/agent-store';
 import { ChatAgent } from './agent/chat-agent';
-import { innerMiddleware, outerMiddleware, pluginOf } from './agent/middleware';
+import { createPlugin, innerMiddleware, outerMiddleware } from './agent/middleware';
 import { type CurrentCall, scope } from './agent/scope';
-import { callerOf } from './caller';
+import { identifyCaller } from './caller';
 import type { ChatServer } from './chat-server';
 import { Engine } from './engine/engine';
 import { OwnRuns } from './engine/own-runs';
-import { clientViewOf } from './engine/view/client-view';
+import { readClientView } from './engine/view/client-view';
 import { ErrorMask } from './errors';
 import type { ChatAuth } from './hooks';
 import { createHandler } from './http/handler';
 import { validate } from './http/read-body';
 import { IdSchema } from './http/schemas';
-import { type ChatServerOptions, drainTimeOf, withDefaults } from './options';
+import { type ChatServerOptions, checkDrainTime, withDefaults } from './options';
 import { Sending } from './server-turns';
-import { turnStoreOf } from './store/session-store-adapter';
+import { toTurnStore } from './store/session-store-adapter';
 import { beforeSigterm, repeat } from './supervise';
 import { UserChats } from './user-chats';
 
@@ -45,7 +45,7 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
   const hasUsers = authenticate !== undefined;
   const engine = new Engine({
     ...options,
-    store: turnStoreOf(store, errors.report),
+    store: toTurnStore(store, errors.report),
     errors,
     catalog,
     keepsVersions: listStore !== undefined,
@@ -55,11 +55,11 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
   const ownRuns = new OwnRuns(store, engine, hasUsers);
   const outer = outerMiddleware(ownRuns.assertIsFree);
   const list = new UserChats(listStore, engine, { files, catalog });
-  const callerFor = (auth: ChatAuth | null | undefined) => callerOf(auth, { hasUsers, errors });
+  const callerFor = (auth: ChatAuth | null | undefined) => identifyCaller(auth, { hasUsers, errors });
   const signIn = async (request: Request) => callerFor(await authenticate?.(request));
   const idOf = (chatId: string) => validate(IdSchema, chatId);
 
-  function chatAgentOf<AgentState>(agent: Agent<AgentState>): ChatAgent {
+  function wrapAgent<AgentState>(agent: Agent<AgentState>): ChatAgent {
     const chatAgent = new ChatAgent(agent as Agent, errors);
     engine.recovery.agents.set(chatAgent.name, chatAgent);
     return chatAgent;
@@ -69,19 +69,19 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
   return {
     store: storeForAgent(store, ownRuns.save) as SessionStore<State>,
     middleware: (...own) => [outer, ...own, innerMiddleware],
-    plugin: () => pluginOf([outer, innerMiddleware]),
+    plugin: () => createPlugin([outer, innerMiddleware]),
     currentCall,
     handler: (agent) =>
-      createHandler({ agent: chatAgentOf(agent), engine, list, errors, heartbeatMs, maxRequestBytes, files, signIn }),
+      createHandler({ agent: wrapAgent(agent), engine, list, errors, heartbeatMs, maxRequestBytes, files, signIn }),
 
     async loadChat(chatId, { agent, auth, needsApproval, limit, before }) {
-      const chatAgent = chatAgentOf(agent);
+      const chatAgent = wrapAgent(agent);
       const chat = engine.chat(idOf(chatId), { ...callerFor(auth), agentName: chatAgent.name }, 'read');
-      const view = await clientViewOf(chat, chatAgent, await chat.latest(), { limit, before });
-      return loadedChatOf(copyAsJson(view), needsApproval) as never;
+      const view = await readClientView(chat, chatAgent, await chat.latest(), { limit, before });
+      return toLoadedChat(copyAsJson(view), needsApproval) as never;
     },
     async send(chatId, input, { agent, auth, body = {}, ...rest }) {
-      const chatAgent = chatAgentOf(agent);
+      const chatAgent = wrapAgent(agent);
       const { context, userId } = callerFor(auth);
       const caller = { userId, agentName: chatAgent.name, context: { ...context, body: copyAsJson(body) } };
       const chat = engine.chat(idOf(chatId), caller, 'write');
@@ -92,9 +92,9 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
     },
 
     recover: () => engine.recover(),
-    drain: async (limits) => engine.work.drain(drainTimeOf(limits)),
+    drain: async (limits) => engine.work.drain(checkDrainTime(limits)),
     supervise(limits) {
-      const timeoutMs = drainTimeOf(limits);
+      const timeoutMs = checkDrainTime(limits);
       const undoSignal = beforeSigterm(() => engine.work.drain(timeoutMs));
       const undoTimer = repeat(() => engine.recover().catch(errors.report), heartbeatMs);
       return () => {

@@ -1,7 +1,7 @@
 import { GenkitChatError } from '../../genkit/genkit-chat-error';
 import { fieldsOf, isString } from '../../util/json';
 import { ignore } from '../../util/waiting';
-import { jsonCopyOf } from './json-copy';
+import { tryCopyAsJson } from './json-copy';
 
 const STATUSES: Record<string, { httpStatus: number; sentence: string }> = {
   CANCELLED: { httpStatus: 499, sentence: 'The request was cancelled.' },
@@ -93,7 +93,7 @@ export class ErrorMask {
       return publicError(status, chosenText, { cause: error });
     }
     if (name === 'UserFacingError' && isString(originalMessage)) {
-      return publicError(status, originalMessage, { details: jsonCopyOf(detail), cause: error });
+      return publicError(status, originalMessage, { details: tryCopyAsJson(detail), cause: error });
     }
     return publicError(status, explainedErrors.get(Object(error)) ?? STATUSES[status]?.sentence ?? '', {
       cause: error,

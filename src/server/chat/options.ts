@@ -125,7 +125,7 @@ export function withDefaults<State, Auth extends ChatAuth>(options: ChatServerOp
   };
 }
 
-export function drainTimeOf({ timeoutMs = DEFAULT_DRAIN_MS }: { timeoutMs?: number } = {}): number {
+export function checkDrainTime({ timeoutMs = DEFAULT_DRAIN_MS }: { timeoutMs?: number } = {}): number {
   if (!(timeoutMs >= 0)) {
     throw new GenkitChatError('INVALID_ARGUMENT', 'The timeoutMs option must be a number, 0 or more.');
   }

@@ -5,7 +5,7 @@ import type { Agent } from 'genkit/beta';
 import * as v from 'valibot';
 import { toChatError } from '../../genkit/genkit-chat-error';
 import type { AgentInput } from '../../genkit/protocol';
-import { answerOf, openCallsOf } from '../../history/call-answers';
+import { answerOf, findOpenCalls } from '../../history/call-answers';
 import { packQuestions } from '../../history/questions';
 import { restore } from '../../history/restore';
 import type { ToolPart } from '../../history/ui-parts';
@@ -20,7 +20,7 @@ import { closedHeader, isRunning, isSameSnapshot } from './engine/endings';
 import type { Engine } from './engine/engine';
 import { keepTrying } from './engine/keep-trying';
 import { answerIn } from './engine/turn-end';
-import { clientViewOf } from './engine/view/client-view';
+import { readClientView } from './engine/view/client-view';
 import { badRequest, type ErrorMask, publicError } from './errors';
 import type { ChatAuth } from './hooks';
 import { assertHasFewParts } from './http/limits';
@@ -131,7 +131,7 @@ export class Sending {
 
   private toAnswers(input: SendInput, answer: UIMessage | undefined): AgentInput {
     const given = new Map(validate(AnswersSchema, input).answers.map((each) => [each.toolCallId, each]));
-    const open = answer?.role === 'assistant' ? openCallsOf(answer) : [];
+    const open = answer?.role === 'assistant' ? findOpenCalls(answer) : [];
     const waitingIds = new Set(open.filter(({ interrupted }) => interrupted).map(({ part }) => part.toolCallId));
     if (![...given.keys()].every((id) => waitingIds.has(id))) {
       throw publicError('ABORTED', 'The chat does not wait on that call. It may have been answered already.');
@@ -154,7 +154,7 @@ export class Sending {
 
   private async answerOf(begun: Head): Promise<UIMessage> {
     const chat = this.chat.admitted();
-    let head = await chat.headOf(begun.snapshotId);
+    let head = await chat.readHead(begun.snapshotId);
     while (head && isRunning(head)) {
       head = await chat.untilClosed(head);
     }
@@ -166,7 +166,7 @@ export class Sending {
 
   private async lastTurnAt(head: Head): Promise<UIMessage[]> {
     return restore(
-      copyAsJson(await clientViewOf(this.chat, this.agent, head, { limit: 1 })),
+      copyAsJson(await readClientView(this.chat, this.agent, head, { limit: 1 })),
       this.options.needsApproval,
     );
   }

@@ -39,10 +39,10 @@ export class UserChats {
   }
 
   async page(caller: Caller, { cursor, limit, metadata, search }: ListChatsOptions): Promise<ChatList> {
-    const owner = userOf(caller);
+    const owner = requireUser(caller);
     if (metadata === undefined && search === undefined) {
       return this.assertIsKept()
-        .listChats({ owner, cursor, limit: pageSizeOf(limit) })
+        .listChats({ owner, cursor, limit: checkPageSize(limit) })
         .catch(blamingCursor(cursor));
     }
     return withoutOwners(await this.find({ owner, cursor, limit, metadata, search }));
@@ -64,7 +64,7 @@ export class UserChats {
     if (metadata !== undefined && (!isRecord(metadata) || Object.values(metadata).includes(undefined))) {
       throw badRequest('metadata must be an object whose keys all have values.');
     }
-    const filter = { owner, cursor, metadata, search: search && asOneLine(search), limit: pageSizeOf(limit) };
+    const filter = { owner, cursor, metadata, search: search && asOneLine(search), limit: checkPageSize(limit) };
     return catalog.find(filter).catch(blamingCursor(cursor));
   }
 
@@ -84,7 +84,7 @@ export class UserChats {
   }
 
   async rename(chatId: string, givenTitle: string, caller: Caller): Promise<void> {
-    const chat = this.chatOf(chatId, caller);
+    const chat = this.openChat(chatId, caller);
     const store = this.assertIsKept();
     const latest = await chat.peek();
     // A character takes at most two code units.
@@ -100,7 +100,7 @@ export class UserChats {
   }
 
   async delete(chatId: string, caller: Caller): Promise<void> {
-    const chat = this.chatOf(chatId, caller);
+    const chat = this.openChat(chatId, caller);
     const store = this.assertIsKept();
     // Only a chat that was seen to be the caller's is deleted.
     const latest = await chat.peek();
@@ -114,21 +114,21 @@ export class UserChats {
   }
 
   /** A list holds the chats of all agents, so any agent's route may rename or delete them. */
-  private chatOf(chatId: string, caller: Caller): Chat {
-    userOf(caller);
+  private openChat(chatId: string, caller: Caller): Chat {
+    requireUser(caller);
     return this.engine.chat(chatId, { ...caller, agentName: undefined }, 'manage');
   }
 }
 
 /** Without users, a list would show everyone's chats. */
-function userOf({ userId }: Caller): string {
+function requireUser({ userId }: Caller): string {
   if (userId === undefined) {
     throw publicError('FAILED_PRECONDITION', "The chat list needs createChatServer's authenticate option.");
   }
   return userId;
 }
 
-function pageSizeOf(limit = DEFAULT_PAGE_SIZE): number {
+function checkPageSize(limit = DEFAULT_PAGE_SIZE): number {
   if (!Number.isInteger(limit) || limit < 1) {
     throw badRequest('limit must be a whole number, 1 or more.');
   }

@@ -4,10 +4,10 @@ import * as v from 'valibot';
 import { GenkitChatError } from '../../genkit/genkit-chat-error';
 import type { Message, Resume } from '../../genkit/protocol';
 import { assertShallow } from '../../genkit/wire-json';
-import { historyOf, withCallsOpen } from '../../history/model-history';
+import { toHistory, withCallsOpen } from '../../history/model-history';
 import { isQuestion } from '../../history/ui-messages';
 import { isToolPart, splitSteps } from '../../history/ui-parts';
-import { nextTurnOf } from '../../turn/next-turn';
+import { requireNextTurn } from '../../turn/next-turn';
 import { toResume } from '../../turn/resume';
 
 /** What `toGenerateOptions` gives, to spread into `ai.generateStream`. */
@@ -31,16 +31,16 @@ export function toGenerateOptions(uiMessages: UIMessage[]): GenerateOptionsFromU
     );
   }
   assertShallow(uiMessages);
-  const next = nextTurnOf(uiMessages);
+  const next = requireNextTurn(uiMessages);
   if (next.kind === 'ask') {
-    return toOptions(uiMessages.slice(0, uiMessages.findLastIndex(isQuestion) + 1).flatMap(historyOf));
+    return toOptions(uiMessages.slice(0, uiMessages.findLastIndex(isQuestion) + 1).flatMap(toHistory));
   }
 
   // A retry leaves out the text that the failed attempt ended in, and keeps the tools that ran.
   const { earlier, answer, calls } = next;
   const steps = splitSteps(answer.parts);
   const keptSteps = steps.slice(0, steps.findLastIndex((step) => step.some(isToolPart)) + 1);
-  const messages = [...earlier, { ...answer, parts: keptSteps.flat() }].flatMap(historyOf);
+  const messages = [...earlier, { ...answer, parts: keptSteps.flat() }].flatMap(toHistory);
   const endsInOpenCalls = calls.some(({ part }) => keptSteps.at(-1)?.includes(part));
   return endsInOpenCalls ? toOptions(withCallsOpen(messages), toResume(calls)) : toOptions(messages);
 }

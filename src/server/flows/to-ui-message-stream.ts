@@ -1,11 +1,11 @@
 import type { UIMessage, UIMessageChunk } from 'ai';
 import type { Usage } from '../../formats/answer-summary';
 import type { AgentResult, ModelChunk } from '../../genkit/protocol';
-import { toolCallIdsOf } from '../../history/ui-messages';
+import { listToolCallIds } from '../../history/ui-messages';
 import { createChunkStream } from '../../translate/chunk-stream';
 import type { NeedsApproval } from '../../translate/needs-approval';
 import { Translator, type TranslatorOptions } from '../../translate/translator';
-import { recordOfContinuation, translatorOptionsOf } from '../../turn/continuation';
+import { recordOfContinuation, toTranslatorOptions } from '../../turn/continuation';
 import { findNextTurn } from '../../turn/next-turn';
 import { isRecord, isString } from '../../util/json';
 import { randomId } from '../../util/random-id';
@@ -86,7 +86,7 @@ export function toUIMessageStream(
 }
 
 function translatorOptionsFor(messages: UIMessage[]): TranslatorOptions {
-  const takenIds = toolCallIdsOf(messages);
+  const takenIds = listToolCallIds(messages);
   const last = messages.at(-1);
   const next = findNextTurn(messages);
   if (!next || next.kind === 'ask') {
@@ -94,7 +94,7 @@ function translatorOptionsFor(messages: UIMessage[]): TranslatorOptions {
   }
 
   const record = { answerId: next.answer.id, takenIds, ...recordOfContinuation(next) };
-  const options = translatorOptionsOf(record, { startsEmpty: next.answer !== last });
+  const options = toTranslatorOptions(record, { startsEmpty: next.answer !== last });
   // Over HTTP, `ai` 6 refuses the chunk that only `ai` 7 knows.
   const firstChunks = options.firstChunks?.filter((chunk: { type: string }) => chunk.type !== 'tool-approval-response');
   return { ...options, firstChunks };

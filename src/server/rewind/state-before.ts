@@ -1,6 +1,6 @@
 import type { SessionSnapshot, SessionStore, SessionStoreOptions } from 'genkit/beta';
 import type { Snapshot } from '../../genkit/protocol';
-import { asks, type StoredTurn, storedTurnsOf } from '../../history/stored-turns';
+import { asks, type StoredTurn, toStoredTurns } from '../../history/stored-turns';
 
 /** The newest completed snapshot that does not hold the message, so nothing before that message is lost. */
 export async function stateBefore<State>(
@@ -13,16 +13,16 @@ export async function stateBefore<State>(
     snapshotId ? store.getSnapshot({ snapshotId, context }) : undefined;
 
   // The next turn's stamp names the snapshot of this message's answer, which saves reading all those since.
-  const turns = turnsOf(latest);
+  const turns = turnsIn(latest);
   const position = turns.findIndex((turn) => asks(turn, messageId));
   const answered = position < 0 ? undefined : await read(turns[position + 1]?.stamp?.base);
-  const isShortcut = answered?.sessionId === sessionId && startOf(messageId, answered) !== undefined;
+  const isShortcut = answered?.sessionId === sessionId && findTurnStart(messageId, answered) !== undefined;
 
   let snapshot = isShortcut ? answered : latest;
   let oldest: SessionSnapshot<State> | undefined;
   const visited = new Set<string>();
   while (snapshot && !visited.has(snapshot.snapshotId)) {
-    if (snapshot.status === 'completed' && startOf(messageId, snapshot) === undefined) {
+    if (snapshot.status === 'completed' && findTurnStart(messageId, snapshot) === undefined) {
       return snapshot;
     }
     visited.add(snapshot.snapshotId);
@@ -31,14 +31,14 @@ export async function stateBefore<State>(
   }
 
   // A first turn has no snapshot before it. Nor has one whose snapshots were pruned: it keeps the messages up to it.
-  const messages = oldest?.state?.messages?.slice(0, startOf(messageId, oldest)) ?? [];
+  const messages = oldest?.state?.messages?.slice(0, findTurnStart(messageId, oldest)) ?? [];
   return { state: { artifacts: [], ...(oldest?.parentId && oldest.state), sessionId, messages } };
 }
 
-function turnsOf(snapshot: Snapshot | undefined): StoredTurn[] {
-  return storedTurnsOf(snapshot?.state?.messages ?? []);
+function turnsIn(snapshot: Snapshot | undefined): StoredTurn[] {
+  return toStoredTurns(snapshot?.state?.messages ?? []);
 }
 
-function startOf(messageId: string, snapshot: Snapshot): number | undefined {
-  return turnsOf(snapshot).find((turn) => asks(turn, messageId))?.start;
+function findTurnStart(messageId: string, snapshot: Snapshot): number | undefined {
+  return turnsIn(snapshot).find((turn) => asks(turn, messageId))?.start;
 }

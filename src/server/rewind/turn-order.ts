@@ -1,5 +1,5 @@
 import type { Snapshot } from '../../genkit/protocol';
-import { storedTurnsOf, withoutRedone } from '../../history/stored-turns';
+import { toStoredTurns, withoutRedone } from '../../history/stored-turns';
 
 /** A date for a snapshot that sorts after `earlier`, even if this machine's clock is behind the one that wrote that. */
 export function dateAfter(earlier: string | undefined, time: number = Date.now()): string {
@@ -13,16 +13,16 @@ export function isFailedResume({ status, state }: Snapshot): boolean {
 
 /** Whether `newer` has asked again a question that `late` builds on, or has gone on from its last one. */
 export function supersedes(newer: Snapshot, late: Snapshot): boolean {
-  const newerAnswers = new Map(answerIdsOf(newer));
-  const lateAnswers = answerIdsOf(late);
+  const newerAnswers = new Map(listAnswerIds(newer));
+  const lateAnswers = listAnswerIds(late);
   return lateAnswers.some(([questionId, answerId], index) => {
     const isLast = index === lateAnswers.length - 1;
     return newerAnswers.has(questionId) && (isLast || newerAnswers.get(questionId) !== answerId);
   });
 }
 
-function answerIdsOf({ state }: Snapshot): [questionId: string, answerId: string | undefined][] {
-  const turns = withoutRedone(storedTurnsOf(state?.messages ?? []));
+function listAnswerIds({ state }: Snapshot): [questionId: string, answerId: string | undefined][] {
+  const turns = withoutRedone(toStoredTurns(state?.messages ?? []));
   return turns.flatMap(({ questions, answerId }) =>
     questions.map(({ id }): [string, string | undefined] => [id, answerId]),
   );

@@ -124,7 +124,7 @@ describe('middleware', () => {
 describe('an agent', () => {
   test('with an output schema can store its session once the messages are plain', async () => {
     const output = { schema: genkitBeta.z.object({}) };
-    expect((await run(['{}'], { output, use: using(({ ai }) => internals.sessionOf(ai) && {}) })).finishReason).toBe(
+    expect((await run(['{}'], { output, use: using(({ ai }) => internals.findSession(ai) && {}) })).finishReason).toBe(
       'stop',
     );
   });

@@ -1,15 +1,15 @@
-import type { AnswerSummary, Usage } from '../../../formats/answer-summary';
+import type { AnswerReport, Usage } from '../../../formats/answer-summary';
 import type { ChatState } from '../../../formats/chat-record';
 import type { GenkitChatError } from '../../../genkit/genkit-chat-error';
 import { isOpenInterrupt } from '../../../genkit/parts';
 import type { AgentChunk, Message, Part, ResponsePart, SessionState } from '../../../genkit/protocol';
-import { finishReasonOf } from '../../../translate/translator';
+import { toFinishReason } from '../../../translate/translator';
 import { copyAsJson } from '../../../util/json';
 import { deferred, ignore } from '../../../util/waiting';
 import type { ErrorMask } from '../errors';
 import type { TurnFiles } from '../files/turn-files';
 import type { Header } from '../store/turn-store';
-import { lastReplyIndex, lastSummaryOf, withSummary } from '../stored-answer';
+import { lastReplyIndex, lastReportIn, withReport } from '../stored-answer';
 import { eventFor } from './chat-events';
 import { Draft } from './draft';
 import type { Envelope, LiveSession } from './genkit-internals';
@@ -78,7 +78,7 @@ export class AgentRun {
     this.draft = new Draft(job);
     this.ownUsage = withTotal(job.takenOver?.usage ?? {});
     this.isStreamIncomplete = Boolean(job.isRerun);
-    const { usage = {}, traceId, compacted } = lastSummaryOf(messages);
+    const { usage = {}, traceId, compacted } = lastReportIn(messages);
     this.compacted = compacted;
     this.usage = withTotal(usage);
     this.traceId = traceId;
@@ -113,7 +113,7 @@ export class AgentRun {
       draft.settle([{ role: 'model', content: [] }]);
     }
     this.finalState = {
-      messages: this.messages(earlyEnd ? {} : { finishReason: finishReasonOf(finishReason) }),
+      messages: this.messages(earlyEnd ? {} : { finishReason: toFinishReason(finishReason) }),
       ...sessionState,
     };
     if (earlyEnd?.kind === 'failed') {
@@ -198,10 +198,10 @@ export class AgentRun {
     this.feed.add(chunk);
   }
 
-  private messages(ending?: AnswerSummary): Message[] {
+  private messages(ending?: AnswerReport): Message[] {
     const { job, usage, traceId, compacted } = this;
     return job.input
-      ? withSummary(this.draft.messages(), { usage, traceId, compacted, ...ending })
+      ? withReport(this.draft.messages(), { usage, traceId, compacted, ...ending })
       : (job.state.messages ?? []);
   }
 

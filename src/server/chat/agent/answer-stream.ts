@@ -1,4 +1,4 @@
-import { stampOf, withStamp } from '../../../formats/stamp';
+import { readStamp, withStamp } from '../../../formats/stamp';
 import { isResponse } from '../../../genkit/parts';
 import type { Message, ModelChunk, Part, ResponsePart } from '../../../genkit/protocol';
 import type { HookContext } from '../../calls/model-hook';
@@ -13,18 +13,18 @@ export class AnswerStream {
 
   /** `send` goes through the agent, and so through its `clientTransform`. */
   constructor(
-    private readonly turn: AgentRun,
+    private readonly run: AgentRun,
     private readonly send: HookContext['onChunk'],
   ) {}
 
   /** Takes a chunk that has passed the app's middleware. */
   readonly take = (chunk: ModelChunk): void => {
-    const { draft, signal } = this.turn;
+    const { draft, signal } = this.run;
     if (signal.aborted || this.isOver) {
       return;
     }
     const { role = 'model' } = chunk;
-    const content = this.turn.withFilesStored(chunk.content ?? []);
+    const content = this.run.withFilesStored(chunk.content ?? []);
     // Changed in place, since Genkit copies all earlier chunks for each new one.
     chunk.content = content;
     if (role === 'model') {
@@ -47,7 +47,7 @@ export class AnswerStream {
 
   /** Streams what the provider did not, and gives the step with the message as it is stored. */
   completeStep(final: Message, { onChunk }: HookContext = { onChunk: this.take }): Step {
-    const step = this.turn.draft.currentStep();
+    const step = this.run.draft.currentStep();
     const missing = step.missingFrom(final.content);
     if (missing.length > 0) {
       onChunk?.({ content: missing });
@@ -58,13 +58,13 @@ export class AnswerStream {
 
   /** Brings the screen to where the draft is when a `generate` begins. */
   begin(): void {
-    const { draft } = this.turn;
+    const { draft } = this.run;
     const { step } = draft;
     this.replayAfterTakeover();
     if (!step?.isWhole) {
       this.endStep();
     } else if (step.isResumed && !draft.isStepShown) {
-      this.emit({ role: 'model', index: draft.index, content: shownPartsOf(step.parts) });
+      this.emit({ role: 'model', index: draft.index, content: toShownParts(step.parts) });
       for (const result of step.knownResponses()) {
         this.sendEarly(step, result);
       }
@@ -75,12 +75,12 @@ export class AnswerStream {
 
   /** Shows the results that the step has. */
   private sendResults(): void {
-    this.emitResponses(this.turn.draft.step?.takeUnsent('known') ?? []);
+    this.emitResponses(this.run.draft.step?.takeUnsent('known') ?? []);
   }
 
   /** A tool that keeps its `sendChunk` may call it after its step has ended. */
   preview(step: Step, part: ResponsePart): void {
-    if (this.turn.draft.step === step) {
+    if (this.run.draft.step === step) {
       this.emitResponses([{ ...part, metadata: { ...part.metadata, partial: true } }]);
     }
   }
@@ -94,7 +94,7 @@ export class AnswerStream {
 
   /** Takes back what the model's message has streamed. */
   discardStep(): void {
-    const { draft, signal } = this.turn;
+    const { draft, signal } = this.run;
     if (!signal.aborted && draft.step?.parts.length) {
       draft.step = undefined;
       this.tellOfDiscard();
@@ -102,18 +102,18 @@ export class AnswerStream {
   }
 
   tellOfDiscard(): void {
-    this.emit({ role: 'model', index: this.turn.draft.index, content: [], custom: DISCARD });
+    this.emit({ role: 'model', index: this.run.draft.index, content: [], custom: DISCARD });
   }
 
   endStep(): void {
-    for (const chunk of this.turn.draft.endStep()) {
+    for (const chunk of this.run.draft.endStep()) {
       this.emit(chunk);
     }
   }
 
   /** Stores the step as a message that waits for answers. */
   endInterruptedStep(step: Step): void {
-    const { draft } = this.turn;
+    const { draft } = this.run;
     if (draft.isStepShown) {
       // The screen has these cards from the turn before, and no later chunk would bring their results.
       this.sendResults();
@@ -128,14 +128,14 @@ export class AnswerStream {
 
   /** The turn's stream is a new one, so it begins with all that the turn had stored. */
   private replayAfterTakeover(): void {
-    for (const { role, index, content = [] } of this.turn.draft.takeUnshown()) {
-      this.emit({ role, index, content: shownPartsOf(content) });
+    for (const { role, index, content = [] } of this.run.draft.takeUnshown()) {
+      this.emit({ role, index, content: toShownParts(content) });
     }
   }
 
   private emitResponses(content: ResponsePart[]): void {
     if (content.length > 0) {
-      this.emit({ role: 'tool', index: this.turn.draft.index + 1, content });
+      this.emit({ role: 'tool', index: this.run.draft.index + 1, content });
     }
   }
 
@@ -146,6 +146,6 @@ export class AnswerStream {
   }
 }
 
-function shownPartsOf(parts: Part[]): Part[] {
-  return parts.filter((part) => !stampOf(part).isUnshown).map(withoutResumed);
+function toShownParts(parts: Part[]): Part[] {
+  return parts.filter((part) => !readStamp(part).isUnshown).map(withoutResumed);
 }

@@ -4,16 +4,16 @@ import type { Agent } from 'genkit/beta';
 import { reportedError } from '../../../genkit/errors';
 import { isRequest } from '../../../genkit/parts';
 import type { AgentChunk, AgentInput, Message, SessionState } from '../../../genkit/protocol';
-import { appMetadataOf } from '../../../translate/translator';
+import { readAppMetadata } from '../../../translate/translator';
 import { copyAsJson } from '../../../util/json';
 import { ignore, whenAborted, within } from '../../../util/waiting';
 import type { ErrorMask } from '../errors';
 import type { ChatSnapshot } from '../store/snapshot-header';
 import { type AgentRun, type Ending, TOOL_GRACE_MS } from './agent-run';
-import { compactorOf } from './compaction/compactor';
+import { createCompactor } from './compaction/compactor';
 import { withSummaryInPlace } from './compaction/summary';
 import { Generation } from './generation';
-import { type GenkitAi, type Hooks, isCustomAgent, isFromGenerate, sessionOf, watchModels } from './genkit-internals';
+import { findSession, type GenkitAi, type Hooks, isCustomAgent, isFromGenerate, watchModels } from './genkit-internals';
 import { forAgent } from './left-out';
 import { type CompactionOptions, scope } from './scope';
 import { sideHooks } from './side-generation';
@@ -59,13 +59,13 @@ export class ChatAgent {
   }
 
   /** The answer's last message as the client got it, with as much of its metadata as `clientTransform.state` lets out. */
-  async shownMessageOf(run: AgentRun, context: ActionContext): Promise<Message> {
+  async readShownMessage(run: AgentRun, context: ActionContext): Promise<Message> {
     const last = lastSpokenIn(run.state());
-    if (last?.role !== 'model' || Object.keys(appMetadataOf(last)).length === 0) {
+    if (last?.role !== 'model' || Object.keys(readAppMetadata(last)).length === 0) {
       return run.sent.message();
     }
     const shown = await this.transformState({ ...run.job.state, ...run.state() }, context);
-    return { ...run.sent.message(), metadata: appMetadataOf(lastSpokenIn(shown)) };
+    return { ...run.sent.message(), metadata: readAppMetadata(lastSpokenIn(shown)) };
   }
 
   private async runAgent(run: AgentRun, context: ActionContext, store: DraftStore, input: AgentInput) {
@@ -105,8 +105,8 @@ export class ChatAgent {
     }
 
     function compactWith(options: CompactionOptions, ai: GenkitAi): void {
-      if (sessionOf(ai)?.sessionId === sessionId) {
-        run.compactor = compactorOf(run, ai, options);
+      if (findSession(ai)?.sessionId === sessionId) {
+        run.compactor = createCompactor(run, ai, options);
       }
     }
     const hooksFor = (ai: GenkitAi) => hooksOfAgent(ai, run, store, { isCustom });
@@ -134,7 +134,7 @@ export class ChatAgent {
           `Give the agent "${this.name}" the chat server's middleware: \`use: chats.middleware()\`.`,
         );
       }
-      await this.keepOwnAnswer(run, context, saved, replies.length > 0 ? replies : newMessagesOf(result, history));
+      await this.keepOwnAnswer(run, context, saved, replies.length > 0 ? replies : findNewMessages(result, history));
     }
     return result.finishReason;
   }
@@ -160,7 +160,7 @@ export class ChatAgent {
 }
 
 function hooksOfAgent(ai: GenkitAi, run: AgentRun, store: DraftStore, agent: { isCustom: boolean }): Hooks {
-  const session = sessionOf(ai);
+  const session = findSession(ai);
   // A custom agent may run another agent by itself.
   if (session?.sessionId !== run.chatId) {
     return sideHooks(ai, run);
@@ -171,7 +171,7 @@ function hooksOfAgent(ai: GenkitAi, run: AgentRun, store: DraftStore, agent: { i
 }
 
 /** An agent that has said nothing gives the session's last message as its result. */
-function newMessagesOf({ message }: { message?: Message }, history: Message[]): Message[] {
+function findNewMessages({ message }: { message?: Message }, history: Message[]): Message[] {
   return message && JSON.stringify(message.content) !== JSON.stringify(history.at(-1)?.content) ? [message] : [];
 }
 

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { stampOf } from '../../../formats/stamp';
+import { readStamp } from '../../../formats/stamp';
 import { isRequest } from '../../../genkit/parts';
 import type { Message, RequestPart, ResponsePart } from '../../../genkit/protocol';
 import { whenAborted, within } from '../../../util/waiting';
@@ -20,7 +20,7 @@ import {
   withoutPrompt,
 } from './genkit-internals';
 import { withPosition } from './left-out';
-import { contentOf, ModelCall } from './model-call';
+import { ModelCall, serializeContent } from './model-call';
 import { Round, verdictOn } from './round';
 import { scope } from './scope';
 import { sideScope } from './side-generation';
@@ -44,7 +44,7 @@ export class Generation implements Hooks {
   private runningModel: Promise<unknown> | undefined;
 
   constructor(
-    private readonly turn: AgentRun,
+    private readonly run: AgentRun,
     private readonly store: DraftStore,
     private readonly ai: GenkitAi,
     private readonly agent: { isCustom: boolean },
@@ -56,18 +56,18 @@ export class Generation implements Hooks {
   }
 
   async model(request: ModelRequest, context: HookContext, next: CallModel): Promise<ModelResponse> {
-    const { turn } = this;
+    const { run } = this;
     // A crash early in the model's call would otherwise lose results that it has been told.
     await within(SAVE_PATIENCE_MS, this.resultSaved);
-    turn.signal.throwIfAborted();
-    if (turn.draft.step?.isWhole) {
+    run.signal.throwIfAborted();
+    if (run.draft.step?.isWhole) {
       this.answer.endStep();
     }
-    const calling = new ModelCall(turn, this.answer, this.round ?? this.newRound()).call(request, context, next);
+    const calling = new ModelCall(run, this.answer, this.round ?? this.newRound()).call(request, context, next);
     this.runningModel = calling;
     const response = await calling;
     this.last = {
-      content: contentOf(response.message),
+      content: serializeContent(response.message),
       finishReason: finishReasonIn(response),
       message: response.message,
     };
@@ -75,11 +75,11 @@ export class Generation implements Hooks {
   }
 
   async tool(request: RequestPart, context: HookContext<unknown>, next: CallTool): Promise<ResponsePart | undefined> {
-    this.turn.signal.throwIfAborted();
+    this.run.signal.throwIfAborted();
     const tool = toolNamed(request.toolRequest.name, this.ai, this.toolKeys);
-    const call = new ToolCall(this.turn, this.store, this.answer, withRealName(request), tool);
+    const call = new ToolCall(this.run, this.store, this.answer, withRealName(request), tool);
     const running = call.call(context, next);
-    this.turn.addCall(running);
+    this.run.addCall(running);
     this.runningTools.add(running);
     try {
       return await running;
@@ -90,14 +90,14 @@ export class Generation implements Hooks {
   }
 
   private get answer(): AnswerStream {
-    this.stream ??= new AnswerStream(this.turn, undefined);
+    this.stream ??= new AnswerStream(this.run, undefined);
     return this.stream;
   }
 
   private async allRounds(envelope: Envelope, context: HookContext, next: CallGenerate): Promise<ModelResponse> {
-    const { turn } = this;
-    const { signal } = turn;
-    const stream = new AnswerStream(turn, context.onChunk);
+    const { run } = this;
+    const { signal } = run;
+    const stream = new AnswerStream(run, context.onChunk);
     this.stream = stream;
     stream.begin();
 
@@ -105,7 +105,7 @@ export class Generation implements Hooks {
       this.ask(this.withoutHalfOfJson(envelope), { ...context, abortSignal: signal, onChunk: stream.take }, next);
     const generating = signal.aborted
       ? undefined
-      : scope.run(sideScope(turn), generate).catch((error: unknown) => this.afterError(error));
+      : scope.run(sideScope(run), generate).catch((error: unknown) => this.afterError(error));
     const response = await Promise.race([generating, whenAborted(signal)]);
     if (signal.aborted) {
       const [tools, model] = [Promise.allSettled(this.runningTools), Promise.allSettled([this.runningModel])];
@@ -114,16 +114,16 @@ export class Generation implements Hooks {
 
     const final = signal.aborted ? { finishReason: 'other' } : this.conclude(response ?? {});
     stream.end();
-    if (turn.failure) {
+    if (run.failure) {
       // Genkit drops the chunks that it has buffered when `generate` throws.
       await setImmediate();
-      throw turn.failure.cause;
+      throw run.failure.cause;
     }
     return this.agent.isCustom ? final : withoutPrompt(final);
   }
 
   private async nextRound(envelope: Envelope, context: HookContext, next: CallGenerate): Promise<ModelResponse> {
-    const { draft } = this.turn;
+    const { draft } = this.run;
     // Genkit cannot open a call for a second time, so it was told that the restart had a result.
     if (draft.step?.hasInterrupts) {
       return { finishReason: 'interrupted' };
@@ -149,44 +149,44 @@ export class Generation implements Hooks {
       return next(envelope, context);
     }
     const send = (messages: Message[]) => next(withMessages(envelope, messages), context);
-    return this.newRound().ask(envelope.request.messages, send, this.turn.compactor?.(envelope.request));
+    return this.newRound().ask(envelope.request.messages, send, this.run.compactor?.(envelope.request));
   }
 
   private newRound(): Round {
-    this.round = new Round((marks) => this.turn.markAsLeftOut(marks));
+    this.round = new Round((marks) => this.run.markAsLeftOut(marks));
     return this.round;
   }
 
   /** JSON that the token limit has cut off cannot fit its schema, and that is no failure of the model's. */
   private afterError(error: unknown): ModelResponse | undefined {
-    const { last, turn } = this;
-    const isCutOff = turn.draft.step?.isWhole && last.finishReason === 'length' && verdictOn(error) === 'refused';
-    return isCutOff ? { message: last.message, finishReason: 'length' } : turn.fail(explained(error));
+    const { last, run } = this;
+    const isCutOff = run.draft.step?.isWhole && last.finishReason === 'length' && verdictOn(error) === 'refused';
+    return isCutOff ? { message: last.message, finishReason: 'length' } : run.fail(explained(error));
   }
 
   /** A model cannot go on from the middle of a JSON answer, so that call is made again. */
   private withoutHalfOfJson(envelope: Envelope): Envelope {
     const { messages, output } = envelope.request;
     const last = messages.at(-1);
-    if (!output?.jsonSchema || !last || !stampOf(last).wasAskedToGoOn) {
+    if (!output?.jsonSchema || !last || !readStamp(last).wasAskedToGoOn) {
       return envelope;
     }
-    this.turn.draft.takeBackLastMessage();
+    this.run.draft.takeBackLastMessage();
     this.answer.tellOfDiscard();
     return withMessages(envelope, messages.slice(0, -1));
   }
 
   private conclude(response: ModelResponse): ModelResponse {
-    const { draft } = this.turn;
+    const { draft } = this.run;
     const message = response.message && {
       ...response.message,
-      content: this.turn.files.withReferences(response.message.content),
+      content: this.run.files.withReferences(response.message.content),
     };
     if (draft.step?.hasInterrupts) {
       // The calls are settled by now, but middleware may have changed what the message says.
-      if (message && !draft.step.isResumed && contentOf(message) !== this.last.content) {
+      if (message && !draft.step.isResumed && serializeContent(message) !== this.last.content) {
         draft.step.replaceText(message);
-        this.turn.isStreamIncomplete = true;
+        this.run.isStreamIncomplete = true;
       }
       this.answer.endInterruptedStep(draft.step);
       return { ...response, finishReason: 'interrupted', message: draft.settled.at(-1) };
@@ -195,7 +195,7 @@ export class Generation implements Hooks {
       return response;
     }
     // Middleware may have answered in the model's place, or changed its message.
-    const isChanged = draft.step?.isWhole && contentOf(message) !== this.last.content;
+    const isChanged = draft.step?.isWhole && serializeContent(message) !== this.last.content;
     if (isChanged && !draft.step?.isStartOf(message.content)) {
       this.answer.discardStep();
     }
@@ -210,7 +210,7 @@ function withMessages(envelope: Envelope, messages: Message[]): Envelope {
 }
 
 function withRealName(call: RequestPart): RequestPart {
-  const { toolName: name } = stampOf(call);
+  const { toolName: name } = readStamp(call);
   return name === undefined ? call : { ...call, toolRequest: { ...call.toolRequest, name } };
 }
 

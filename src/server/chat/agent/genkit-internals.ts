@@ -47,8 +47,8 @@ export interface GenkitAi {
 const mendedSessions = new WeakSet<LiveSession>();
 
 /** The running agent's session. With an `output` schema Genkit gives it messages that hold a parser, and then fails to clone them. */
-export function sessionOf(ai: GenkitAi): LiveSession | undefined {
-  const session = currentSessionOf(ai);
+export function findSession(ai: GenkitAi): LiveSession | undefined {
+  const session = tryCurrentSession(ai);
   if (session && !mendedSessions.has(session)) {
     mendedSessions.add(session);
     for (const name of ['addMessages', 'setMessages'] as const) {
@@ -60,7 +60,7 @@ export function sessionOf(ai: GenkitAi): LiveSession | undefined {
   return session;
 }
 
-function currentSessionOf(ai: GenkitAi): LiveSession | undefined {
+function tryCurrentSession(ai: GenkitAi): LiveSession | undefined {
   try {
     return ai.currentSession();
   } catch {

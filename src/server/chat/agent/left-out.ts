@@ -1,6 +1,6 @@
 // What prompts leave out of a chat, because a model has refused it.
 import type { Refusal } from '../../../formats/refusal';
-import { stampOf, withStamp } from '../../../formats/stamp';
+import { readStamp, withStamp } from '../../../formats/stamp';
 import type { Message, Part } from '../../../genkit/protocol';
 import { fieldsOf } from '../../../util/json';
 import { saysSomething } from './prompt';
@@ -29,24 +29,26 @@ export function forAgent(history: Message[]): Message[] {
 /** What to try leaving out of a prompt that was refused, least first. The question being asked is never among it. */
 export function thingsToLeaveOut(messages: Message[]): Marks[] {
   const isQuestion = ({ role, metadata }: Message, index: number) =>
-    role === 'user' && !metadata?.agentPreamble && (stampOf({ metadata }).turn || messages[index - 1]?.role !== 'tool');
+    role === 'user' &&
+    !metadata?.agentPreamble &&
+    (readStamp({ metadata }).turn || messages[index - 1]?.role !== 'tool');
   const asked = messages.findLast(isQuestion);
-  const marksOf = (suspects: Message[], refused: Refusal) =>
+  const markAll = (suspects: Message[], refused: Refusal) =>
     suspects.flatMap((message): [number, Refusal][] => {
-      const { position, refused: before } = stampOf(message);
+      const { position, refused: before } = readStamp(message);
       const applies = refused === 'files' ? message.content.some(isFile) : message.role !== 'model' && before !== 'all';
       return applies && position !== undefined && message !== asked ? [[position, refused]] : [];
     });
 
   const unanswered = messages.slice(firstUnansweredIn(messages));
-  const [allFiles, allUnanswered] = [marksOf(messages, 'files'), marksOf(unanswered, 'all')];
-  const tries = [marksOf(unanswered, 'files'), allFiles, allUnanswered, [...allFiles, ...allUnanswered]];
+  const [allFiles, allUnanswered] = [markAll(messages, 'files'), markAll(unanswered, 'all')];
+  const tries = [markAll(unanswered, 'files'), allFiles, allUnanswered, [...allFiles, ...allUnanswered]];
   const distinct = new Map(tries.map((entries) => new Map(entries)).map((marks) => [[...marks].sort().join(), marks]));
   return [...distinct.values()].filter(({ size }) => size > 0);
 }
 
 export function withoutThese(prompt: Message[], marks: Marks): Message[] {
-  return withoutMarked(withMarks(prompt, (message) => marks.get(stampOf(message).position ?? -1)));
+  return withoutMarked(withMarks(prompt, (message) => marks.get(readStamp(message).position ?? -1)));
 }
 
 export function markedIn(draft: Message[], marks: Marks): Message[] {
@@ -67,7 +69,7 @@ function withMarks(messages: Message[], markOf: (message: Message, index: number
 
 function withoutMarked(messages: Message[]): Message[] {
   return messages.map((message, index) => {
-    const { refused, hasStaleReasoning } = stampOf(message);
+    const { refused, hasStaleReasoning } = readStamp(message);
     if (!refused && !hasStaleReasoning) {
       return message;
     }
@@ -104,7 +106,7 @@ function withoutFile(part: Part): Part {
 /** A response which says that the tool did not run, or may not have, stays as it is. */
 function withoutResult(part: Part): Part {
   const { toolResponse } = part;
-  const { state, outcome = 'failed' } = stampOf(part).card ?? {};
+  const { state, outcome = 'failed' } = readStamp(part).card ?? {};
   const hasRun = state !== 'output-denied' && outcome === 'failed' && !fieldsOf(toolResponse?.output).skipped;
   return toolResponse && hasRun
     ? { toolResponse: { name: toolResponse.name, ref: toolResponse.ref, output: RESULT_NOTE } }

@@ -2,7 +2,7 @@
 import type { ActionContext } from 'genkit';
 import type { GenkitPluginV2 } from 'genkit/plugin';
 import type { HookContext } from '../../calls/model-hook';
-import { type GenkitAi, type Hooks, sessionOf } from './genkit-internals';
+import { findSession, type GenkitAi, type Hooks } from './genkit-internals';
 import { callModelOutsideTurn } from './prompt';
 import { scope } from './scope';
 
@@ -23,7 +23,7 @@ export function outerMiddleware(assertIsFree: AssertIsFree): Middleware {
 }
 
 function outsideTurn(ai: GenkitAi, assertIsFree: AssertIsFree): Hooks {
-  const session = sessionOf(ai);
+  const session = findSession(ai);
   let checked: Promise<void> | undefined;
   return {
     async generate(envelope, context, next) {
@@ -50,7 +50,7 @@ async function unlessStopped<Request, Response, Chunk>(
   return next(request, context);
 }
 
-export function pluginOf(middlewares: Middleware[]): GenkitPluginV2 {
+export function createPlugin(middlewares: Middleware[]): GenkitPluginV2 {
   const registered = middlewares.map((each) => ({ ...each, toJson: () => ({ name: each.name }) }));
   // Genkit's own middleware can also be called with a config, and makes plugins. A `.prompt` file needs neither.
   return { version: 'v2', name: 'genkit-chat-transport', middleware: () => registered } as unknown as GenkitPluginV2;

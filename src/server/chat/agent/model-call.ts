@@ -16,7 +16,7 @@ import type { AnswerStream } from './answer-stream';
 import { errorResponse } from './error-responses';
 import { STAND_IN, withAroundModel } from './genkit-internals';
 import { saysSomething, toPrompt } from './prompt';
-import { flawOf, forModel, providerOf, withTotal } from './providers';
+import { findFlaw, forModel, providerOf, withTotal } from './providers';
 import { type Round, verdictOn } from './round';
 
 /** One pass through the app's model middleware, which may call a model any number of times. */
@@ -28,30 +28,30 @@ export class ModelCall {
   private attempts = 0;
 
   constructor(
-    private readonly turn: AgentRun,
+    private readonly run: AgentRun,
     private readonly stream: AnswerStream,
     private readonly round: Round,
   ) {
-    this.refs = new SessionRefs(turn.draft.settled, { isWholeSession: turn.job.offset === 0 });
+    this.refs = new SessionRefs(run.draft.settled, { isWholeSession: run.job.offset === 0 });
   }
 
   async call(request: ModelRequest, context: HookContext, next: CallModel): Promise<ModelResponse> {
-    const { turn, refs } = this;
+    const { run, refs } = this;
     const tools = request.tools?.filter(({ name }) => name !== STAND_IN);
     const ownContext = {
       ...context,
-      abortSignal: turn.signal,
+      abortSignal: run.signal,
       onChunk: (chunk: ModelChunk) =>
         context.onChunk?.({ ...chunk, content: chunk.content?.map((part) => refs.forStreamed(part)) }),
       // Each model action that starts is an attempt, also one that middleware holds and calls by itself.
       onTraceStart: () => this.attempts++ > 0 && this.beginAgain(),
     };
-    const prompt = { ...request, tools, messages: await turn.files.withData(toPrompt(request.messages)) };
+    const prompt = { ...request, tools, messages: await run.files.withData(toPrompt(request.messages)) };
     const response = await next(prompt, withAroundModel(ownContext, this.attempt));
     if (this.ownContent === undefined) {
-      turn.addUsage(response.usage);
+      run.addUsage(response.usage);
     }
-    turn.signal.throwIfAborted();
+    run.signal.throwIfAborted();
     this.assertIsAnswer(response);
 
     const message = this.withReferences(messageIn(response));
@@ -59,11 +59,11 @@ export class ModelCall {
   }
 
   private readonly attempt = async (name: string, request: ModelRequest, context: HookContext, model: CallModel) => {
-    const { turn, round } = this;
-    turn.signal.throwIfAborted();
+    const { run, round } = this;
+    run.signal.throwIfAborted();
     this.provider = providerOf(name);
-    turn.draft.provider = this.provider;
-    turn.draft.tokens = undefined;
+    run.draft.provider = this.provider;
+    run.draft.tokens = undefined;
     const onChunk = (chunk: ModelChunk) => {
       if (chunk.content?.some(saysSomething)) {
         round.noteAccepted();
@@ -72,12 +72,12 @@ export class ModelCall {
     };
     try {
       const response = await model({ ...request, messages: forModel(request.messages, name) }, { ...context, onChunk });
-      turn.addUsage(response.usage);
-      this.ownContent = contentOf(this.withReferences(messageIn(response)));
+      run.addUsage(response.usage);
+      this.ownContent = serializeContent(this.withReferences(messageIn(response)));
       // The next prompt will be about this long.
-      turn.draft.tokens =
-        turn.compactor && response.usage?.inputTokens ? withTotal(response.usage).totalTokens : undefined;
-      if (flawOf(response)) {
+      run.draft.tokens =
+        run.compactor && response.usage?.inputTokens ? withTotal(response.usage).totalTokens : undefined;
+      if (findFlaw(response)) {
         round.noteRejected('failed');
       } else {
         round.noteAccepted();
@@ -91,11 +91,11 @@ export class ModelCall {
 
   /** Stores nothing, since middleware may yet take a file out. */
   private withReferences(message: Message | undefined): Message | undefined {
-    return message && { ...message, content: this.turn.files.withReferences(message.content) };
+    return message && { ...message, content: this.run.files.withReferences(message.content) };
   }
 
   private get hasOutput(): boolean {
-    return Boolean(this.turn.draft.step?.parts.some((part) => (part.text ?? part.reasoning) !== ''));
+    return Boolean(this.run.draft.step?.parts.some((part) => (part.text ?? part.reasoning) !== ''));
   }
 
   private beginAgain(): void {
@@ -104,7 +104,7 @@ export class ModelCall {
   }
 
   private assertIsAnswer(response: ModelResponse): void {
-    const flaw = flawOf(response);
+    const flaw = findFlaw(response);
     if (flaw === 'declined') {
       this.round.noteRejected(this.hasOutput ? 'failed' : 'refused');
       throw explainedError('FAILED_PRECONDITION', 'The model declined to answer.', response);
@@ -116,8 +116,8 @@ export class ModelCall {
 
   /** Completes the draft's step, and gives the message for Genkit to go on with. */
   private keep(final: Message, response: ModelResponse, { tools = [] }: ModelRequest, context: HookContext): Message {
-    const isChanged = this.ownContent !== undefined && this.ownContent !== contentOf(final);
-    if (isChanged && !this.turn.draft.currentStep().isStartOf(final.content)) {
+    const isChanged = this.ownContent !== undefined && this.ownContent !== serializeContent(final);
+    if (isChanged && !this.run.draft.currentStep().isStartOf(final.content)) {
       this.beginAgain();
     }
     const isCut = finishReasonIn(response) === 'length';
@@ -151,7 +151,7 @@ export class ModelCall {
 }
 
 /** What a message says, without the metadata that middleware may add to its parts. */
-export function contentOf(message: Message | undefined): string {
+export function serializeContent(message: Message | undefined): string {
   const parts = message?.content.filter((part) => kindOf(part) || isRequest(part)) ?? [];
   return JSON.stringify(parts.map(({ metadata: _, ...content }) => content));
 }

@@ -1,5 +1,5 @@
 // What any model gets of the stored history. Each prompt begins with the one before it, so nothing here looks ahead.
-import { stampOf } from '../../../formats/stamp';
+import { readStamp } from '../../../formats/stamp';
 import { kindOf, signatureOf } from '../../../genkit/parts';
 import type { Message, Part } from '../../../genkit/protocol';
 import { isAcceptedBack } from '../../../history/content';
@@ -22,7 +22,7 @@ export function toPrompt(messages: Message[]): Message[] {
     } else if (isSent) {
       prompt.push(message);
     }
-    if (endsWithModel() && stampOf(message).wasAskedToGoOn) {
+    if (endsWithModel() && readStamp(message).wasAskedToGoOn) {
       prompt.push(GO_ON);
     }
   }
@@ -39,7 +39,7 @@ export function callModelOutsideTurn(
 }
 
 function withSendableParts(message: Message): Message {
-  return message.content.every(isSendable) ? message : { ...message, content: sendablePartsOf(message.content) };
+  return message.content.every(isSendable) ? message : { ...message, content: toSendableParts(message.content) };
 }
 
 /** Gemini's plugin throws on a call without input and on a result without output, and Anthropic refuses blank text. */
@@ -54,7 +54,7 @@ function isSendable(part: Part): boolean {
   return isAcceptedBack(part) && (Boolean(signatureOf(part)) || (part.text ?? part.reasoning)?.trim() !== '');
 }
 
-function sendablePartsOf(parts: Part[]): Part[] {
+function toSendableParts(parts: Part[]): Part[] {
   const sendable: Part[] = [];
   for (const part of parts) {
     const { text, toolRequest, toolResponse } = part;
@@ -67,7 +67,7 @@ function sendablePartsOf(parts: Part[]): Part[] {
       const { output = null, content } = toolResponse;
       sendable.push({
         ...part,
-        toolResponse: { ...toolResponse, output, content: content && sendablePartsOf(content) },
+        toolResponse: { ...toolResponse, output, content: content && toSendableParts(content) },
       });
     } else if (text && last?.text) {
       // White space between two texts keeps their words apart.

@@ -1,6 +1,6 @@
 // What sets one provider apart from another: in a prompt, in how an answer ends, and in what it counts.
 import type { Usage } from '../../../formats/answer-summary';
-import { stampOf } from '../../../formats/stamp';
+import { readStamp } from '../../../formats/stamp';
 import { isRequest, isResponse, kindOf, signatureOf } from '../../../genkit/parts';
 import type { Message, Part } from '../../../genkit/protocol';
 import { fieldsOf } from '../../../util/json';
@@ -21,7 +21,7 @@ export function forModel(prompt: Message[], modelName: string): Message[] {
   const isGemini = /gemini/.test(modelName);
   const isClaude = /claude/.test(modelName);
   const isForeign = (message: Message | undefined) => {
-    const writer = message?.role === 'model' ? stampOf(message).provider : provider;
+    const writer = message?.role === 'model' ? readStamp(message).provider : provider;
     // Earlier releases noted no provider, but Gemini is the one whose calls lack ids.
     const lacksIds = () => message?.content.some(({ toolRequest }) => toolRequest && !toolRequest.ref);
     return writer ? writer !== provider : Boolean(provider && !isGemini && lacksIds());
@@ -91,7 +91,7 @@ export function isUnsupportedContent(error: unknown): boolean {
 }
 
 /** Plugins report these as a finish like any other, often with an empty message. */
-export function flawOf(response: ModelResponse): 'declined' | 'malformed' | undefined {
+export function findFlaw(response: ModelResponse): 'declined' | 'malformed' | undefined {
   const finishReason = finishReasonIn(response);
   const { stop_reason: claude, candidates, choices } = fieldsOf(response.raw ?? response.custom);
   const firstOf = (list: unknown) => fieldsOf(Array.isArray(list) ? list[0] : undefined);

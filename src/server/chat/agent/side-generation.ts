@@ -3,7 +3,7 @@ import { keyOfCall } from '../../../genkit/call-queue';
 import { textOf } from '../../../genkit/parts';
 import type { ModelChunk } from '../../../genkit/protocol';
 import type { AgentRun } from './agent-run';
-import { type GenkitAi, type Hooks, sessionOf } from './genkit-internals';
+import { findSession, type GenkitAi, type Hooks } from './genkit-internals';
 import { callModelOutsideTurn } from './prompt';
 import { type CurrentCall, type Scope, scope } from './scope';
 
@@ -16,22 +16,22 @@ export interface Host {
 }
 
 /** A place in a turn where a `generate` is no part of the answer: in middleware, or in the tool that is `host`. */
-export function sideScope(turn: AgentRun, host?: Host): Scope {
+export function sideScope(run: AgentRun, host?: Host): Scope {
   let count = 0;
   // Two generations in one tool may use the same ref.
   const hostOfNext = () => host && { ...host, call: callWithin(host.call, String(count++)) };
-  return { chatId: turn.chatId, call: host?.call, hooksFor: (ai) => sideHooks(ai, turn, hostOfNext()) };
+  return { chatId: run.chatId, call: host?.call, hooksFor: (ai) => sideHooks(ai, run, hostOfNext()) };
 }
 
 /** It gives its real result, stops with the turn, and its tokens count as the answer's. */
-export function sideHooks(ai: GenkitAi, turn: AgentRun, host?: Host): Hooks {
-  const { signal: abortSignal } = turn;
-  sessionOf(ai);
+export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
+  const { signal: abortSignal } = run;
+  findSession(ai);
   return {
     generate: (envelope, context, next) =>
       // What its own middleware generates is no part of the preview.
       scope
-        .run(sideScope(turn), () => next(envelope, { ...context, abortSignal }))
+        .run(sideScope(run), () => next(envelope, { ...context, abortSignal }))
         .catch(async (error: unknown) => Promise.reject(host && !abortSignal.aborted ? await host.mask(error) : error)),
 
     async model(request, context, next) {
@@ -40,17 +40,17 @@ export function sideHooks(ai: GenkitAi, turn: AgentRun, host?: Host): Hooks {
         context.onChunk?.(chunk);
       };
       const response = await callModelOutsideTurn(
-        { ...request, messages: await turn.files.withData(request.messages) },
+        { ...request, messages: await run.files.withData(request.messages) },
         { ...context, abortSignal, onChunk },
         next,
       );
-      turn.addUsage(response.usage);
+      run.addUsage(response.usage);
       return response;
     },
 
     tool(request, context, next) {
       const inner = host && { ...host, call: callWithin(host.call, keyOfCall(request.toolRequest)) };
-      return scope.run(sideScope(turn, inner), () => next(request, { ...context, abortSignal }));
+      return scope.run(sideScope(run, inner), () => next(request, { ...context, abortSignal }));
     },
   };
 }

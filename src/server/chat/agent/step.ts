@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { stampOf, withStamp } from '../../../formats/stamp';
+import { readStamp, withStamp } from '../../../formats/stamp';
 import { keyOfCall } from '../../../genkit/call-queue';
 import { isRequest, isServerToolDump, kindOf, textOf } from '../../../genkit/parts';
 import type { Message, Metadata, Part, RequestPart, ResponsePart, Resume } from '../../../genkit/protocol';
@@ -106,7 +106,7 @@ export class Step {
     this.started.add(name);
     const index = this.parts.findIndex(({ toolRequest }) => toolRequest && keyOfCall(toolRequest) === name);
     const stored = this.parts[index] ?? request;
-    const { key = randomUUID(), rerunsUntil } = stampOf(stored);
+    const { key = randomUUID(), rerunsUntil } = readStamp(stored);
     // The hour counts from the run that may have had its effect.
     const until = this.hasStartedEarlier(request) ? rerunsUntil : Date.now() + RERUN_MS;
     if (index >= 0) {

@@ -2,7 +2,7 @@ import { withStamp } from '../../../formats/stamp';
 import type { RequestPart, ResponsePart } from '../../../genkit/protocol';
 import { copyAsJson } from '../../../util/json';
 import type { HookContext } from '../../calls/model-hook';
-import { jsonCopyOf } from '../json-copy';
+import { tryCopyAsJson } from '../json-copy';
 import type { AgentRun } from './agent-run';
 import type { AnswerStream } from './answer-stream';
 import { errorResponse, standInResponse } from './error-responses';
@@ -26,38 +26,38 @@ export class ToolCall {
   private subAgentFailure: unknown;
 
   constructor(
-    private readonly turn: AgentRun,
+    private readonly run: AgentRun,
     private readonly store: DraftStore,
     private readonly stream: AnswerStream,
     private readonly request: RequestPart,
     private readonly tool: Promise<{ isIdempotent: boolean }>,
   ) {
-    this.step = turn.draft.currentStep();
+    this.step = run.draft.currentStep();
   }
 
   async call(context: HookContext<unknown>, next: CallTool): Promise<ResponsePart | undefined> {
     const { step, request } = this;
     try {
       // A call that the model got wrong has its response already.
-      const response = step.knownResponseTo(request) ?? (await this.run(context, next));
+      const response = step.knownResponseTo(request) ?? (await this.execute(context, next));
       if (response) {
         step.addResponse(response);
         this.stream.sendEarly(step, response);
-        this.saved = this.store.save().catch(this.turn.errors.report);
+        this.saved = this.store.save().catch(this.run.errors.report);
       }
       return response;
     } catch (error) {
       const interrupt = interruptIn(error);
       if (interrupt) {
-        step.markInterrupted(request, jsonCopyOf(interrupt) ?? true);
+        step.markInterrupted(request, tryCopyAsJson(interrupt) ?? true);
       }
       // Genkit cannot open a call for a second time. The next round finds the interrupt, and ends the turn.
       return interrupt && step.isResumed ? this.responseWith(null) : Promise.reject(error);
     }
   }
 
-  private async run(context: HookContext<unknown>, next: CallTool): Promise<ResponsePart | undefined> {
-    const { turn, step, request } = this;
+  private async execute(context: HookContext<unknown>, next: CallTool): Promise<ResponsePart | undefined> {
+    const { run, step, request } = this;
     // The release that started it may have called it idempotent, and this one not.
     if (step.hasStartedEarlier(request) && !(await this.tool).isIdempotent) {
       return standInResponse(request, { mayHaveRun: true });
@@ -65,23 +65,23 @@ export class ToolCall {
     const host = this.asHost(await this.noteStart());
     const toolContext = {
       ...context,
-      abortSignal: turn.signal,
-      onChunk: (output: unknown) => this.stream.preview(step, this.responseWith(jsonCopyOf(output))),
+      abortSignal: run.signal,
+      onChunk: (output: unknown) => this.stream.preview(step, this.responseWith(tryCopyAsJson(output))),
       onTraceStart: () => {
         this.hasBegun = true;
       },
     };
     try {
-      const response = await scope.run(sideScope(turn, host), () => next(request, toolContext));
+      const response = await scope.run(sideScope(run, host), () => next(request, toolContext));
       const failure = subAgentFailureIn(response?.toolResponse.output);
       if (failure) {
         throw this.subAgentFailure ?? new Error(failure);
       }
       // An output that cannot be stored fails here, and not with the whole turn.
-      return response && turn.withFilesStored([copyAsJson(response)])[0];
+      return response && run.withFilesStored([copyAsJson(response)])[0];
     } catch (error) {
       // Whatever a stopped tool throws, its outcome stays unknown.
-      return interruptIn(error) || turn.signal.aborted ? Promise.reject(error) : this.responseToError(error);
+      return interruptIn(error) || run.signal.aborted ? Promise.reject(error) : this.responseToError(error);
     }
   }
 
@@ -90,8 +90,8 @@ export class ToolCall {
     const call = this.step.markStarted(this.request, await this.tool);
     try {
       await this.store.save();
-      this.turn.signal.throwIfAborted();
-      return { chatId: this.turn.chatId, ...call };
+      this.run.signal.throwIfAborted();
+      return { chatId: this.run.chatId, ...call };
     } catch (error) {
       this.step.markNotStarted(this.request);
       throw error;
@@ -105,14 +105,14 @@ export class ToolCall {
       preview: (text) =>
         text && this.stream.preview(this.step, withStamp(this.responseWith({ response: text }), { isDelta: true })),
       mask: async (error) => {
-        this.subAgentFailure = await this.turn.errors.mask(error);
+        this.subAgentFailure = await this.run.errors.mask(error);
         return this.subAgentFailure;
       },
     };
   }
 
   private async responseToError(error: unknown): Promise<ResponsePart> {
-    const { message: errorText } = await this.turn.errors.mask(error);
+    const { message: errorText } = await this.run.errors.mask(error);
     const problems = this.hasBegun ? undefined : schemaProblemsIn(error);
     const forModel = problems && `The input does not fit the tool's schema: ${JSON.stringify(problems)}`;
     return errorResponse(this.request, { outcome: 'failed', errorText, forModel });

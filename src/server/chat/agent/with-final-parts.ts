@@ -3,7 +3,7 @@ import { kindOf } from '../../../genkit/parts';
 import type { Part } from '../../../genkit/protocol';
 
 /** Neighbouring parts of text, or of reasoning. Any other part is a run of its own, without `text`. */
-interface Run {
+interface PartRun {
   parts: Part[];
   kind: string | undefined;
   text: string | undefined;
@@ -14,8 +14,8 @@ interface Run {
  * it wants back, but plugins also drop or garble what they streamed.
  */
 export function withFinalParts(shown: Part[], final: Part[]): Part[] {
-  const unused = new Set(runsOf(final).filter(({ text }) => text !== undefined));
-  const shownRuns = runsOf(shown).filter(({ text }) => text !== '');
+  const unused = new Set(splitIntoRuns(final).filter(({ text }) => text !== undefined));
+  const shownRuns = splitIntoRuns(shown).filter(({ text }) => text !== '');
   const content = shownRuns.flatMap((run) => {
     const same =
       run.text === undefined ? undefined : [...unused].find(({ kind, text }) => kind === run.kind && text === run.text);
@@ -45,8 +45,8 @@ export function isStartOf(shown: Part[], final: Part[]): boolean {
   );
 }
 
-function runsOf(parts: Part[]): Run[] {
-  const runs: Run[] = [];
+function splitIntoRuns(parts: Part[]): PartRun[] {
+  const runs: PartRun[] = [];
   for (const part of parts) {
     const kind = kindOf(part);
     const text = part.text ?? part.reasoning;

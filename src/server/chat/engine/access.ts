@@ -12,14 +12,14 @@ export function authOf({ context }: Caller): ChatAuth {
 }
 
 /** A chat that has no owner yet will be the caller's. */
-export async function infoOf(
+export async function readChatInfo(
   chatId: string,
   head: Header | undefined,
   caller: Caller,
   { catalog }: Rules,
 ): Promise<ChatInfo> {
   const { owner = caller.userId, agent = caller.agentName ?? '' } = head?.record ?? {};
-  return { id: chatId, owner, agent, metadata: (head && (await catalog?.metadataOf(chatId))) ?? {} };
+  return { id: chatId, owner, agent, metadata: (head && (await catalog?.readMetadata(chatId))) ?? {} };
 }
 
 export async function assertAccess(
@@ -35,7 +35,7 @@ export async function assertAccess(
     const level =
       owner &&
       userId &&
-      (await rules.access?.({ auth: authOf(caller), chat: await infoOf(head.chatId, head, caller, rules) }));
+      (await rules.access?.({ auth: authOf(caller), chat: await readChatInfo(head.chatId, head, caller, rules) }));
     const rank = level ? LEVELS.indexOf(level) : -1;
     if (rank < LEVELS.indexOf(needed)) {
       const text = rank < 0 ? 'This chat belongs to another user.' : `That needs the access level "${needed}".`;

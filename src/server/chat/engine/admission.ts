@@ -1,6 +1,6 @@
 // What the app has to say before a turn is stored.
 import { type ChatMetadata, mergeMetadata } from '../../../formats/chat-catalog';
-import { turnStampOf } from '../../../formats/stamp';
+import { readTurnStamp } from '../../../formats/stamp';
 import { unpackQuestions } from '../../../history/questions';
 import { copyAsJson } from '../../../util/json';
 import { publicError } from '../errors';
@@ -40,7 +40,7 @@ export async function admit(
 
   const sent = new Map(('questions' in command ? command.questions : []).map(({ id, parts }) => [id, parts]));
   const messages = plan.asked
-    .flatMap((message) => unpackQuestions(turnStampOf(message)?.questions ?? [], message.content))
+    .flatMap((message) => unpackQuestions(readTurnStamp(message)?.questions ?? [], message.content))
     .map((question) => ({ ...question, parts: sent.get(question.id) ?? question.parts }));
   // Copies, so that the hook cannot change what is stored.
   const { metadata } =

@@ -78,7 +78,7 @@ export async function beginTurn(
 
   const { base } = read;
   const messages = run.draft.messages();
-  const turn = recordOf(plan, messages, chat, beginning);
+  const turn = newTurnRecord(plan, messages, chat, beginning);
   const state = { ...plan.state, messages, genkitChatBody: turn.recovery && chat.context.body };
   const head = await chat
     .append(latest, { status: 'pending', turn, base, state })
@@ -113,7 +113,7 @@ function asStored(command: TurnCommand, files: TurnFiles, author: string | undef
   return { ...command, questions: author ? questions.map((question) => withAuthor(question, author)) : questions };
 }
 
-function recordOf(
+function newTurnRecord(
   plan: Plan,
   messages: Message[],
   { caller }: Chat,
@@ -136,7 +136,7 @@ async function removeUnlessChatExists(files: TurnFiles, chat: Chat): Promise<voi
 
 /** A write that failed may have lost only its reply. Its files stay, since it may yet land, or be sent again. */
 async function storedDespite(error: unknown, chat: Chat, snapshotId: string, beginning: Beginning): Promise<Head> {
-  const head = await chat.headOf(snapshotId).catch(ignore);
+  const head = await chat.readHead(snapshotId).catch(ignore);
   if (head && isRunning(head, beginning.token)) {
     return head;
   }
@@ -148,7 +148,7 @@ async function storedDespite(error: unknown, chat: Chat, snapshotId: string, beg
 async function releaseIfStored(chat: Chat, snapshotId: string, { token, heartbeatMs }: Beginning): Promise<void> {
   const error = publicError('UNAVAILABLE', 'The answer could not be begun.');
   async function isSettled(): Promise<boolean> {
-    const head = await chat.headOf(snapshotId);
+    const head = await chat.readHead(snapshotId);
     if (head && isRunning(head, token)) {
       await chat.update(head, (current) => closedHeader(current, { kind: 'failed', error }));
     }

@@ -1,5 +1,5 @@
 import type { ChatState, TurnInStore } from '../../../formats/chat-record';
-import { titleOf } from '../../../formats/chat-title';
+import { deriveTitle } from '../../../formats/chat-title';
 import { deferred, within } from '../../../util/waiting';
 import { dateAfter } from '../../rewind/turn-order';
 import type { Caller } from '../caller';
@@ -7,7 +7,7 @@ import { chatIsDeleted, tabIsBehind } from '../errors';
 import type { AccessLevel, ChatInfo } from '../hooks';
 import type { Anchors, ChatRef, Content, Head, Header, Place, Slice, TurnStore } from '../store/turn-store';
 import { LASTING_REQUEST } from '../store/turn-store';
-import { assertAccess, infoOf } from './access';
+import { assertAccess, readChatInfo } from './access';
 import { isRunning, isSameSnapshot, requestIdIn, turnOf } from './endings';
 import type { Rules } from './rules';
 import { idOfTurnAfter, sharedLength } from './succession';
@@ -78,10 +78,10 @@ export class Chat implements ChatRef {
   }
 
   info(head: Header | undefined): Promise<ChatInfo> {
-    return infoOf(this.chatId, head, this.caller, this.setting.rules);
+    return readChatInfo(this.chatId, head, this.caller, this.setting.rules);
   }
 
-  async headOf(snapshotId: string | undefined): Promise<Head | undefined> {
+  async readHead(snapshotId: string | undefined): Promise<Head | undefined> {
     return snapshotId ? this.store.head(this, snapshotId) : undefined;
   }
 
@@ -102,7 +102,7 @@ export class Chat implements ChatRef {
         return undefined;
       }
       recent ??= await this.store.recent?.(this, LOOK_BACK);
-      head = recent?.find((each) => each.snapshotId === parentId) ?? (await this.headOf(parentId));
+      head = recent?.find((each) => each.snapshotId === parentId) ?? (await this.readHead(parentId));
     }
     return undefined;
   }
@@ -129,7 +129,7 @@ export class Chat implements ChatRef {
     let good = head;
     while (good && (good.status ?? 'completed') !== 'completed' && !isRunning(good)) {
       visited.add(good.snapshotId);
-      good = visited.has(good.parentId ?? '') ? undefined : await this.headOf(good.parentId);
+      good = visited.has(good.parentId ?? '') ? undefined : await this.readHead(good.parentId);
     }
     const withMessages = head?.length ? head : good;
     const slice = withMessages && (await this.read(withMessages, head?.length ? Math.min(offset, head.length) : 0));
@@ -171,7 +171,7 @@ export class Chat implements ChatRef {
       basis: base.head,
       offset: base.offset + kept,
       state: { ...state, messages: messages.slice(kept) },
-      title: base.offset === 0 ? titleOf(messages) : undefined,
+      title: base.offset === 0 ? deriveTitle(messages) : undefined,
     });
     if (stored && turnOf(stored)?.token === turn.token) {
       return stored;
@@ -201,7 +201,7 @@ export class Chat implements ChatRef {
       // No clock has to be right to see a heartbeat stand still, also one that is dated in the future.
       let heartbeat = { at: running.heartbeatAt, seenAt: performance.now() };
       while (!signal?.aborted) {
-        const read = await this.headOf(running.snapshotId);
+        const read = await this.readHead(running.snapshotId);
         if (!isSameSnapshot(read, running)) {
           return undefined;
         }

@@ -8,8 +8,8 @@ import {
   closedMessages,
   isRunning,
   MISSED_HEARTBEATS,
+  msSinceHeartbeat,
   offsetOfAnswer,
-  silenceOf,
   turnOf,
   withoutBody,
   withTurn,
@@ -35,7 +35,7 @@ export class DeadTurns {
 
   async settle(chat: Chat, head: Head, stillMs = 0): Promise<{ head: Head | undefined; isTakenOver?: boolean }> {
     const { heartbeatMs = this.setting.heartbeatMs, token, recovery } = turnOf(head) ?? {};
-    const isSilent = Math.max(silenceOf(head), stillMs) > heartbeatMs * MISSED_HEARTBEATS;
+    const isSilent = Math.max(msSinceHeartbeat(head), stillMs) > heartbeatMs * MISSED_HEARTBEATS;
     if (!isRunning(head) || !(isSilent || recovery?.isReleased)) {
       return { head };
     }
@@ -53,12 +53,12 @@ export class DeadTurns {
       return undefined;
     }
 
-    const ending = endingOf(head);
+    const ending = endingOfDead(head);
     const state = { ...withoutBody(head), messages: closedMessages(draft.state.messages ?? [], ending) };
     let isClosedHere = false;
     const close = (current: Head) => {
       // A heartbeat or a Stop may have come since the head was read.
-      const isUnchanged = current.heartbeatAt === head.heartbeatAt && endingOf(current).kind === ending.kind;
+      const isUnchanged = current.heartbeatAt === head.heartbeatAt && endingOfDead(current).kind === ending.kind;
       isClosedHere = isUnchanged && isRunning(current, turnOf(head)?.token);
       const lastSeen = { ...current, updatedAt: current.heartbeatAt };
       return isClosedHere ? closedHeader(withTurn(lastSeen, { isAbandoned: true }), ending) : undefined;
@@ -76,14 +76,14 @@ export class DeadTurns {
     const { sender = closed.record?.owner, recentFrom } = turnOf(closed) ?? {};
     const read = async () => ({
       chat: await chat.info(closed),
-      auth: await this.recovery.lastAuthOf(sender),
+      auth: await this.recovery.findLastAuth(sender),
       messages: (await chat.read(closed, recentFrom)).state.messages ?? [],
     });
     return tellOfTurnEnd(closed, read, this.setting);
   }
 }
 
-function endingOf(dead: Head): Ending {
+function endingOfDead(dead: Head): Ending {
   const { requestId, token, isStopRequested } = turnOf(dead) ?? {};
   // Release 0.2 stores a switch of versions as a running turn that is its own request, and has no output to lose.
   if (requestId === token) {

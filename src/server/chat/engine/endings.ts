@@ -3,7 +3,7 @@ import type { Message } from '../../../genkit/protocol';
 import type { Ending } from '../agent/agent-run';
 import { toWireError } from '../errors';
 import type { Head, Header } from '../store/turn-store';
-import { lastSummaryOf, withSummary } from '../stored-answer';
+import { lastReportIn, withReport } from '../stored-answer';
 
 export const MISSED_HEARTBEATS = 3;
 
@@ -21,7 +21,7 @@ export function offsetOfAnswer(running: Header): number {
 }
 
 /** A snapshot's id alone recurs once its chat has been deleted. */
-export function incarnationOf({ createdAt, snapshotId }: Header): string {
+export function nameIncarnation({ createdAt, snapshotId }: Header): string {
   return `${Date.parse(createdAt)}.${snapshotId}`;
 }
 
@@ -40,7 +40,7 @@ export function withoutBody(header: Header): Pick<ChatState, 'genkitChatBody'> {
 }
 
 /** How long ago a turn's last heartbeat was, by the store's clock. */
-export function silenceOf({ readAt, heartbeatAt = '' }: Head): number {
+export function msSinceHeartbeat({ readAt, heartbeatAt = '' }: Head): number {
   return readAt - (Date.parse(heartbeatAt) || 0);
 }
 
@@ -63,7 +63,7 @@ export function withKept(header: Header, offset: number): Header {
 /** It is `completed` even after Stop or a failure, since Genkit goes on from no other kind. */
 export function closedHeader(header: Header, ending: Ending): Header {
   const ended = withTurn(header, { startsAt: undefined, heartbeatMs: undefined, isStopRequested: undefined });
-  return { ...ended, status: 'completed', heartbeatAt: undefined, ...outcomeOf(ending) };
+  return { ...ended, status: 'completed', heartbeatAt: undefined, ...toEndFields(ending) };
 }
 
 export function closedMessages(messages: Message[], ending: Ending): Message[] {
@@ -72,10 +72,10 @@ export function closedMessages(messages: Message[], ending: Ending): Message[] {
   }
   const mark =
     ending.kind === 'stopped' ? { stopped: true } : { error: ending.error.message, finishReason: 'error' as const };
-  return withSummary(messages, { ...lastSummaryOf(messages), ...mark });
+  return withReport(messages, { ...lastReportIn(messages), ...mark });
 }
 
-export function outcomeOf(ending: Ending): Pick<Header, 'finishReason' | 'error'> {
+export function toEndFields(ending: Ending): Pick<Header, 'finishReason' | 'error'> {
   switch (ending.kind) {
     case 'finished':
       return { finishReason: ending.finishReason };
@@ -88,5 +88,5 @@ export function outcomeOf(ending: Ending): Pick<Header, 'finishReason' | 'error'
 
 /** False once the chat has been deleted, even if a new one has a snapshot with the same id. */
 export function isSameSnapshot<Read extends Header>(read: Read | undefined, earlier: Header): read is Read {
-  return read !== undefined && incarnationOf(read) === incarnationOf(earlier);
+  return read !== undefined && nameIncarnation(read) === nameIncarnation(earlier);
 }

@@ -11,7 +11,7 @@ import { DeadTurns } from './dead-turns';
 import { isRunning, nameOfTurn, turnOf, withTurn } from './endings';
 import { Lines } from './lines';
 import { Recovery } from './recovery';
-import { streamIsGone, unstoredResultOf } from './results';
+import { streamIsGone, toUnstoredResult } from './results';
 import type { Rules } from './rules';
 import { Feed } from './stream/feed';
 import { Followers } from './stream/followers';
@@ -58,8 +58,8 @@ export class Engine {
     });
   }
 
-  chatIdOf(snapshotId: string, caller: Caller): Promise<string | undefined> {
-    return this.options.store.chatOf(snapshotId, caller.context);
+  findChatId(snapshotId: string, caller: Caller): Promise<string | undefined> {
+    return this.options.store.findChatId(snapshotId, caller.context);
   }
 
   /** Gives the turn once it is stored or begins to wait. */
@@ -166,7 +166,7 @@ export class Engine {
       await (rejoined?.copyTo(feed) ?? Promise.reject(streamIsGone()));
     };
     copy().catch(async (cause: unknown) => {
-      feed.end(unstoredResultOf({ kind: 'failed', error: await this.options.errors.mask(cause) }));
+      feed.end(toUnstoredResult({ kind: 'failed', error: await this.options.errors.mask(cause) }));
     });
     return feed;
   }

@@ -1,6 +1,6 @@
 // What really happened wins: a result that comes after its turn was closed replaces "outcome unknown".
 
-import { stampOf } from '../../../formats/stamp';
+import { readStamp } from '../../../formats/stamp';
 import { keyOfCall } from '../../../genkit/call-queue';
 import { GenkitChatError } from '../../../genkit/genkit-chat-error';
 import { isResponse } from '../../../genkit/parts';
@@ -37,7 +37,7 @@ export async function storeLateResults(
 async function tryToStore(chat: Chat, begun: Head, result: ResponsePart): Promise<boolean> {
   const isOwn = (head: Head | undefined) => turnOf(head)?.token === turnOf(begun)?.token;
   for (let latest = await chat.peek(); latest; ) {
-    const head = isOwn(latest) ? latest : await chat.headOf(begun.snapshotId);
+    const head = isOwn(latest) ? latest : await chat.readHead(begun.snapshotId);
     const base = head && (await chat.read(head, offsetOfAnswer(begun)));
     const messages = base && withResult(base.state.messages ?? [], result);
     const turn = turnOf(latest);
@@ -71,7 +71,7 @@ async function tryToStore(chat: Chat, begun: Head, result: ResponsePart): Promis
 function withResult(messages: Message[], result: ResponsePart): Message[] | undefined {
   const isUnknown = (part: ResponsePart) =>
     keyOfCall(part.toolResponse) === keyOfCall(result.toolResponse) &&
-    stampOf(part).card?.errorText === OUTCOME_UNKNOWN;
+    readStamp(part).card?.errorText === OUTCOME_UNKNOWN;
   const index = messages.findLastIndex(({ content }) => content.filter(isResponse).some(isUnknown));
   const [calls, results] = [messages[index - 1], messages[index]];
   if (!calls || !results) {

@@ -7,7 +7,7 @@ import { isRunning } from './endings';
 
 const MAX_WAITING = 8;
 
-export interface Place {
+export interface PlaceInLine {
   /** Resolves once the turns ahead have left. Unset at the front. */
   ahead: Promise<unknown> | undefined;
   leave(): void;
@@ -30,7 +30,7 @@ export class Lines {
     return this.arrivals.run(chat.chatId, () => reading);
   }
 
-  enter(chat: Chat, latest: Head | undefined, turn: Entry['turn']): Place {
+  enter(chat: Chat, latest: Head | undefined, turn: Entry['turn']): PlaceInLine {
     // A store that keeps users apart may hold this chat id once for each of them.
     const key = JSON.stringify([latest?.record?.owner ?? chat.caller.userId, chat.chatId]);
     const line = this.lines.get(key) ?? new Set();

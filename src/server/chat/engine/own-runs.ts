@@ -20,7 +20,7 @@ export class OwnRuns {
   ) {}
 
   readonly assertIsFree = async (chatId: string, context: ActionContext): Promise<void> => {
-    if (isRunning(await this.latestOf(chatId, context))) {
+    if (isRunning(await this.readLatest(chatId, context))) {
       throw chatIsBusy();
     }
   };
@@ -32,7 +32,7 @@ export class OwnRuns {
       return this.sessions.saveSnapshot(givenId, mutator, options);
     }
     const { context = {} } = options;
-    const latest = await this.latestOf(chatId, context);
+    const latest = await this.readLatest(chatId, context);
     const isNext = latest && latest.snapshotId !== givenId && fresh.status !== 'pending';
     if (isRunning(latest) || (isNext && turnOf(latest) && latest.snapshotId !== fresh.parentId)) {
       throw chatIsBusy();
@@ -66,7 +66,7 @@ export class OwnRuns {
     return this.hasUsers && isString(auth?.userId) ? { v: 1, owner: auth.userId } : undefined;
   }
 
-  private latestOf(chatId: string, context: ActionContext): Promise<Head | undefined> {
+  private readLatest(chatId: string, context: ActionContext): Promise<Head | undefined> {
     // The app's own code may give any context, and the store gets it as it is.
     const caller = { context, userId: undefined, agentName: undefined } as Caller;
     return this.engine.chat(chatId, caller, undefined).latest();

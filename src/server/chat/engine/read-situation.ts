@@ -4,8 +4,8 @@ import { recentFromIn } from '../agent/compaction/summary';
 import type { Head } from '../store/turn-store';
 import type { Base, Chat } from './chat';
 import type { TurnCommand } from './command';
-import { findTurnAsking, turnsOf, withoutSystem } from './decide/chat-turns';
-import { redoneTurnOf, type Situation } from './decide/decide';
+import { findTurnAsking, splitIntoTurns, withoutSystem } from './decide/chat-turns';
+import { findRedoneTurn, type Situation } from './decide/decide';
 import { turnOf } from './endings';
 import { revisionOf } from './view/revision';
 
@@ -25,11 +25,11 @@ export async function readSituation(chat: Chat, latest: Head | undefined, readin
 
 /** Most commands need only what follows the summary. */
 async function startOfNeeded(chat: Chat, recent: Situation, command: TurnCommand): Promise<number> {
-  const redone = redoneTurnOf(recent, command);
+  const redone = findRedoneTurn(recent, command);
   if (redone) {
     // A redo from before a summary cannot use it, but it can use the one before that.
     const keepsSummary = recentFromIn(recent.history.slice(0, redone.start)) === recent.offset;
-    return keepsSummary ? recent.offset : (turnOf(await chat.headOf(redone.stamp?.base))?.recentFrom ?? 0);
+    return keepsSummary ? recent.offset : (turnOf(await chat.readHead(redone.stamp?.base))?.recentFrom ?? 0);
   }
   const mayRedoOlder = command.kind === 'redo' && command.goesBack !== 'if-answer-is-new';
   // An unanswered question travels along with later ones, so it may be stored already.
@@ -53,14 +53,14 @@ async function readFrom(
     snapshotId,
     history,
     offset,
-    turns: turnsOf(history, offset),
+    turns: splitIntoTurns(history, offset),
   };
 
   if (command.kind === 'answer-calls') {
     const shown = await agent.transformState({ ...state, messages: withoutSystem(history) }, chat.context);
     situation.shownCalls = shown.messages?.at(-1);
   }
-  const redone = redoneTurnOf(situation, command);
+  const redone = findRedoneTurn(situation, command);
   if (redone) {
     const head = await headBefore(chat, latest, { ...redone, start: offset + redone.start });
     const snapshot = head && { snapshotId: head.snapshotId, state: (await chat.read(head, head.length)).state };
@@ -75,11 +75,11 @@ async function headBefore(
   { stamp, start }: StoredTurn,
 ): Promise<Head | undefined> {
   if (stamp?.base || start === 0) {
-    return chat.headOf(stamp?.base);
+    return chat.readHead(stamp?.base);
   }
   // Another client stored the turn, and left no note of where it began.
   const visited = new Set<string>();
-  for (let head = latest; head && !visited.has(head.snapshotId); head = await chat.headOf(head.parentId)) {
+  for (let head = latest; head && !visited.has(head.snapshotId); head = await chat.readHead(head.parentId)) {
     // A snapshot of the chat server may be from another version.
     if ((head.status ?? 'completed') === 'completed' && !head.record?.turn && head.length <= start) {
       return head;

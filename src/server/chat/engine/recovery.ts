@@ -12,7 +12,7 @@ import type { ChatAuth } from '../hooks';
 import type { Head } from '../store/turn-store';
 import type { Chat } from './chat';
 import { afterTakeover } from './decide/reruns';
-import { silenceOf, turnOf, withHeartbeat, withKept, withTurn } from './endings';
+import { msSinceHeartbeat, turnOf, withHeartbeat, withKept, withTurn } from './endings';
 import { RunningTurn, type RunSetting } from './running-turn';
 import { Feed } from './stream/feed';
 import { sharedLength } from './succession';
@@ -35,7 +35,7 @@ export class Recovery {
 
   async takeOver(dead: Head): Promise<Fate> {
     const turn = turnOf(dead);
-    if (!this.setting.recovery || !turn?.recovery || turn.isStopRequested || silenceOf(dead) > RERUN_MS) {
+    if (!this.setting.recovery || !turn?.recovery || turn.isStopRequested || msSinceHeartbeat(dead) > RERUN_MS) {
       return 'given-up';
     }
     const agent = this.agents.get(dead.record?.agent);
@@ -52,7 +52,7 @@ export class Recovery {
   }
 
   /** For `onTurnEnd`, which has to hear of a sender who has been removed too. */
-  async lastAuthOf(userId: string | undefined): Promise<ChatAuth> {
+  async findLastAuth(userId: string | undefined): Promise<ChatAuth> {
     // Unset on a server without users, as in any other turn's hooks.
     return (userId && ((await this.authOf(userId)) ?? { userId })) as ChatAuth;
   }
@@ -85,7 +85,7 @@ export class Recovery {
     }
     const isAsFound = (head: Head | undefined): head is Head =>
       head?.heartbeatAt === dead.heartbeatAt && turnOf(head)?.token === turn.token && !turnOf(head)?.isStopRequested;
-    const head = await chat.headOf(dead.snapshotId);
+    const head = await chat.readHead(dead.snapshotId);
     if (!isAsFound(head)) {
       return { head };
     }

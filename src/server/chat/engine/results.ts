@@ -1,28 +1,28 @@
 // The last word of a turn's stream.
-import type { AnswerSummary } from '../../../formats/answer-summary';
+import type { AnswerReport } from '../../../formats/answer-summary';
 import { reportedError } from '../../../genkit/errors';
 import type { AgentResult, Message } from '../../../genkit/protocol';
 import type { Ending } from '../agent/agent-run';
 import { publicError } from '../errors';
 import type { Header } from '../store/turn-store';
-import { lastSummaryOf } from '../stored-answer';
-import { outcomeOf } from './endings';
+import { lastReportIn } from '../stored-answer';
+import { toEndFields } from './endings';
 import { revisionOf } from './view/revision';
 
 /** `messages` need only hold the end of the chat. */
-export function summaryOfClosed({ finishReason, error }: Header, messages: Message[]): AnswerSummary {
+export function reportOnClosed({ finishReason, error }: Header, messages: Message[]): AnswerReport {
   return {
-    ...lastSummaryOf(messages),
+    ...lastReportIn(messages),
     // An answer without content has no message to carry these.
     ...(finishReason === 'aborted' && { stopped: true }),
     ...(error && { error: reportedError(error).message, finishReason: 'error' }),
   };
 }
 
-export function resultOf(closed: Header, messages: Message[], stream: { isStreamIncomplete: boolean }): AgentResult {
+export function toResult(closed: Header, messages: Message[], stream: { isStreamIncomplete: boolean }): AgentResult {
   const { chatId: sessionId, snapshotId, finishReason, error } = closed;
   const genkitChat = {
-    summary: summaryOfClosed(closed, messages),
+    summary: reportOnClosed(closed, messages),
     revision: revisionOf(closed),
     isStreamIncomplete: stream.isStreamIncomplete || undefined,
   };
@@ -30,9 +30,9 @@ export function resultOf(closed: Header, messages: Message[], stream: { isStream
 }
 
 /** The result of a turn whose end is not in the store. */
-export function unstoredResultOf(ending: Exclude<Ending, { kind: 'finished' }>): AgentResult {
+export function toUnstoredResult(ending: Exclude<Ending, { kind: 'finished' }>): AgentResult {
   const summary = ending.kind === 'stopped' ? { stopped: true } : {};
-  return { ...outcomeOf(ending), genkitChat: { summary, isStreamIncomplete: true } };
+  return { ...toEndFields(ending), genkitChat: { summary, isStreamIncomplete: true } };
 }
 
 /** To a client that does not know `isDeleted`, the turn was stopped. */
@@ -45,7 +45,7 @@ export function resultOfDeleted(): AgentResult {
 
 /** The turn went on where this stream cannot show it. */
 export function resultOfLostStream(): AgentResult {
-  return unstoredResultOf({ kind: 'failed', error: streamIsGone() });
+  return toUnstoredResult({ kind: 'failed', error: streamIsGone() });
 }
 
 export function streamIsGone() {

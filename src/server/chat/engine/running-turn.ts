@@ -1,4 +1,4 @@
-import { versionsOf } from '../../../formats/chat-record';
+import { readVersions } from '../../../formats/chat-record';
 import type { AgentResult } from '../../../genkit/protocol';
 import { deferred, onAbort, within } from '../../../util/waiting';
 import type { AgentRun, Ending } from '../agent/agent-run';
@@ -20,7 +20,7 @@ import {
 import { keepTrying } from './keep-trying';
 import { storeLateResults } from './late-results';
 import { Lease } from './lease';
-import { resultOf, resultOfDeleted, resultOfLostStream, unstoredResultOf } from './results';
+import { resultOfDeleted, resultOfLostStream, toResult, toUnstoredResult } from './results';
 import type { Rules } from './rules';
 import type { Feed } from './stream/feed';
 import type { Streams } from './stream/streams';
@@ -82,7 +82,7 @@ export class RunningTurn {
     try {
       await this.run();
     } catch (cause) {
-      this.feed.end(unstoredResultOf({ kind: 'failed', error: await errors.mask(cause) }));
+      this.feed.end(toUnstoredResult({ kind: 'failed', error: await errors.mask(cause) }));
       this.finish();
     }
   }
@@ -109,7 +109,7 @@ export class RunningTurn {
     const { head, run, isSenderBehind } = this.begun;
     const { streams, errors, heartbeatMs } = this.setting;
     const { answerId = '', token, recovery } = turnOf(head) ?? {};
-    const version = versionsOf(run.job.state).get(answerId);
+    const version = readVersions(run.job.state).get(answerId);
     const stored = { answerId, snapshotId: head.snapshotId, version, isSenderBehind, revision: revisionOf(head) };
     feed.add({ genkitChat: { stored } });
     const published = streams.publish(head, feed).catch(errors.report);
@@ -128,7 +128,7 @@ export class RunningTurn {
     const late = storeLateResults(chat, head, isOwnEnd || isHandedOver ? run.resultsToCome() : run.results(), errors);
     const told =
       (isDeleted ? lease.fate === 'deleted' : isOwnEnd) && this.tellOfEnd(isDeleted ? undefined : after, ending);
-    feed.end(isDeleted ? resultOfDeleted() : await this.resultOf(after));
+    feed.end(isDeleted ? resultOfDeleted() : await this.toResult(after));
     await Promise.all([published, told, isDeleted && run.files.removeAfterDelete()]);
     this.finish();
     await late;
@@ -148,12 +148,12 @@ export class RunningTurn {
       const error = publicError('UNAVAILABLE', 'The answer could not be stored yet. Load the chat again later.');
       this.overdueEnd = storeEnd;
       this.freeing.resolve();
-      this.feed.end(unstoredResultOf({ kind: 'failed', error }));
+      this.feed.end(toUnstoredResult({ kind: 'failed', error }));
     }
     return storing;
   }
 
-  private async resultOf(after: Head): Promise<AgentResult> {
+  private async toResult(after: Head): Promise<AgentResult> {
     const { chat, agent } = this;
     const { head, run } = this.begun;
     if (after.status === 'pending' || turnOf(after)?.token !== turnOf(head)?.token) {
@@ -161,11 +161,11 @@ export class RunningTurn {
     }
     if (turnOf(after)?.isAbandoned) {
       const { state } = await chat.read(after, offsetOfAnswer(head));
-      return resultOf(after, state.messages ?? [], { isStreamIncomplete: true });
+      return toResult(after, state.messages ?? [], { isStreamIncomplete: true });
     }
     return {
-      ...resultOf(after, run.state().messages ?? [], run),
-      message: await agent.shownMessageOf(run, chat.context),
+      ...toResult(after, run.state().messages ?? [], run),
+      message: await agent.readShownMessage(run, chat.context),
     };
   }
 

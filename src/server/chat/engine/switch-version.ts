@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { type ChatState, type Fork, forksOf } from '../../../formats/chat-record';
+import { type ChatState, type Fork, readForks } from '../../../formats/chat-record';
 import { badRequest, publicError, tabIsBehind } from '../errors';
 import type { Head } from '../store/turn-store';
 import type { Chat } from './chat';
@@ -46,7 +46,7 @@ async function switchFrom(
     return latest;
   }
 
-  const target = await chat.headOf(version.snapshotId);
+  const target = await chat.readHead(version.snapshotId);
   if (!target) {
     throw publicError('NOT_FOUND', 'That version is no longer stored.');
   }
@@ -56,9 +56,9 @@ async function switchFrom(
     position === fork.index ? { ...each, snapshotId: latest.snapshotId } : each,
   );
   const genkitChatForks = [
-    ...forksOf(current).filter(({ at }) => at < fork.at),
+    ...readForks(current).filter(({ at }) => at < fork.at),
     { at: fork.at, index, versions },
-    ...forksOf(base.state).filter(({ at }) => at > fork.at),
+    ...readForks(base.state).filter(({ at }) => at > fork.at),
   ];
 
   const turn = {
@@ -78,5 +78,5 @@ async function switchFrom(
 }
 
 function findFork(state: ChatState, answerId: string | undefined): Fork | undefined {
-  return forksOf(state).findLast(({ versions }) => versions.some((version) => version.answerId === answerId));
+  return readForks(state).findLast(({ versions }) => versions.some((version) => version.answerId === answerId));
 }

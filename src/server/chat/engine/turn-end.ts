@@ -4,9 +4,9 @@ import { restore } from '../../../history/restore';
 import { copyAsJson } from '../../../util/json';
 import type { ChatAuth, ChatInfo, TurnEnd } from '../hooks';
 import type { Header } from '../store/turn-store';
-import { turnsOf } from './decide/chat-turns';
+import { splitIntoTurns } from './decide/chat-turns';
 import { turnOf } from './endings';
-import { summaryOfClosed } from './results';
+import { reportOnClosed } from './results';
 import type { Rules } from './rules';
 import { forClient } from './view/shown-messages';
 
@@ -19,7 +19,7 @@ const OUTCOMES: Record<string, TurnEnd['outcome']> = {
 /** The answer of a closed turn among the messages that it ended with. One without output has no parts. */
 export function answerIn(shown: UIMessage[], closed: Header): UIMessage {
   const last = shown.at(-1);
-  const genkit = { v: 1, finished: true, chatServer: true, ...summaryOfClosed(closed, []) };
+  const genkit = { v: 1, finished: true, chatServer: true, ...reportOnClosed(closed, []) };
   return last?.role === 'assistant'
     ? last
     : { id: turnOf(closed)?.answerId ?? '', role: 'assistant', metadata: { genkit }, parts: [] };
@@ -36,7 +36,7 @@ export async function tellOfTurnEnd(
   }
   try {
     const { chat, auth, messages } = await read();
-    const state = { messages: forClient(messages.slice(turnsOf(messages).at(-1)?.start)), genkitChat: { v: 1 } };
+    const state = { messages: forClient(messages.slice(splitIntoTurns(messages).at(-1)?.start)), genkitChat: { v: 1 } };
     const answer = answerIn(restore(copyAsJson({ snapshotId: closed.snapshotId, state })), closed);
     const { usage } = turnOf(closed) ?? {};
     await onTurnEnd({

@@ -8,8 +8,8 @@ import { beginTurn, type Repeated } from './begin-turn';
 import type { Chat } from './chat';
 import type { TurnCommand } from './command';
 import { isRunning, turnOf } from './endings';
-import type { Lines, Place } from './lines';
-import { unstoredResultOf } from './results';
+import type { Lines, PlaceInLine } from './lines';
+import { toUnstoredResult } from './results';
 import { type Begun, RunningTurn, type RunSetting } from './running-turn';
 import { Feed } from './stream/feed';
 import type { Followers } from './stream/followers';
@@ -37,7 +37,7 @@ export class Turn {
   private readonly stopper = new AbortController();
   /** docs/architecture.md has the diagram. */
   private state: 'arriving' | 'waiting' | 'running' | 'stopping' | 'closed' = 'arriving';
-  private place: Place | undefined;
+  private place: PlaceInLine | undefined;
 
   constructor(
     private readonly chat: Chat,
@@ -61,7 +61,7 @@ export class Turn {
       this.acceptance.resolve(error);
       this.storing.resolve(error);
       this.close();
-      this.feed.end(unstoredResultOf({ kind: 'failed', error }));
+      this.feed.end(toUnstoredResult({ kind: 'failed', error }));
     }
   }
 
@@ -71,7 +71,7 @@ export class Turn {
     if (this.state === 'running') {
       this.state = 'stopping';
     } else if (this.state === 'waiting') {
-      this.feed.end(unstoredResultOf({ kind: 'stopped' }));
+      this.feed.end(toUnstoredResult({ kind: 'stopped' }));
     }
   }
 

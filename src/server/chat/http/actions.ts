@@ -5,7 +5,7 @@ import type { Caller } from '../caller';
 import type { Chat } from '../engine/chat';
 import type { Engine } from '../engine/engine';
 import { switchVersion } from '../engine/switch-version';
-import { clientViewOf } from '../engine/view/client-view';
+import { readClientView } from '../engine/view/client-view';
 import { badRequest, publicError } from '../errors';
 import type { AccessLevel } from '../hooks';
 import type { UserChats } from '../user-chats';
@@ -22,7 +22,7 @@ import {
 import { watchBody } from './watch';
 
 /** One request that has passed `authenticate`. */
-export interface Call {
+export interface ActionRequest {
   engine: Engine;
   list: UserChats;
   caller: Caller;
@@ -31,22 +31,22 @@ export interface Call {
   heartbeatMs: number;
 }
 
-export const actions: Record<string, (call: Call) => Promise<unknown>> = {
+export const actions: Record<string, (call: ActionRequest) => Promise<unknown>> = {
   async getSnapshot(call) {
     const { data, genkitChat: request } = validate(GetSnapshotSchema, call.body);
     const { sessionId, snapshotId } = data;
     if (!sessionId && !snapshotId) {
       throw badRequest('data: Expected a sessionId or a snapshotId.');
     }
-    const chat = await chatOf(call, { sessionId, snapshotId }, 'read');
+    const chat = await openChat(call, { sessionId, snapshotId }, 'read');
     // Only the latest snapshot knows who owns the chat now.
     const latest = await chat.latest();
-    const head = snapshotId ? await chat.headOf(snapshotId) : latest;
+    const head = snapshotId ? await chat.readHead(snapshotId) : latest;
     // Genkit's own client and earlier transports know a new chat by its 404.
     if (!head && (snapshotId || !request)) {
       throw noSnapshot();
     }
-    return clientViewOf(chat, call.agent, head, request);
+    return readClientView(chat, call.agent, head, request);
   },
 
   async stop({ engine, caller, body }) {
@@ -73,7 +73,7 @@ export const actions: Record<string, (call: Call) => Promise<unknown>> = {
     const { sessionId, ...version } = data;
     list.assertIsKept();
     const chat = engine.chat(sessionId, caller, 'write');
-    return clientViewOf(
+    return readClientView(
       chat,
       agent,
       await switchVersion(chat, { kind: 'switch-version', ...version }),
@@ -83,12 +83,12 @@ export const actions: Record<string, (call: Call) => Promise<unknown>> = {
 };
 
 /** Genkit's own client may name a chat by one of its snapshots. */
-export async function chatOf(
-  { engine, caller }: Call,
+export async function openChat(
+  { engine, caller }: ActionRequest,
   { sessionId, snapshotId }: { sessionId?: string; snapshotId?: string },
   needed: AccessLevel,
 ): Promise<Chat> {
-  const chatId = sessionId ?? (await engine.chatIdOf(validate(IdSchema, snapshotId), caller));
+  const chatId = sessionId ?? (await engine.findChatId(validate(IdSchema, snapshotId), caller));
   if (!chatId) {
     throw noSnapshot();
   }

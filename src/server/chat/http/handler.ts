@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { fileNamedBy } from '../../../formats/file-reference';
 import type { FileStore } from '../../../formats/file-store';
-import { parseStreamId, streamIdOf } from '../../../formats/stream-id';
+import { parseStreamId, toStreamId } from '../../../formats/stream-id';
 import { HEARTBEAT_HEADER, STREAM_ID_HEADER } from '../../../genkit/headers';
 import { fieldsOf } from '../../../util/json';
 import type { ChatAgent } from '../agent/chat-agent';
@@ -11,7 +11,7 @@ import type { Feed } from '../engine/stream/feed';
 import { badRequest, type ErrorMask, publicError, toWireError } from '../errors';
 import { LASTING_REQUEST } from '../store/turn-store';
 import type { UserChats } from '../user-chats';
-import { actions, type Call, chatOf } from './actions';
+import { type ActionRequest, actions, openChat } from './actions';
 import { assertHasFewParts } from './limits';
 import { readBody, validate } from './read-body';
 import { IdSchema, TurnBodySchema } from './schemas';
@@ -94,19 +94,19 @@ async function respond(request: Request, route: Route): Promise<Response> {
   return new Response(streamBody(feed, route.heartbeatMs, left), { headers });
 }
 
-async function submitTurn(call: Call): Promise<{ feed: Feed; streamId: string }> {
+async function submitTurn(call: ActionRequest): Promise<{ feed: Feed; streamId: string }> {
   assertHasFewParts(call.body);
   const { data, init = {}, genkitChat } = validate(TurnBodySchema, call.body);
   if (genkitChat?.requestId.startsWith(LASTING_REQUEST)) {
     throw badRequest('That request id is reserved for server code.');
   }
   const command = toCommand(data, init.snapshotId, genkitChat);
-  const chat = await chatOf(call, init.sessionId || init.snapshotId ? init : { sessionId: randomUUID() }, 'write');
+  const chat = await openChat(call, init.sessionId || init.snapshotId ? init : { sessionId: randomUUID() }, 'write');
   const { feed } = await call.engine.submit(chat, call.agent, command);
-  return { feed, streamId: streamIdOf(chat.chatId, command.requestId) };
+  return { feed, streamId: toStreamId(chat.chatId, command.requestId) };
 }
 
-async function rejoinTurn({ engine, caller }: Call, streamId: string, signal: AbortSignal) {
+async function rejoinTurn({ engine, caller }: ActionRequest, streamId: string, signal: AbortSignal) {
   const named = parseStreamId(streamId);
   const chat = named && engine.chat(validate(IdSchema, named.sessionId), caller, 'read');
   return { feed: chat && (await engine.rejoin(chat, named.key, signal)), streamId };

@@ -41,24 +41,24 @@ function endOfString(json: string, start: number): number {
 /** Takes a turn's body before any schema has gone through it. */
 export function assertHasFewParts(body: unknown): void {
   const { message, resume } = fieldsOf(fieldsOf(body).data);
-  const responses = listOf(fieldsOf(resume).respond);
+  const responses = asList(fieldsOf(resume).respond);
   const messages = [message, ...responses].flatMap(messagesStampedOn);
   if (messages.length > MAX_MESSAGES) {
     throw badRequest(`A request can hold ${MAX_MESSAGES} messages at most.`);
   }
   // The content and the stamp describe the same parts.
-  const stampedParts = messages.flatMap((each) => listOf(fieldsOf(each).parts));
-  const questionParts = Math.max(listOf(fieldsOf(message).content).length, stampedParts.length);
-  if (questionParts + responses.length + listOf(fieldsOf(resume).restart).length > MAX_PARTS) {
+  const stampedParts = messages.flatMap((each) => asList(fieldsOf(each).parts));
+  const questionParts = Math.max(asList(fieldsOf(message).content).length, stampedParts.length);
+  if (questionParts + responses.length + asList(fieldsOf(resume).restart).length > MAX_PARTS) {
     throw badRequest(`A request can hold ${MAX_PARTS} parts at most.`);
   }
 }
 
 function messagesStampedOn(holder: unknown): unknown[] {
   const { questions, greeting } = fieldsOf(fieldsOf(fieldsOf(fieldsOf(holder).metadata).genkitChat).turn);
-  return [...listOf(greeting), ...listOf(questions)];
+  return [...asList(greeting), ...asList(questions)];
 }
 
-function listOf(value: unknown): unknown[] {
+function asList(value: unknown): unknown[] {
   return Array.isArray(value) ? value : [];
 }

@@ -26,12 +26,12 @@ export async function serveFile(
 
   const type = /^[\w.+-]+\/[\w.+-]+(?=;|$)/.exec(file.mediaType)?.[0].toLowerCase() ?? 'application/octet-stream';
   headers.set('content-type', type);
-  headers.set('content-disposition', (SHOWN_TYPES.test(type) ? 'inline' : 'attachment') + nameParameterOf(file));
+  headers.set('content-disposition', (SHOWN_TYPES.test(type) ? 'inline' : 'attachment') + toNameParameter(file));
   headers.set('content-security-policy', "sandbox; default-src 'none'; img-src 'self'; media-src 'self'");
   headers.set('accept-ranges', 'bytes');
 
   const { length } = file.bytes;
-  const range = rangeOf(request, length);
+  const range = parseRange(request, length);
   if (range) {
     headers.set('content-range', `bytes ${range.start}-${range.end - 1}/${length}`);
   }
@@ -40,7 +40,7 @@ export async function serveFile(
   return new Response(request.method === 'HEAD' ? null : bytes, { status: range ? 206 : 200, headers });
 }
 
-function nameParameterOf({ filename = '' }: StoredFile): string {
+function toNameParameter({ filename = '' }: StoredFile): string {
   const name = [...filename.slice(0, 2 * MAX_NAME_LENGTH).replace(/[\p{Cc}\p{Cs}]/gu, ' ')]
     .slice(0, MAX_NAME_LENGTH)
     .join('');
@@ -49,7 +49,7 @@ function nameParameterOf({ filename = '' }: StoredFile): string {
 }
 
 /** Safari plays audio and video only from a server that gives ranges. Any other kind of range gets the whole file. */
-function rangeOf({ headers }: Request, length: number): { start: number; end: number } | undefined {
+function parseRange({ headers }: Request, length: number): { start: number; end: number } | undefined {
   const [, first, last] = /^bytes=(\d+)-(\d*)$/.exec(headers.get('range') ?? '') ?? [];
   const [start, end] = [Number(first), Math.min(last ? Number(last) + 1 : length, length)];
   return start < end ? { start, end } : undefined;

@@ -2,7 +2,7 @@
 import { createHash, randomUUID } from 'node:crypto';
 import type { UIMessage } from 'ai';
 import type { TurnIntent } from '../../../formats/chat-wire';
-import { stampOf, type TurnStamp, turnStampOf } from '../../../formats/stamp';
+import { readStamp, readTurnStamp, type TurnStamp } from '../../../formats/stamp';
 import { isRequest, isResponse } from '../../../genkit/parts';
 import type { AgentInput, Message, ResponsePart } from '../../../genkit/protocol';
 import { SKIPPED } from '../../../history/call-answers';
@@ -35,9 +35,9 @@ export function toCommand(
   if (respond.some(({ toolResponse }) => toolResponse.content?.length)) {
     throw badRequest("A client's answer to a call can only have an output, and no content.");
   }
-  const cards = respond.map((part) => stampOf(part).cards).find(Boolean) ?? [];
-  const ridingStamp = turnStampOf({ content: respond });
-  const stamp = message ? stampOf(message).turn : ridingStamp;
+  const cards = respond.map((part) => readStamp(part).cards).find(Boolean) ?? [];
+  const ridingStamp = readTurnStamp({ content: respond });
+  const stamp = message ? readStamp(message).turn : ridingStamp;
   // Genkit's own client may well send the same words twice.
   const isRecognisable = stamp !== undefined || (resume !== undefined && !message);
   const requestId =

@@ -1,6 +1,6 @@
 import { ignore, sleep, unlessAborted } from '../../../util/waiting';
 import type { Chat } from '../engine/chat';
-import { revisionsOf } from '../engine/view/revisions';
+import { watchRevisions } from '../engine/view/revisions';
 import { shuttingDown } from '../errors';
 
 /** The client then asks again, and so passes `authenticate` again. */
@@ -16,7 +16,7 @@ export async function watchBody(
     throw shuttingDown();
   }
   const ending = new AbortController();
-  const revisions = revisionsOf(chat, heartbeatMs, ending.signal);
+  const revisions = watchRevisions(chat, heartbeatMs, ending.signal);
   // Ahead of the headers, so that a refusal has its status.
   const { value: first } = await revisions.next();
 
@@ -25,9 +25,9 @@ export async function watchBody(
     const heartbeats = setInterval(() => write(':\n\n'), heartbeatMs);
     void unlessAborted(sleep(MAX_OPEN_MS, ending.signal), drainSignal).then(() => ending.abort());
     try {
-      write(eventOf(first));
+      write(toEvent(first));
       for await (const revision of revisions) {
-        write(eventOf(revision));
+        write(toEvent(revision));
       }
     } finally {
       clearInterval(heartbeats);
@@ -43,6 +43,6 @@ export async function watchBody(
   });
 }
 
-function eventOf(revision: string): string {
+function toEvent(revision: string): string {
   return `data: ${JSON.stringify(revision)}\n\n`;
 }

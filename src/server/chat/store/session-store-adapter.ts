@@ -1,11 +1,11 @@
 import type { ActionContext } from 'genkit';
 import type { SessionSnapshot, SessionStore } from 'genkit/beta';
 import { isChatListStore } from '../../../formats/chat-list-store';
-import { titleOf } from '../../../formats/chat-title';
+import { deriveTitle } from '../../../formats/chat-title';
 import { InOrder } from '../../../util/in-order';
 import { copyAsJson, fieldsOf } from '../../../util/json';
 import { ignore } from '../../../util/waiting';
-import { type ChatSnapshot, headerOf, snapshotOf, withFirstHeartbeat, withoutHeader } from './snapshot-header';
+import { type ChatSnapshot, toHeader, toSnapshot, withFirstHeartbeat, withoutHeader } from './snapshot-header';
 import {
   type ChatRef,
   type Content,
@@ -23,7 +23,7 @@ import {
 /** How often a store that announces no changes is asked for them. */
 const POLL_MS = 250;
 
-export function turnStoreOf(
+export function toTurnStore(
   store: SessionStore & { [OWN_TURN_STORE]?: OwnTurnStore },
   report: (error: unknown) => void,
 ): TurnStore {
@@ -48,7 +48,7 @@ class SessionStoreAdapter implements TurnStore {
     return snapshotId && head?.chatId !== chatId ? undefined : head;
   }
 
-  async chatOf(snapshotId: string, context: ActionContext): Promise<string | undefined> {
+  async findChatId(snapshotId: string, context: ActionContext): Promise<string | undefined> {
     return (await this.get({ snapshotId }, context))?.chatId || undefined;
   }
 
@@ -66,11 +66,11 @@ class SessionStoreAdapter implements TurnStore {
 
   async create(chat: ChatRef, { header, basis, ...content }: NewSnapshot): Promise<Head | undefined> {
     const messages = joined(basis && this.snapshots.get(basis), content);
-    const snapshot = snapshotOf(withFirstHeartbeat(header, Date.now()), { ...content.state, messages });
+    const snapshot = toSnapshot(withFirstHeartbeat(header, Date.now()), { ...content.state, messages });
     const { head, isSaved } = await this.save(chat, header.snapshotId, (current) => (current ? undefined : snapshot));
     const { owner, agent } = header.record ?? {};
     if (isSaved && isChatListStore(this.store) && owner !== undefined && agent !== undefined) {
-      await this.store.recordChat({ id: chat.chatId, owner, agent, title: titleOf(messages) }).catch(this.report);
+      await this.store.recordChat({ id: chat.chatId, owner, agent, title: deriveTitle(messages) }).catch(this.report);
     }
     return head;
   }
@@ -82,9 +82,9 @@ class SessionStoreAdapter implements TurnStore {
     content?: Content,
   ): Promise<Head | undefined> {
     const { head } = await this.save(chat, snapshotId, (current) => {
-      const header = current && change(this.headOf(current));
+      const header = current && change(this.toHead(current));
       const changed = content && { ...content.state, messages: joined(current, content) };
-      return header && snapshotOf(header, { ...current.state, ...changed });
+      return header && toSnapshot(header, { ...current.state, ...changed });
     });
     return head;
   }
@@ -108,7 +108,7 @@ class SessionStoreAdapter implements TurnStore {
   private subscribe({ context }: ChatRef, snapshotId: string, listener: (head: Head) => void, look: () => void) {
     try {
       if (this.store.onSnapshotStateChange) {
-        return this.store.onSnapshotStateChange(snapshotId, (changed) => listener(this.headOf(changed)), { context });
+        return this.store.onSnapshotStateChange(snapshotId, (changed) => listener(this.toHead(changed)), { context });
       }
     } catch (error) {
       this.report(error);
@@ -120,7 +120,7 @@ class SessionStoreAdapter implements TurnStore {
   private async get(lookup: { sessionId: string } | { snapshotId: string }, context: ActionContext) {
     try {
       const snapshot = await this.store.getSnapshot({ ...lookup, context });
-      return snapshot && this.headOf(snapshot);
+      return snapshot && this.toHead(snapshot);
     } catch (error) {
       // A store in files has nothing under an id that is too long for a file's name.
       if (fieldsOf(error).code === 'ENAMETOOLONG') {
@@ -148,17 +148,17 @@ class SessionStoreAdapter implements TurnStore {
     const options = { context, [NEEDS_PARENT]: true };
     const savedId = await this.saves.run(snapshotId, () => this.store.saveSnapshot(snapshotId, mutator, options));
     if (savedId === null || !seen.after) {
-      return { head: seen.before && this.headOf(seen.before), isSaved: false };
+      return { head: seen.before && this.toHead(seen.before), isSaved: false };
     }
-    const head = this.headOf(seen.after);
+    const head = this.toHead(seen.after);
     for (const watcher of this.watchers.get(snapshotId) ?? []) {
       watcher(head);
     }
     return { head, isSaved: true };
   }
 
-  private headOf(snapshot: ChatSnapshot): Head {
-    const head = { ...headerOf(snapshot), length: snapshot.state?.messages?.length ?? 0, readAt: Date.now() };
+  private toHead(snapshot: ChatSnapshot): Head {
+    const head = { ...toHeader(snapshot), length: snapshot.state?.messages?.length ?? 0, readAt: Date.now() };
     this.snapshots.set(head, snapshot);
     return head;
   }

@@ -1,17 +1,17 @@
 // A Genkit snapshot as a header and a state, and back.
 import type { SessionSnapshot } from 'genkit/beta';
-import { type ChatRecord, type ChatState, chatRecordOf } from '../../../formats/chat-record';
+import { type ChatRecord, type ChatState, readChatRecord } from '../../../formats/chat-record';
 import { fieldsOf, isString } from '../../../util/json';
 import type { Head, Header } from './turn-store';
 
 export type ChatSnapshot = Omit<SessionSnapshot, 'state'> & { state?: ChatState };
 
-export function headerOf({ state, sessionId = state?.sessionId ?? '', ...fields }: ChatSnapshot): Header {
-  return { ...fields, chatId: sessionId, record: chatRecordOf(state) ?? unreadableRecordOf(state) };
+export function toHeader({ state, sessionId = state?.sessionId ?? '', ...fields }: ChatSnapshot): Header {
+  return { ...fields, chatId: sessionId, record: readChatRecord(state) ?? toUnreadableRecord(state) };
 }
 
 /** A damaged record, or one of a later version, still shuts others out. No user and no agent has an empty name. */
-function unreadableRecordOf(state: ChatState | undefined): ChatRecord | undefined {
+function toUnreadableRecord(state: ChatState | undefined): ChatRecord | undefined {
   const { owner, agent } = fieldsOf(state?.genkitChat);
   const nameOf = (value: unknown) => (value === undefined || isString(value) ? value : '');
   return state?.genkitChat ? { v: 1, owner: nameOf(owner), agent: nameOf(agent) } : undefined;
@@ -22,7 +22,7 @@ export function withoutHeader({ sessionId: _, genkitChat: __, ...state }: ChatSt
   return state;
 }
 
-export function snapshotOf(header: Header & Partial<Head>, state: ChatState): ChatSnapshot {
+export function toSnapshot(header: Header & Partial<Head>, state: ChatState): ChatSnapshot {
   const { chatId: sessionId, record: genkitChat, length: _, readAt: __, ...fields } = header;
   return { ...fields, sessionId, state: { ...state, sessionId, genkitChat } };
 }

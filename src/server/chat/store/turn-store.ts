@@ -58,7 +58,7 @@ export interface TurnStore {
   /** The chat's latest snapshot, or the named one if it is this chat's. */
   head(chat: ChatRef, snapshotId?: string): Promise<Head | undefined>;
   /** The chat that a snapshot belongs to. */
-  chatOf(snapshotId: string, context: ActionContext): Promise<string | undefined>;
+  findChatId(snapshotId: string, context: ActionContext): Promise<string | undefined>;
   /** The latest snapshot of a request whose id lasts, however long ago. Not every store can tell. */
   findRequest?(chat: ChatRef, requestId: string): Promise<Head | undefined>;
   /** The chat's last heads, latest first, if the store can read them at once. */

@@ -1,7 +1,7 @@
-import { type Compaction, stampOf, withStamp } from '../../../../formats/stamp';
+import { type Compaction, readStamp, withStamp } from '../../../../formats/stamp';
 import { GenkitChatError } from '../../../../genkit/genkit-chat-error';
 import type { Message } from '../../../../genkit/protocol';
-import { storedTurnsOf } from '../../../../history/stored-turns';
+import { toStoredTurns } from '../../../../history/stored-turns';
 import type { AgentRun } from '../agent-run';
 import type { Envelope, GenkitAi } from '../genkit-internals';
 import { forAgent } from '../left-out';
@@ -9,7 +9,7 @@ import type { Shorten } from '../round';
 import type { CompactionOptions } from '../scope';
 import { withSummaryFor } from './shortened-prompt';
 import { compactionIn, withSummaryInPlace } from './summary';
-import { estimateTokens, LENGTH_OF_TOKEN, transcriptOf } from './transcript';
+import { estimateTokens, LENGTH_OF_TOKEN, transcribe } from './transcript';
 
 const INSTRUCTIONS = [
   'You keep the notes of a long conversation, so that an assistant can go on with it from your notes alone.',
@@ -21,8 +21,8 @@ const INSTRUCTIONS = [
 const MIN_PIECE_LENGTH = 1000;
 
 /** Gives each round of a turn its way to shorten a prompt. */
-export function compactorOf(
-  turn: AgentRun,
+export function createCompactor(
+  run: AgentRun,
   ai: GenkitAi,
   options: CompactionOptions,
 ): (request: Envelope['request']) => Shorten {
@@ -35,8 +35,8 @@ export function compactorOf(
     let summary = earlier;
     for (const piece of pieces) {
       const prompt = `${summary ? `The notes so far:\n\n${summary}\n\n` : ''}The transcript:\n\n${piece}`;
-      const { text, usage, finishReason } = await ai.generate({ ...call, prompt, abortSignal: turn.signal });
-      turn.addUsage(usage);
+      const { text, usage, finishReason } = await ai.generate({ ...call, prompt, abortSignal: run.signal });
+      run.addUsage(usage);
       if (!text.trim() || finishReason === 'length') {
         throw new GenkitChatError(
           'INTERNAL',
@@ -49,10 +49,10 @@ export function compactorOf(
   }
 
   return (request) => async (prompt, why) => {
-    const { settled } = turn.draft;
-    const { offset } = turn.job;
+    const { settled } = run.draft;
+    const { offset } = run.job;
     const earlier = compactionIn(settled);
-    const tokens = tokensOf(prompt, settled.slice(earlier ? earlier.until - offset : 0));
+    const tokens = countTokens(prompt, settled.slice(earlier ? earlier.until - offset : 0));
     if (hasFailed || (why === 'if-too-long' && tokens <= options.maxTokens)) {
       return undefined;
     }
@@ -65,11 +65,11 @@ export function compactorOf(
     }
 
     const pieceLength = Math.max(Math.floor(limit * LENGTH_OF_TOKEN * (why === 'refused' ? 0.5 : 1)), MIN_PIECE_LENGTH);
-    const pieces = transcriptOf(forAgent(settled).slice(start, cut), pieceLength);
+    const pieces = transcribe(forAgent(settled).slice(start, cut), pieceLength);
     const summary = await summarise(request, earlier?.summary, pieces).catch((error: unknown) => {
-      turn.signal.throwIfAborted();
+      run.signal.throwIfAborted();
       hasFailed = true;
-      turn.errors.report(error);
+      run.errors.report(error);
     });
     if (!summary) {
       return undefined;
@@ -77,8 +77,8 @@ export function compactorOf(
 
     const compaction = { summary, from: offset + cut, until: offset + settled.length };
     function keep(): void {
-      turn.draft.settled = withCompaction(turn.draft.settled, question, compaction);
-      turn.compacted = true;
+      run.draft.settled = withCompaction(run.draft.settled, question, compaction);
+      run.compacted = true;
     }
     const history = withSummaryInPlace(forAgent(settled), offset);
     const recentCount = settled.length - cut;
@@ -88,16 +88,16 @@ export function compactorOf(
 }
 
 /** By the usage of the last model call since the summary, or else by length. */
-function tokensOf(prompt: Message[], sinceSummary: Message[]): number {
-  const index = sinceSummary.findLastIndex((message) => stampOf(message).tokens);
-  const counted = stampOf(sinceSummary[index] ?? {}).tokens;
+function countTokens(prompt: Message[], sinceSummary: Message[]): number {
+  const index = sinceSummary.findLastIndex((message) => readStamp(message).tokens);
+  const counted = readStamp(sinceSummary[index] ?? {}).tokens;
   return counted ? counted + estimateTokens(sinceSummary.slice(index + 1)) : estimateTokens(prompt);
 }
 
 /** The start of the recent turns that fit, which is never later than the question that is being answered. */
 function planCut(messages: Message[], maxTokens: number): { cut: number; question: number } {
   // Only between turns, so that no call is parted from its result.
-  const starts = storedTurnsOf(messages).flatMap(({ start }) => (messages[start]?.role === 'user' ? start : []));
+  const starts = toStoredTurns(messages).flatMap(({ start }) => (messages[start]?.role === 'user' ? start : []));
   const question = starts.pop() ?? 0;
   let cut = question;
   let tokens = estimateTokens(messages.slice(cut));

@@ -1,10 +1,10 @@
 // A prompt is the agent's own work. It may add to the history, leave some of it out, or rewrite its text.
-import { turnStampOf } from '../../../../formats/stamp';
+import { readTurnStamp } from '../../../../formats/stamp';
 import { textOf } from '../../../../genkit/parts';
 import type { Message } from '../../../../genkit/protocol';
 import { isEqualJson } from '../../../../util/json';
 import { isPreamble } from '../genkit-internals';
-import { isSummaryMessage, summaryMessageOf, withoutReasoning } from './summary';
+import { isSummaryMessage, toSummaryMessage, withoutReasoning } from './summary';
 
 /** The history that a prompt was made from, in two parts, and the summary of the first. */
 interface Cut {
@@ -23,7 +23,7 @@ export function withSummaryFor(given: Message[], cut: Cut): Message[] {
   const replaced = new Set(summarisedIn(prompt, cut));
   const place = prompt.findIndex((message) => (replaced.size > 0 ? replaced.has(message) : !isPreamble(message)));
   const later = prompt.slice(place).filter((message) => !replaced.has(message));
-  return [...prompt.slice(0, place), summaryMessageOf(cut.summary), ...later.map(withoutReasoning)];
+  return [...prompt.slice(0, place), toSummaryMessage(cut.summary), ...later.map(withoutReasoning)];
 }
 
 function summarisedIn(prompt: Message[], { summarised, recent }: Cut): Message[] {
@@ -65,7 +65,7 @@ function asks(message: Message | undefined, [question]: Exchange): boolean {
 
 /** The surest first. A question that middleware has rewritten keeps its stamp, and one that an agent has rebuilt its text. */
 function signsOf(message: Message): string[] {
-  const answerId = turnStampOf(message)?.answerId;
+  const answerId = readTurnStamp(message)?.answerId;
   const text = textOf(message.content);
   return [
     answerId ? `turn ${answerId}` : [],

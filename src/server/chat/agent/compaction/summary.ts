@@ -1,13 +1,13 @@
 // A summary is a stamp on the question of the turn that made it. So an edit drops it, and a version keeps it.
-import { type Compaction, stampOf } from '../../../../formats/stamp';
+import { type Compaction, readStamp } from '../../../../formats/stamp';
 import type { Message } from '../../../../genkit/protocol';
 import { isReasoning } from '../providers';
 
 const INTRODUCTION = 'This is a summary of our conversation so far, in place of its earlier messages:';
 
 export function compactionIn(messages: Message[]): Compaction | undefined {
-  const stamped = messages.findLast((message) => message.role === 'user' && stampOf(message).compaction);
-  return stamped && stampOf(stamped).compaction;
+  const stamped = messages.findLast((message) => message.role === 'user' && readStamp(message).compaction);
+  return stamped && readStamp(stamped).compaction;
 }
 
 /** How many of the chat's messages the latest summary among these stands for. */
@@ -25,10 +25,10 @@ export function withSummaryInPlace(history: Message[], offset: number): Message[
   const recent = history
     .slice(Math.max(from - offset, 0))
     .map((message, index) => (from + index < until ? withoutReasoning(message) : message));
-  return [summaryMessageOf(summary), ...recent];
+  return [toSummaryMessage(summary), ...recent];
 }
 
-export function summaryMessageOf(summary: string): Message {
+export function toSummaryMessage(summary: string): Message {
   return { role: 'user', content: [{ text: `${INTRODUCTION}\n\n${summary}` }] };
 }
 

@@ -1,5 +1,5 @@
 import type { Message } from '../../../../genkit/protocol';
-import { asks, type StoredTurn, storedTurnsOf } from '../../../../history/stored-turns';
+import { asks, type StoredTurn, toStoredTurns } from '../../../../history/stored-turns';
 import { isRestoredId, restoredId } from '../../../../history/ui-messages';
 
 export function withoutSystem(messages: Message[]): Message[] {
@@ -10,9 +10,9 @@ export function withoutSystem(messages: Message[]): Message[] {
  * The turns of a history, under the ids that a client sees. A client gets no system messages, so those do not count.
  * `offset` is the number of the chat's messages before these.
  */
-export function turnsOf(history: Message[], offset = 0): StoredTurn[] {
+export function splitIntoTurns(history: Message[], offset = 0): StoredTurn[] {
   const positions = history.flatMap(({ role }, position) => (role === 'system' ? [] : position));
-  return storedTurnsOf(withoutSystem(history), offset).map((turn) => ({ ...turn, start: positions[turn.start] ?? 0 }));
+  return toStoredTurns(withoutSystem(history), offset).map((turn) => ({ ...turn, start: positions[turn.start] ?? 0 }));
 }
 
 export function findTurnAsking(

@@ -2,7 +2,7 @@
 
 import type { ChatState } from '../../../../formats/chat-record';
 import { hasSeenTurnOf } from '../../../../formats/revision';
-import { stampOf, withStamp } from '../../../../formats/stamp';
+import { readStamp, withStamp } from '../../../../formats/stamp';
 import type { AgentInput, Message } from '../../../../genkit/protocol';
 import type { StoredTurn } from '../../../../history/stored-turns';
 import { isRestoredId } from '../../../../history/ui-messages';
@@ -12,12 +12,12 @@ import { RERUN_MS } from '../../agent/job';
 import { badRequest } from '../../errors';
 import type { CallDecision } from '../../hooks';
 import type { Head } from '../../store/turn-store';
-import { lastSummaryOf, withSummary } from '../../stored-answer';
+import { lastReportIn, withReport } from '../../stored-answer';
 import type { Ask, Redo, TurnCommand } from '../command';
 import { turnOf } from '../endings';
 import { withAuthorKept } from './authors';
 import { findTurnAsking } from './chat-turns';
-import { answerCalls, areStoredIn, decisionsOn, skipCalls, waitingMessageOf } from './open-calls';
+import { answerCalls, areStoredIn, decisionsOn, findWaitingMessage, skipCalls } from './open-calls';
 import { reopenCalls } from './reruns';
 import { type Past, rewind } from './rewind';
 import { toStoredQuestion } from './stored-question';
@@ -65,12 +65,12 @@ export function decide(chat: Situation, command: TurnCommand): Decision {
 }
 
 /** The stored turn that a command goes back to, if it does. */
-export function redoneTurnOf(chat: Situation, command: TurnCommand): StoredTurn | undefined {
-  const asked = command.kind === 'redo' ? askedTurnOf(chat, command) : undefined;
+export function findRedoneTurn(chat: Situation, command: TurnCommand): StoredTurn | undefined {
+  const asked = command.kind === 'redo' ? findAskedTurn(chat, command) : undefined;
   return asked && command.kind === 'redo' && goesBack(command, asked) ? asked : undefined;
 }
 
-function askedTurnOf(chat: Situation, { questions }: Ask | Redo): StoredTurn | undefined {
+function findAskedTurn(chat: Situation, { questions }: Ask | Redo): StoredTurn | undefined {
   const last = questions.at(-1);
   return last && findTurnAsking(chat, last.id);
 }
@@ -91,7 +91,7 @@ function seesLastAnswer(
   { lastAnswerId: id, seenSnapshotId }: TurnCommand,
 ): boolean {
   // A tool that has asked again is in the same answer. Approving its $5 must not approve its $500.
-  if (waitingMessageOf(history)?.content.some((part) => stampOf(part).isAskedAgain)) {
+  if (findWaitingMessage(history)?.content.some((part) => readStamp(part).isAskedAgain)) {
     return seenSnapshotId === latest?.snapshotId;
   }
   return id === undefined || isRestoredId(id) || id === turns.at(-1)?.answerId;
@@ -104,20 +104,20 @@ function isRetryByAnswers({ history, turns, latest }: Situation, { retriesBy, an
 }
 
 function resume(chat: Situation, { answers }: TurnCommand): Decision {
-  const waiting = waitingMessageOf(chat.history);
+  const waiting = findWaitingMessage(chat.history);
   const closed = waiting && answerCalls(waiting, answers, chat.shownCalls);
   if (!waiting || !closed) {
     return 'behind';
   }
   const { message, responses: respond, restarts: restart } = closed;
-  const plan = planOf(chat, chat.history.with(-1, message), { resume: { respond, restart } });
+  const plan = toPlan(chat, chat.history.with(-1, message), { resume: { respond, restart } });
   return { ...plan, decisions: decisionsOn(waiting, answers) };
 }
 
 function goOn(chat: Situation): Decision {
-  const { stopped, error, finishReason, ...summary } = lastSummaryOf(chat.history);
+  const { stopped, error, finishReason, ...summary } = lastReportIn(chat.history);
   const isCutShort = chat.turns.at(-1)?.replies.length === 0 || stopped || error || finishReason === 'length';
-  const history = withSummary(chat.history, summary);
+  const history = withReport(chat.history, summary);
   const last = history.at(-1);
   if (!isCutShort || !last) {
     return 'behind';
@@ -129,15 +129,15 @@ function goOn(chat: Situation): Decision {
     const { messages, input, mayHaveRun = [] } = reopened;
     // Whoever runs an approved call again approves it again.
     const decisions = mayHaveRun
-      .filter((call) => stampOf(call).resumed !== undefined)
+      .filter((call) => readStamp(call).resumed !== undefined)
       .map(
         ({ toolRequest }): CallDecision => ({ toolName: toolRequest.name, input: toolRequest.input, kind: 'approve' }),
       );
-    return { ...planOf(chat, messages, input), mayHaveRun, decisions, isRerun: true };
+    return { ...toPlan(chat, messages, input), mayHaveRun, decisions, isRerun: true };
   }
   // Release 0.2 may have marked the question as refused, and the one that is being asked is never cut.
-  const unmarked = last.role === 'user' && stampOf(last).refused ? withStamp(last, { refused: undefined }) : last;
-  return planOf(
+  const unmarked = last.role === 'user' && readStamp(last).refused ? withStamp(last, { refused: undefined }) : last;
+  return toPlan(
     chat,
     history.with(-1, last.role === 'model' ? withStamp(last, { wasAskedToGoOn: true }) : unmarked),
     {},
@@ -145,14 +145,14 @@ function goOn(chat: Situation): Decision {
 }
 
 function decideOnQuestions(chat: Situation, command: Ask | Redo): Decision {
-  const redone = redoneTurnOf(chat, command);
+  const redone = findRedoneTurn(chat, command);
   if (redone) {
     // With the same answer, this very redo has been stored before.
     const isRepeated = redone.answerId === command.answerId;
     const wouldHideUnseen = command.seenRevision !== undefined && !hasSeenTurnOf(command.seenRevision, chat.revision);
     return isRepeated || wouldHideUnseen ? 'behind' : redo(chat, command, redone);
   }
-  const asked = askedTurnOf(chat, command);
+  const asked = findAskedTurn(chat, command);
   if (!asked) {
     return askNewQuestions(chat, command);
   }
@@ -190,13 +190,13 @@ function askNewQuestions(chat: Situation, command: Ask | Redo): Decision {
     ...command.storedIds.filter((id) => id !== sentNow),
   ]);
   const questions = command.questions.slice(isDeleted ? -1 : 0).filter(({ id }) => !arrivedIds.has(id));
-  const onlyClosesCalls = command.questions.length === 0 && waitingMessageOf(chat.history) !== undefined;
+  const onlyClosesCalls = command.questions.length === 0 && findWaitingMessage(chat.history) !== undefined;
   return questions.length > 0 || onlyClosesCalls ? ask(chat, { ...command, questions }) : 'behind';
 }
 
 function ask(chat: Situation, command: Ask | Redo): Plan {
   const { questions, answerId } = command;
-  const waiting = waitingMessageOf(chat.history);
+  const waiting = findWaitingMessage(chat.history);
   const answers = seesLastAnswer(chat, command) ? command.answers : undefined;
   const earlier = waiting ? [...chat.history.slice(0, -1), ...skipCalls(waiting, answers)] : chat.history;
   const asked = questions.map((question, index) =>
@@ -209,7 +209,7 @@ function ask(chat: Situation, command: Ask | Redo): Plan {
   );
   const message = asked.at(-1);
   return {
-    ...planOf(chat, [...earlier, ...asked], message && { message }),
+    ...toPlan(chat, [...earlier, ...asked], message && { message }),
     asked,
     decisions: waiting ? decisionsOn(waiting, { respond: answers?.respond }) : [],
     answerId,
@@ -217,7 +217,7 @@ function ask(chat: Situation, command: Ask | Redo): Plan {
   };
 }
 
-function planOf({ state, turns, offset }: Situation, messages: Message[], input: AgentInput | undefined): Plan {
+function toPlan({ state, turns, offset }: Situation, messages: Message[], input: AgentInput | undefined): Plan {
   return {
     state: { ...state, messages },
     offset,

@@ -1,7 +1,7 @@
 // Closing the calls that the stored chat waits on, with a client's answers.
 
-import { type Card, stampOf, withStamp } from '../../../../formats/stamp';
-import { queueOf } from '../../../../genkit/call-queue';
+import { type Card, readStamp, withStamp } from '../../../../formats/stamp';
+import { queueCalls } from '../../../../genkit/call-queue';
 import { isOpenInterrupt, isRequest, isResponse } from '../../../../genkit/parts';
 import type { Message, Part, RequestPart, ResponsePart, Resume } from '../../../../genkit/protocol';
 import { DENIED, SKIPPED } from '../../../../history/call-answers';
@@ -19,7 +19,7 @@ export interface ClosedCalls {
 }
 
 /** The last message, if the agent waits for answers to its calls. */
-export function waitingMessageOf(history: Message[]): Message | undefined {
+export function findWaitingMessage(history: Message[]): Message | undefined {
   const last = history.at(-1);
   return last?.role === 'model' && last.content.some(isOpenInterrupt) ? last : undefined;
 }
@@ -35,19 +35,19 @@ export function answerCalls(
     ...answers.respond.map(({ toolResponse }) => toolResponse),
     ...answers.restart.map(({ toolRequest }) => toolRequest),
   ];
-  const known = queueOf(requests, ({ toolRequest }) => toolRequest);
+  const known = queueCalls(requests, ({ toolRequest }) => toolRequest);
   if (!given.every((call) => known.find(call))) {
     return undefined;
   }
 
-  const responses = queueOf(answers.respond, ({ toolResponse }) => toolResponse);
-  const restarts = queueOf(answers.restart, ({ toolRequest }) => toolRequest);
-  const shownRequests = queueOf(shown?.content.filter(isRequest) ?? [], ({ toolRequest }) => toolRequest);
+  const responses = queueCalls(answers.respond, ({ toolResponse }) => toolResponse);
+  const restarts = queueCalls(answers.restart, ({ toolRequest }) => toolRequest);
+  const shownRequests = queueCalls(shown?.content.filter(isRequest) ?? [], ({ toolRequest }) => toolRequest);
   const closed: ClosedCalls = { message: resolved(message), responses: [], restarts: [] };
   for (const [index, request] of requests.entries()) {
     const response = isOpenInterrupt(request) ? responses.take(request.toolRequest) : undefined;
     if (!isOpenInterrupt(request)) {
-      closed.responses.push(pendingResponseOf(request));
+      closed.responses.push(toPendingResponse(request));
     } else if (response) {
       const card = answers.cards[index];
       closed.responses.push(
@@ -55,7 +55,7 @@ export function answerCalls(
       );
     } else {
       closed.restarts.push(
-        restartOf(request, {
+        toRestart(request, {
           given: restarts.take(request.toolRequest),
           shown: shownRequests.take(request.toolRequest),
         }),
@@ -67,8 +67,8 @@ export function answerCalls(
 
 /** What these responses and restarts say to each open call. A call that has neither is skipped. */
 export function decisionsOn(message: Message, { respond = [], restart = [] }: Resume): CallDecision[] {
-  const responses = queueOf(respond, ({ toolResponse }) => toolResponse);
-  const restarts = queueOf(restart, ({ toolRequest }) => toolRequest);
+  const responses = queueCalls(respond, ({ toolResponse }) => toolResponse);
+  const restarts = queueCalls(restart, ({ toolRequest }) => toolRequest);
   function kindOf({ toolRequest }: RequestPart): CallDecision['kind'] {
     const response = responses.take(toolRequest);
     if (!response) {
@@ -86,7 +86,7 @@ export function decisionsOn(message: Message, { respond = [], restart = [] }: Re
 
 /** Whether the answers only repeat results that the messages hold. */
 export function areStoredIn(messages: Message[], { respond, restart }: CallAnswers): boolean {
-  const stored = queueOf(
+  const stored = queueCalls(
     messages.flatMap(({ content }) => content.filter(isResponse)),
     ({ toolResponse }) => toolResponse,
   );
@@ -99,10 +99,10 @@ export function areStoredIn(messages: Message[], { respond, restart }: CallAnswe
 
 /** The two messages that close every call for a user who has typed past them. A call without an answer is skipped. */
 export function skipCalls(message: Message, answers: CallAnswers | undefined): Message[] {
-  const responses = queueOf(answers?.respond ?? [], ({ toolResponse }) => toolResponse);
+  const responses = queueCalls(answers?.respond ?? [], ({ toolResponse }) => toolResponse);
   const content = message.content.filter(isRequest).map((request, index) => {
     if (!isOpenInterrupt(request)) {
-      return pendingResponseOf(request);
+      return toPendingResponse(request);
     }
     const response = responses.take(request.toolRequest);
     // The card stays on the screen as it was.
@@ -117,7 +117,7 @@ export function skipCalls(message: Message, answers: CallAnswers | undefined): M
 }
 
 /** The tool always gets the stored input. A client can only repeat that as it was shown. */
-function restartOf(
+function toRestart(
   { toolRequest }: RequestPart,
   { given, shown }: { given?: RequestPart; shown?: RequestPart },
 ): RequestPart {
@@ -141,9 +141,9 @@ function responseTo(
 }
 
 /** A call that ran beside the interrupts keeps the server's result, whatever the client says. */
-function pendingResponseOf(request: RequestPart): ResponsePart {
+function toPendingResponse(request: RequestPart): ResponsePart {
   const { name, ref } = request.toolRequest;
-  const { toolResponse, metadata } = stampOf(request).response ?? {};
+  const { toolResponse, metadata } = readStamp(request).response ?? {};
   return {
     toolResponse: { ...toolResponse, name, ref, output: request.metadata?.pendingOutput },
     metadata: { ...metadata, source: 'pending' },

@@ -1,10 +1,10 @@
 // Going on from a step whose calls did not all get their result.
-import { stampOf } from '../../../../formats/stamp';
-import { queueOf } from '../../../../genkit/call-queue';
+import { readStamp } from '../../../../formats/stamp';
+import { queueCalls } from '../../../../genkit/call-queue';
 import { isOpenInterrupt, isRequest, isResponse } from '../../../../genkit/parts';
 import type { Message, RequestPart, ResponsePart } from '../../../../genkit/protocol';
 import type { Job } from '../../agent/job';
-import { isStandInResponse, lastSummaryOf, withoutCardList, withSummary } from '../../stored-answer';
+import { isStandInResponse, lastReportIn, withoutCardList, withReport } from '../../stored-answer';
 
 export type Reopened = Pick<Job, 'input' | 'mayHaveRun'> & { messages: Message[] };
 
@@ -20,14 +20,14 @@ export function reopenCalls(
   if (!calls || results?.role !== 'tool') {
     return undefined;
   }
-  const responses = queueOf(results.content.filter(isResponse), ({ toolResponse }) => toolResponse);
+  const responses = queueCalls(results.content.filter(isResponse), ({ toolResponse }) => toolResponse);
   const respond: ResponsePart[] = [];
   const restart: RequestPart[] = [];
   const mayHaveRun: RequestPart[] = [];
   for (const request of calls.content.filter(isRequest)) {
     const response = responses.take(request.toolRequest);
-    const { resumed, rerunsUntil = 0 } = stampOf(request);
-    const hasStarted = stampOf(response ?? {}).card?.outcome === 'unknown';
+    const { resumed, rerunsUntil = 0 } = readStamp(request);
+    const hasStarted = readStamp(response ?? {}).card?.outcome === 'unknown';
     const runsAgain = response && isStandInResponse(response) && (hasStarted ? now < rerunsUntil : runsUnstarted);
     if (runsAgain) {
       // With any other `resumed` than it had, a tool would skip its approval.
@@ -37,7 +37,7 @@ export function reopenCalls(
       respond.push(withoutCardList(response));
     }
   }
-  const messages = withSummary(history.slice(0, -1), lastSummaryOf(history));
+  const messages = withReport(history.slice(0, -1), lastReportIn(history));
   return restart.length > 0 ? { messages, input: { resume: { respond, restart } }, mayHaveRun } : undefined;
 }
 
@@ -48,9 +48,9 @@ export function afterTakeover(draft: Message[], start: number, now: number): Reo
   if (last?.content.some(isOpenInterrupt)) {
     return undefined;
   }
-  const isCutOff = last?.role === 'model' && index >= start && (index === draft.length - 1 || stampOf(last).isCutOff);
+  const isCutOff = last?.role === 'model' && index >= start && (index === draft.length - 1 || readStamp(last).isCutOff);
   if (isCutOff) {
-    return { messages: withSummary(draft.slice(0, index), lastSummaryOf(draft)), input: {} };
+    return { messages: withReport(draft.slice(0, index), lastReportIn(draft)), input: {} };
   }
   return reopenCalls(draft, { now, runsUnstarted: true }) ?? { messages: draft, input: {} };
 }

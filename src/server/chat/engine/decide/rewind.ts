@@ -1,4 +1,4 @@
-import { type ChatState, type Fork, forksOf } from '../../../../formats/chat-record';
+import { type ChatState, type Fork, readForks } from '../../../../formats/chat-record';
 import type { Message } from '../../../../genkit/protocol';
 import type { StoredTurn } from '../../../../history/stored-turns';
 
@@ -43,7 +43,7 @@ function forksAfterRedo(
   answerId: string,
 ): Fork[] | undefined {
   const at = offset + redoneStart;
-  const forks = forksOf(state);
+  const forks = readForks(state);
   const { index, versions } = forks.find((fork) => fork.at === at) ?? { index: 0, versions: [] };
   // A question that got no answer is no version.
   const leftAnswerId = turns.find(({ start, replies }) => start >= redoneStart && replies.length > 0)?.answerId;

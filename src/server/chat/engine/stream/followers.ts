@@ -3,7 +3,7 @@ import type { ErrorMask } from '../../errors';
 import type { Head } from '../../store/turn-store';
 import type { Chat } from '../chat';
 import { isRunning, turnOf } from '../endings';
-import { resultOf, resultOfDeleted, resultOfLostStream } from '../results';
+import { resultOfDeleted, resultOfLostStream, toResult } from '../results';
 import { Feed } from './feed';
 import { type Streams, streamIdOfTurn } from './streams';
 
@@ -29,7 +29,7 @@ export class Followers {
 
   /** Gives `undefined` if the turn has ended and its stream is gone. `signal` tells that the follower has left. */
   async follow(chat: Chat, head: Head, signal: AbortSignal): Promise<Feed | undefined> {
-    const own = this.streams.ownFeedOf(head);
+    const own = this.streams.findOwnFeed(head);
     if (own) {
       return own;
     }
@@ -111,5 +111,5 @@ async function resultWithoutStream(chat: Chat, closed: Head | undefined) {
     return resultOfLostStream();
   }
   const { state } = await chat.read(closed, closed.length - 1);
-  return resultOf(closed, state.messages ?? [], { isStreamIncomplete: true });
+  return toResult(closed, state.messages ?? [], { isStreamIncomplete: true });
 }

@@ -1,5 +1,5 @@
 import type { StreamManager } from 'genkit/beta';
-import { streamIdOf } from '../../../../formats/stream-id';
+import { toStreamId } from '../../../../formats/stream-id';
 import type { AgentResult } from '../../../../genkit/protocol';
 import { fieldsOf } from '../../../../util/json';
 import { ignore } from '../../../../util/waiting';
@@ -12,7 +12,7 @@ const KEEP_MS = 5 * 60_000;
 const KEEP_LENGTH = 32 << 20;
 
 export function streamIdOfTurn(head: Head): string {
-  return streamIdOf(head.chatId, turnOf(head)?.token ?? '');
+  return toStreamId(head.chatId, turnOf(head)?.token ?? '');
 }
 
 /** The streams of turns: this instance's own in memory, and all instances' in the stream manager if there is one. */
@@ -39,14 +39,14 @@ export class Streams {
     }
   }
 
-  ownFeedOf(head: Head): Feed | undefined {
+  findOwnFeed(head: Head): Feed | undefined {
     const streamId = streamIdOfTurn(head);
     return this.live.get(streamId) ?? this.ended.get(streamId)?.feed;
   }
 
   /** Copies a stream into `target`, from its start, until `signal` aborts. Gives false if the stream is not to be had. */
   async subscribe(head: Head, target: Feed, signal: AbortSignal): Promise<boolean> {
-    const own = this.ownFeedOf(head);
+    const own = this.findOwnFeed(head);
     if (own) {
       void own.copyTo(target);
       return true;

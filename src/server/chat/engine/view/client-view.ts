@@ -1,4 +1,4 @@
-import { type ChatState, forksOf } from '../../../../formats/chat-record';
+import { type ChatState, readForks } from '../../../../formats/chat-record';
 import type { ChatView, ViewRequest } from '../../../../formats/chat-wire';
 import type { Message } from '../../../../genkit/protocol';
 import { isRestoredId } from '../../../../history/ui-messages';
@@ -7,7 +7,7 @@ import { badRequest } from '../../errors';
 import type { ChatSnapshot } from '../../store/snapshot-header';
 import type { Head } from '../../store/turn-store';
 import type { Chat } from '../chat';
-import { turnsOf } from '../decide/chat-turns';
+import { splitIntoTurns } from '../decide/chat-turns';
 import { isRunning, nameOfTurn, turnOf } from '../endings';
 import { keptSince, revisionOf } from './revision';
 import { asRunning, forClient } from './shown-messages';
@@ -23,7 +23,7 @@ export type ClientView = Partial<ChatSnapshot> & { genkitChat: ChatView };
  * Of a running turn its messages hold the start, since the stream brings the rest. `request` is unset for a client
  * that knows nothing of pages and drafts.
  */
-export async function clientViewOf(
+export async function readClientView(
   chat: Chat,
   agent: ChatAgent,
   latest: Head | undefined,
@@ -101,8 +101,8 @@ class Viewer {
   private async show(state: ChatState, messages: Message[]): Promise<ChatState> {
     const { chatId: sessionId, context } = this.chat;
     const shown = await this.agent.transformState({ ...state, sessionId, messages: forClient(messages) }, context);
-    const answerIds = new Set(turnsOf(messages).map(({ answerId }) => answerId));
-    const forks = forksOf(state)
+    const answerIds = new Set(splitIntoTurns(messages).map(({ answerId }) => answerId));
+    const forks = readForks(state)
       .filter(({ versions }) => versions.some(({ answerId }) => answerIds.has(answerId) || isRestoredId(answerId)))
       .map((fork) => ({ ...fork, versions: fork.versions.map(({ answerId }) => ({ answerId })) }));
     return { ...shown, ...(forks.length > 0 && { genkitChatForks: forks }) };

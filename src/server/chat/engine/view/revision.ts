@@ -1,7 +1,7 @@
 import { NO_CHAT, RUNNING } from '../../../../formats/revision';
 import type { Head, Header } from '../../store/turn-store';
 import type { Chat } from '../chat';
-import { incarnationOf, isRunning, turnOf } from '../endings';
+import { isRunning, nameIncarnation, turnOf } from '../endings';
 
 /** A client that is more turns behind than this loads the chat anew. */
 const MAX_TURNS_BEHIND = 30;
@@ -11,7 +11,7 @@ export function revisionOf(head: Header | undefined): string {
     return NO_CHAT;
   }
   const phase = isRunning(head) ? RUNNING + turnOf(head)?.token?.slice(0, 8) : (head.status ?? 'completed');
-  return `${phase}.${incarnationOf(head)}`;
+  return `${phase}.${nameIncarnation(head)}`;
 }
 
 /** How many messages at the start have stayed the same since a revision, or `undefined` if the heads do not tell. */
@@ -28,10 +28,10 @@ export async function keptSince(chat: Chat, latest: Head, since: string): Promis
     }
     kept = Math.min(kept, keptByTurn);
     // The client saw this turn while it ran.
-    if (since.endsWith(`.${incarnationOf(head)}`)) {
+    if (since.endsWith(`.${nameIncarnation(head)}`)) {
       return kept;
     }
-    head = await chat.headOf(head.parentId);
+    head = await chat.readHead(head.parentId);
   }
   return undefined;
 }

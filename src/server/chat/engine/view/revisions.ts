@@ -9,7 +9,7 @@ import { revisionOf } from './revision';
  * Gives the chat's revision now, and again after each change, until `signal` aborts. Each one follows a new look at the
  * caller's access. A chat at rest is not read: the next turn's snapshot has an id that can be watched ahead of it.
  */
-export async function* revisionsOf(chat: Chat, heartbeatMs: number, signal: AbortSignal): AsyncGenerator<string> {
+export async function* watchRevisions(chat: Chat, heartbeatMs: number, signal: AbortSignal): AsyncGenerator<string> {
   for (let told: string | undefined; !signal.aborted; ) {
     const latest = await chat.latest();
     if (revisionOf(latest) !== told) {

@@ -1,4 +1,4 @@
-import { stampOf, withStamp } from '../../../../formats/stamp';
+import { readStamp, withStamp } from '../../../../formats/stamp';
 import type { Message } from '../../../../genkit/protocol';
 import { isStandInResponse, withoutCardList, withoutResumed } from '../../stored-answer';
 import { withoutSystem } from '../decide/chat-turns';
@@ -6,7 +6,7 @@ import { withoutSystem } from '../decide/chat-turns';
 /** A summary may hold what `clientTransform` hides, in words that it does not look for. */
 export function forClient(messages: Message[]): Message[] {
   return withoutSystem(messages).map((stored) => {
-    const message = stampOf(stored).compaction ? withStamp(stored, { compaction: undefined }) : stored;
+    const message = readStamp(stored).compaction ? withStamp(stored, { compaction: undefined }) : stored;
     return { ...message, content: message.content.map(withoutResumed) };
   });
 }

@@ -1,10 +1,10 @@
-import { turnStampOf } from '../../../../formats/stamp';
+import { readTurnStamp } from '../../../../formats/stamp';
 import type { Message } from '../../../../genkit/protocol';
 import { asks, type StoredTurn } from '../../../../history/stored-turns';
 import { badRequest } from '../../errors';
 import type { Anchors, Head, Place } from '../../store/turn-store';
 import type { Base, Chat } from '../chat';
-import { findTurnAsking, turnsOf } from '../decide/chat-turns';
+import { findTurnAsking, splitIntoTurns } from '../decide/chat-turns';
 
 /** Where a page ends, and the snapshot that its last answer ended with. */
 interface Cursor extends Place {
@@ -59,7 +59,9 @@ export class Window {
   async turnAsking(questionId: string): Promise<StoredTurn | undefined> {
     const turn = await this.findBackwards(this.end, (each) => asks(each, questionId), 2);
     // A search that finds nothing has read the whole chat.
-    return turn ?? findTurnAsking({ history: this.messages, turns: turnsOf(this.messages), offset: 0 }, questionId);
+    return (
+      turn ?? findTurnAsking({ history: this.messages, turns: splitIntoTurns(this.messages), offset: 0 }, questionId)
+    );
   }
 
   /** The id of the last UI message before a turn. */
@@ -70,7 +72,7 @@ export class Window {
   }
 
   cursorBefore(start: number): string | undefined {
-    const base = turnStampOf(this.slice(start)[0] ?? {})?.base;
+    const base = readTurnStamp(this.slice(start)[0] ?? {})?.base;
     return start > 0 ? [start, this.anchors[start - this.offset], base].join('~') : undefined;
   }
 
@@ -96,7 +98,7 @@ export class Window {
   }
 
   private turnsBefore(end: number): StoredTurn[] {
-    return turnsOf(this.slice(this.offset, end), this.offset).map((turn) => ({
+    return splitIntoTurns(this.slice(this.offset, end), this.offset).map((turn) => ({
       ...turn,
       start: turn.start + this.offset,
     }));
@@ -106,7 +108,8 @@ export class Window {
   private canBeginAt(position: number): boolean {
     const index = position - this.offset;
     const message = this.messages[index];
-    const isQuestion = message?.role === 'user' && (turnStampOf(message) || this.messages[index - 1]?.role === 'model');
+    const isQuestion =
+      message?.role === 'user' && (readTurnStamp(message) || this.messages[index - 1]?.role === 'model');
     return position === 0 || Boolean(isQuestion);
   }
 
