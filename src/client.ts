@@ -1,8 +1,8 @@
-export { GenkitChatTransport } from './client/genkit-chat-transport';
+export { GenkitChatTransport } from './client/transport';
 export { messagesFromSnapshot } from './compat/messages-from-snapshot';
 export { mapGenkitMessageToUI } from './compat/to-ui';
-export { GenkitChatError } from './genkit/genkit-chat-error';
-export { getInterrupt, restartInterrupt } from './history/interrupts';
+export { GenkitChatError } from './genkit/errors';
+export { getInterrupt, restartInterrupt } from './history/ui-parts';
 export { GenkitChat } from './hook/genkit-chat';
 export type { GenkitChatOptions } from './hook/options';
 export type { GenkitChatState, QueuedMessage } from './hook/public-state';

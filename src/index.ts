@@ -1,20 +1,22 @@
+export { messagesFromSnapshot } from './compat/messages-from-snapshot';
 export {
   currentTurnResolvedTools,
   extractResolvedToolResults,
   findLastNonEmptyUserMessage,
   findLastUserMessage,
-} from './compat/lookups';
-export { messagesFromSnapshot } from './compat/messages-from-snapshot';
-export { mapUIMessageToGenkit, mapUIPartToGenkit } from './compat/to-genkit';
+  mapUIMessageToGenkit,
+  mapUIPartToGenkit,
+} from './compat/to-genkit';
 export { mapGenkitMessageToUI } from './compat/to-ui';
-export { GenkitChatError } from './genkit/genkit-chat-error';
-export { getInterrupt, restartInterrupt } from './history/interrupts';
+export { GenkitChatError } from './genkit/errors';
+export { getInterrupt, restartInterrupt } from './history/ui-parts';
 export type * from './public-types';
-export { completeToolCalls } from './server/calls/complete-tool-calls';
-export { type GenerateOptionsFromUI, toGenerateOptions } from './server/flows/to-generate-options';
+export { completeToolCalls } from './server/genkit-route/complete-tool-calls';
 export {
+  type GenerateOptionsFromUI,
   type GenkitStreamSource,
+  toGenerateOptions,
   toUIMessageStream,
   type UIMessageStreamOptions,
-} from './server/flows/to-ui-message-stream';
-export { rewindable } from './server/rewind/rewindable';
+} from './server/genkit-route/flows';
+export { rewindable } from './server/genkit-route/rewindable';

@@ -1,3 +1,3 @@
-export type { PGliteLike } from './postgres/pglite-database';
+export type { PGliteLike } from './postgres/database';
 export type { PoolLike } from './postgres/pool-database';
 export { type PostgresStore, type PostgresStoreOptions, postgresStore } from './postgres/postgres-store';

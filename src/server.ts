@@ -1,11 +1,17 @@
-export type { FindChatsOptions, FoundChats } from './formats/chat-catalog';
-export type { ChatListStore } from './formats/chat-list-store';
+export type { ChatListStore, FindChatsOptions, FoundChats } from './formats/chat-list';
 export type { ChatList, ChatSummary, ListChatsOptions, PageOptions } from './formats/chat-wire';
-export type { FileStore, StoredFile } from './formats/file-store';
-export { compactHistory } from './server/chat/agent/compaction/compact-history';
-export type { CompactionOptions, CurrentCall } from './server/chat/agent/scope';
-export type { ChatServer } from './server/chat/chat-server';
-export { createChatServer } from './server/chat/create-chat-server';
-export type { AccessLevel, ChatAuth, ChatInfo, TurnEnd, TurnStart } from './server/chat/hooks';
-export type { ChatServerOptions, RecoveryOptions } from './server/chat/options';
-export type { SendInput, SendOptions, SentTurn } from './server/chat/server-turns';
+export type { FileStore, StoredFile } from './formats/files';
+export { compactHistory } from './server/agent/compaction';
+export type { CompactionOptions, CurrentCall } from './server/agent/scope';
+export type { ChatServer } from './server/create-chat-server';
+export { createChatServer } from './server/create-chat-server';
+export type {
+  AccessLevel,
+  ChatAuth,
+  ChatInfo,
+  ChatServerOptions,
+  RecoveryOptions,
+  TurnEnd,
+  TurnStart,
+} from './server/options';
+export type { SendInput, SendOptions, SentTurn } from './server/send';

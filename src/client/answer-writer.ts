@@ -1,7 +1,5 @@
 import type { UIMessage } from 'ai';
-import { type AnswerMetadata, readAnswerMetadata } from '../formats/answer-metadata';
-import type { AnswerReport } from '../formats/answer-summary';
-import { fingerprint } from '../formats/artifact-fingerprint';
+import { type AnswerMetadata, type AnswerReport, fingerprint, readAnswerMetadata } from '../formats/answer-metadata';
 import type { ChatEvent } from '../formats/chat-wire';
 import { readTurnStamp } from '../formats/stamp';
 import type { TurnRecord } from '../formats/turn-record';
@@ -11,14 +9,14 @@ import { isResponse } from '../genkit/parts';
 import type { AgentChunk, AgentResult, Artifact, Part, SessionState } from '../genkit/protocol';
 import { findOpenCalls } from '../history/call-answers';
 import { changeBetween } from '../history/client-state';
+import { toRunningChunks, toTranslatorOptions } from '../history/continuation';
 import { identityOf, isToolPart } from '../history/ui-parts';
-import type { Emit } from '../translate/emit';
+import type { Emit } from '../translate/chunks';
 import type { NeedsApproval } from '../translate/needs-approval';
 import { ToolCard } from '../translate/tool-card';
 import { Translator } from '../translate/translator';
-import { toRunningChunks, toTranslatorOptions } from '../turn/continuation';
 
-export interface AnswerOptions {
+interface AnswerOptions {
   needsApproval: NeedsApproval | undefined;
   startsEmpty: boolean;
   isReplay: boolean;

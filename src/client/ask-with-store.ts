@@ -1,27 +1,27 @@
 import type { UIMessage } from 'ai';
 import { readAnswerMetadata } from '../formats/answer-metadata';
-import { snapshotBefore } from '../formats/snapshot-before';
+import { snapshotBefore } from '../formats/ids';
 import type { TurnStamp } from '../formats/stamp';
 import type { StreamEnd, StreamListener } from '../genkit/agent-stream';
-import { GenkitChatError } from '../genkit/genkit-chat-error';
+import { GenkitChatError } from '../genkit/errors';
 import { getSnapshot } from '../genkit/get-snapshot';
 import type { AgentInput, Message } from '../genkit/protocol';
 import { findOpenCalls, type OpenCall } from '../history/call-answers';
+import { type Ask, beforeOpenCalls } from '../history/next-turn';
 import { packQuestions } from '../history/questions';
 import { restore } from '../history/restore';
+import { toSkippingResponses } from '../history/resume';
 import { findGreeting } from '../history/ui-messages';
-import { type Ask, beforeOpenCalls } from '../turn/next-turn';
-import type { Plan } from '../turn/plan';
-import { toSkippingResponses } from '../turn/resume';
 import { isEqualJson } from '../util/json';
 import type { GenkitChatTransportConfig } from './config';
 import type { LiveTurn } from './live-turn';
 import { storedOpeningIds } from './opening-questions';
+import type { Plan } from './plan';
 import { isTooLarge, unlessResponsesRefused } from './refused-responses';
 
-type AskPlan = Plan & { next: Ask };
-
 const MAX_HIDDEN_TURNS = 3;
+
+type AskPlan = Plan & { next: Ask };
 
 /** Sends the user's questions to an agent that keeps its sessions. */
 export async function askWithStore(

@@ -1,9 +1,8 @@
 // The chat server's routes beside the one for turns.
-import { GenkitChatError } from '../genkit/genkit-chat-error';
-import { readHeartbeat } from '../genkit/headers';
-import { type Post, routeUnder } from '../genkit/post';
-import { readErrorText } from '../genkit/read-body';
-import { readResult } from '../genkit/read-result';
+
+import { GenkitChatError } from '../genkit/errors';
+import { type Post, readHeartbeat, routeUnder } from '../genkit/post';
+import { readErrorText, readResult } from '../genkit/read-body';
 import { fieldsOf } from '../util/json';
 
 type Action = 'stop' | 'listChats' | 'renameChat' | 'deleteChat' | 'switchVersion';

@@ -1,8 +1,10 @@
 import type { StreamOptions } from '../genkit/agent-stream';
-import { GenkitChatError } from '../genkit/genkit-chat-error';
+import { GenkitChatError } from '../genkit/errors';
 import type { SnapshotOptions } from '../genkit/get-snapshot';
 import type { RequestOptions } from '../genkit/post';
 import type { NeedsApproval } from '../translate/needs-approval';
+
+const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 
 /** Where the transport keeps the turn in flight. It must be synchronous, as `sessionStorage` is. */
 export interface TurnStorage {
@@ -44,8 +46,6 @@ export interface GenkitChatTransportConfig extends StreamOptions, RequestOptions
    */
   storage?: TurnStorage;
 }
-
-const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 
 export function sessionIdOf({ sessionId, stateManagement }: GenkitChatTransportConfig, chatId: string): string {
   // Without a store there is no session that a guessed id could open.

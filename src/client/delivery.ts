@@ -1,13 +1,13 @@
-import type { GenkitChatError } from '../genkit/genkit-chat-error';
+import type { GenkitChatError } from '../genkit/errors';
 import type { Post } from '../genkit/post';
-import type { ServerKind } from '../turn/plan';
 import { deferred, ignore, within } from '../util/waiting';
 import { requestStop } from './chat-actions';
-
-type TurnIds = Parameters<typeof requestStop>[2];
+import type { ServerKind } from './plan';
 
 /** How long a connection stays open, after an abort, to learn whether a server that has not answered can be stopped. */
 const STOP_PATIENCE_MS = 2000;
+
+type TurnIds = Parameters<typeof requestStop>[2];
 
 /** How far a turn's request has come, and what that means for stopping it or sending it again. */
 export class Delivery {

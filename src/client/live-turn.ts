@@ -1,27 +1,26 @@
 import type { UIMessageChunk } from 'ai';
 import { ChatEventSchema, ChatResultSchema } from '../formats/chat-wire';
-import { withFileUrl } from '../formats/file-reference';
+import { withFileUrl } from '../formats/files';
 import type { TurnRecord } from '../formats/turn-record';
 import { AgentStream, type StreamEnd, type StreamListener, type StreamRoute } from '../genkit/agent-stream';
-import { isRefusedResume } from '../genkit/errors';
-import { GenkitChatError, toChatError } from '../genkit/genkit-chat-error';
+import { GenkitChatError, isRefusedResume, toChatError } from '../genkit/errors';
 import { type CallOptions, createPost } from '../genkit/post';
 import type { AgentChunk, AgentRequest } from '../genkit/protocol';
 import { createChunkStream } from '../translate/chunk-stream';
-import type { Emit } from '../translate/emit';
-import type { Plan } from '../turn/plan';
+import type { Emit } from '../translate/chunks';
 import { read } from '../util/schema';
 import { deferred } from '../util/waiting';
 import { AnswerWriter } from './answer-writer';
-import { ChatStorage } from './chat-storage';
 import { type GenkitChatTransportConfig, sessionIdOf } from './config';
 import { Delivery } from './delivery';
 import { addLiveTurn, otherReadersOf, removeLiveTurn } from './live-turns';
 import { noteOpeningQuestions } from './opening-questions';
+import type { Plan } from './plan';
 import { reportError } from './report-error';
+import { ChatStorage } from './storage';
 import { type FailureCause, OBSERVER, type Observed, type TurnEvent } from './turn-observer';
 
-export type TurnCall = CallOptions & Observed & { chatId: string; abortSignal?: AbortSignal };
+type TurnCall = CallOptions & Observed & { chatId: string; abortSignal?: AbortSignal };
 
 /** One turn on its way to the screen. It ends exactly once, and keeps the record in `storage` up to date. */
 export class LiveTurn implements StreamListener {

@@ -1,6 +1,6 @@
 import type { TurnRecord } from '../formats/turn-record';
-import type { ChatStorage } from './chat-storage';
 import type { GenkitChatTransportConfig } from './config';
+import type { ChatStorage } from './storage';
 
 /** A turn that this page streams, as the page's other turns and `transport.stop` see it. */
 interface LiveTurn {

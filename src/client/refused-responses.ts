@@ -1,5 +1,5 @@
 import type { StreamEnd } from '../genkit/agent-stream';
-import { toChatError } from '../genkit/genkit-chat-error';
+import { toChatError } from '../genkit/errors';
 import type { LiveTurn } from './live-turn';
 
 /**

@@ -1,5 +1,5 @@
 import type { UIMessageChunk } from 'ai';
-import type { GenkitChatError } from '../genkit/genkit-chat-error';
+import type { GenkitChatError } from '../genkit/errors';
 import { createChunkStream } from '../translate/chunk-stream';
 import { ignore } from '../util/waiting';
 import type { GenkitChatTransportConfig } from './config';

@@ -1,13 +1,12 @@
 import type { StreamEnd } from '../genkit/agent-stream';
 import type { AgentInput, Message, SessionState } from '../genkit/protocol';
 import { responseTo } from '../history/call-answers';
-import { rebuildState } from '../history/client-state';
-import { withCallsOpen } from '../history/model-history';
+import { rebuildState, withCallsOpen } from '../history/client-state';
+import { type Ask, beforeOpenCalls } from '../history/next-turn';
 import { packQuestions } from '../history/questions';
-import { type Ask, beforeOpenCalls } from '../turn/next-turn';
-import type { Plan } from '../turn/plan';
-import { toResume } from '../turn/resume';
+import { toResume } from '../history/resume';
 import type { LiveTurn } from './live-turn';
+import type { Plan } from './plan';
 import { unlessResponsesRefused } from './refused-responses';
 
 /** Sends a turn, with the whole state, to an agent that keeps nothing. */

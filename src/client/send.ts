@@ -1,11 +1,11 @@
 import type { StreamEnd } from '../genkit/agent-stream';
 import type { AgentInput } from '../genkit/protocol';
-import type { NextTurn } from '../turn/next-turn';
-import type { Plan } from '../turn/plan';
-import { toResume } from '../turn/resume';
+import type { NextTurn } from '../history/next-turn';
+import { toResume } from '../history/resume';
 import { askWithStore } from './ask-with-store';
 import type { GenkitChatTransportConfig } from './config';
 import type { LiveTurn } from './live-turn';
+import type { Plan } from './plan';
 import { sendWithoutStore } from './send-without-store';
 import { askWithLessIfRefused } from './with-less';
 

@@ -1,5 +1,5 @@
 // What the hook and the transport tell each other beyond the SDK's interface. Registered symbols also fit a second install.
-import type { GenkitChatError } from '../genkit/genkit-chat-error';
+import type { GenkitChatError } from '../genkit/errors';
 import type { LoadedChat } from '../history/genkit-ui-message';
 
 /** The key under which the hook adds an observer to a call's options. */
@@ -33,7 +33,7 @@ interface Observer {
 }
 
 /** What the hook needs to know of a turn, and UI chunks cannot say. */
-export interface TurnObserver extends Observer {
+interface TurnObserver extends Observer {
   notify(event: TurnEvent): void;
   /** True if the abort that follows only lets go of the connection, and the turn goes on. */
   readonly isLeaving: boolean;

@@ -1,11 +1,10 @@
 import type { UIMessage } from 'ai';
 import type { StreamEnd } from '../genkit/agent-stream';
-import { isRefusal, isVague } from '../genkit/errors';
-import { type GenkitChatError, toChatError } from '../genkit/genkit-chat-error';
+import { type GenkitChatError, isRefusal, isVague, toChatError } from '../genkit/errors';
+import type { Ask } from '../history/next-turn';
 import { hasFiles, withoutFiles } from '../history/ui-messages';
-import type { Ask } from '../turn/next-turn';
-import type { ChatStorage } from './chat-storage';
 import type { LiveTurn } from './live-turn';
+import type { ChatStorage } from './storage';
 
 /**
  * A question that got no answer travels with the next one. If that is refused before anything ran, it is posted again

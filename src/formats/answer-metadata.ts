@@ -2,11 +2,32 @@
 
 import type { UIMessage } from 'ai';
 import * as v from 'valibot';
-import { MessageSchema, PatchSchema } from '../genkit/protocol';
+import { type Artifact, MessageSchema, PatchSchema } from '../genkit/protocol';
 import { fieldsOf } from '../util/json';
 import { openObject, read } from '../util/schema';
-import { FinishReasonSchema, type Usage, VersionSchema } from './answer-summary';
 import { RefusalSchema } from './refusal';
+
+const Count = v.optional(v.number());
+
+export const UsageSchema = openObject({ inputTokens: Count, outputTokens: Count, totalTokens: Count });
+
+const FinishReasonSchema = v.picklist(['stop', 'length', 'content-filter', 'tool-calls', 'error', 'other']);
+
+/** How an answer on the chat server ended. It is stored on the answer's last message, and sent with the result. */
+export const AnswerReportSchema = v.object({
+  stopped: v.optional(v.boolean()),
+  error: v.optional(v.string()),
+  finishReason: v.optional(FinishReasonSchema),
+  usage: v.optional(UsageSchema),
+  traceId: v.optional(v.string()),
+  compacted: v.optional(v.boolean()),
+});
+
+export const VersionSchema = v.object({ index: v.number(), count: v.number() });
+
+export type Usage = v.InferOutput<typeof UsageSchema> & { [counter: string]: unknown };
+export type AnswerReport = v.InferOutput<typeof AnswerReportSchema>;
+export type Version = v.InferOutput<typeof VersionSchema>;
 
 const StateChangeSchema = v.object({
   /** How many messages to take off the end of the history before adding `messages`. */
@@ -64,4 +85,14 @@ export type AnswerMetadata = v.InferOutput<typeof AnswerMetadataSchema> & {
 /** Empty for a message that we did not stream, and for damaged metadata. */
 export function readAnswerMetadata({ metadata }: UIMessage): AnswerMetadata {
   return read(AnswerMetadataSchema, fieldsOf(metadata).genkit) ?? {};
+}
+
+/** A short hash (FNV-1a) that tells one state of an artifact from another. It is stored in an answer's metadata. */
+export function fingerprint({ name, parts }: Artifact): string {
+  const text = JSON.stringify([name, parts]);
+  let hash = 0x811c9dc5;
+  for (let index = 0; index < text.length; index++) {
+    hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
+  }
+  return (hash >>> 0).toString(36);
 }

@@ -24,7 +24,7 @@ export function refOfCallId(id: string): string | undefined {
 }
 
 /** `callProviderMetadata.genkitChat`: what the server's request had that the part does not show. */
-export type CallNote = {
+type CallNote = {
   /** A ref that came after the id was chosen, as with Go's Gemini plugin. */
   ref?: string;
   /** The input, where the part shows `{}` in its place. */

@@ -4,7 +4,7 @@ import * as v from 'valibot';
 import type { SessionState } from '../genkit/protocol';
 import { fieldsOf } from '../util/json';
 import { read } from '../util/schema';
-import { UsageSchema, type Version } from './answer-summary';
+import { UsageSchema, type Version } from './answer-metadata';
 
 const StoredTurnSchema = v.object({
   /** What the client calls the turn. A request that arrives twice has the same. */

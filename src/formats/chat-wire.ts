@@ -3,7 +3,7 @@
 import * as v from 'valibot';
 import { MessageSchema, PartSchema } from '../genkit/protocol';
 import { AnyObject } from '../util/schema';
-import { AnswerReportSchema, VersionSchema } from './answer-summary';
+import { AnswerReportSchema, VersionSchema } from './answer-metadata';
 
 /** In a chunk. */
 export const ChatEventSchema = v.object({
@@ -65,7 +65,6 @@ export const ChatListSchema = v.object({
 
 export type ChatEvent = v.InferOutput<typeof ChatEventSchema>;
 export type ChatView = v.InferOutput<typeof ChatViewSchema>;
-export type ChatResult = v.InferOutput<typeof ChatResultSchema>;
 
 /** Beside `data` and `init` in a request. */
 export const TurnIntentSchema = /* @__PURE__ */ v.object({

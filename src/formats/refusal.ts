@@ -1,4 +1,5 @@
 // What a server or a model has refused, so that it does not travel again. See docs/formats.md before a change.
+
 import type { UIMessage } from 'ai';
 import * as v from 'valibot';
 import { fieldsOf } from '../util/json';

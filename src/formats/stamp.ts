@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { type Message, type Metadata, PartSchema } from '../genkit/protocol';
 import { fieldsOf, isRecord } from '../util/json';
 import { maybe, openObject, read } from '../util/schema';
-import { AnswerReportSchema } from './answer-summary';
+import { AnswerReportSchema } from './answer-metadata';
 import { RefusalSchema } from './refusal';
 import { UIMessageSchema } from './ui-message';
 

@@ -1,13 +1,15 @@
 import { sleep } from '../util/waiting';
-import { Connection } from './connection';
-import { httpError } from './errors';
-import { FrameParser, type LastFrame } from './frame-parser';
-import { GenkitChatError } from './genkit-chat-error';
-import { readHeartbeat, STREAM_ID_HEADER } from './headers';
-import type { Post } from './post';
+import { Connection, delayBefore, type RetryOptions, shouldRetry } from './connection';
+import { GenkitChatError, httpError } from './errors';
+import { FrameParser, type LastFrame } from './frames';
+import { type Post, readHeartbeat, STREAM_ID_HEADER } from './post';
 import type { AgentChunk, AgentRequest } from './protocol';
 import { readErrorText, readFrames } from './read-body';
-import { delayBefore, type RetryOptions, shouldRetry } from './retry';
+
+const DEFAULT_SILENCE_MS = 60_000;
+const MISSED_HEARTBEATS = 3;
+/** A connection that stays open this long has worked, even if the model said nothing. */
+const STEADY_MS = 1000;
 
 export interface StreamOptions {
   /** The agent's route, or that of the chat server. Required. */
@@ -49,10 +51,6 @@ export type StreamEnd = (LastFrame | { kind: 'gone'; error: GenkitChatError }) &
 };
 
 const ACCEPT_STREAM = { accept: 'text/event-stream' };
-const DEFAULT_SILENCE_MS = 60_000;
-const MISSED_HEARTBEATS = 3;
-/** A connection that stays open this long has worked, even if the model said nothing. */
-const STEADY_MS = 1000;
 
 /** The stream of one turn. It is followed across lost connections, and each chunk is handed on once. */
 export class AgentStream {

@@ -1,5 +1,5 @@
 import { applyOperation, getValueByPointer, type Operation } from 'fast-json-patch';
-import { GenkitChatError } from './genkit-chat-error';
+import { GenkitChatError } from './errors';
 import type { PatchOperation } from './protocol';
 
 /** The library reads `01`, an empty key and numbers past 2^31 as some other index. */

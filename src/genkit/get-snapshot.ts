@@ -1,12 +1,11 @@
 import { read } from '../util/schema';
-import { httpError } from './errors';
-import { GenkitChatError } from './genkit-chat-error';
-import { readHeartbeat } from './headers';
-import { type Post, routeUnder } from './post';
+import { GenkitChatError, httpError } from './errors';
+import { type Post, readHeartbeat, routeUnder } from './post';
 import { type Snapshot, SnapshotSchema } from './protocol';
-import { readErrorText } from './read-body';
-import { readResult } from './read-result';
+import { readErrorText, readResult } from './read-body';
 import { assertShallow } from './wire-json';
+
+const HINT = 'Mount agent.getSnapshotDataAction, or set getSnapshotUrl.';
 
 export interface SnapshotOptions {
   /**
@@ -15,8 +14,6 @@ export interface SnapshotOptions {
    */
   getSnapshotUrl?: string;
 }
-
-const HINT = 'Mount agent.getSnapshotDataAction, or set getSnapshotUrl.';
 
 /** Fetches a session's latest snapshot, or a named one. It is empty if there is none. */
 export async function getSnapshot(

@@ -1,7 +1,11 @@
-import { GenkitChatError, messageOf } from './genkit-chat-error';
+import { GenkitChatError, messageOf } from './errors';
+
+export const STREAM_ID_HEADER = 'x-genkit-stream-id';
+/** On every answer of the chat server: the milliseconds between its heartbeats. */
+export const HEARTBEAT_HEADER = 'x-genkit-chat-heartbeat';
 
 /** A value, or a sync or async function that gives it anew for each request. */
-export type Resolvable<T> = T | (() => T | PromiseLike<T>);
+type Resolvable<T> = T | (() => T | PromiseLike<T>);
 type HeaderSet = Record<string, string | undefined> | Headers;
 
 export interface RequestOptions {
@@ -34,7 +38,7 @@ export interface CallOptions {
   body?: object;
 }
 
-export interface PostOptions {
+interface PostOptions {
   protocolHeaders?: Record<string, string>;
   signal?: AbortSignal;
   /** Called once the options are resolved and the request is about to leave. */
@@ -95,4 +99,8 @@ function mergeHeaders(sets: (HeaderSet | undefined)[]): Record<string, string> {
     }
   }
   return merged;
+}
+
+export function readHeartbeat({ headers }: Response): number | undefined {
+  return Number(headers.get(HEARTBEAT_HEADER)) || undefined;
 }

@@ -1,11 +1,13 @@
+import { isRecord } from '../util/json';
 import { ignore } from '../util/waiting';
-import { connectionLost } from './errors';
-import type { FrameParser, LastFrame } from './frame-parser';
-
-type Reader = ReadableStreamDefaultReader<Uint8Array>;
+import { connectionLost, httpError, reportedError, unexpectedBody } from './errors';
+import type { FrameParser, LastFrame } from './frames';
+import { parseWireJson } from './wire-json';
 
 const DRAIN_PATIENCE_MS = 1500;
 const MAX_DRAINED_LENGTH = 1 << 20;
+
+type Reader = ReadableStreamDefaultReader<Uint8Array>;
 
 /** Feeds a response to the parser up to its ending. Whatever happens, the connection is released. */
 export async function readFrames(
@@ -77,6 +79,22 @@ function hangUp(reader: Reader): void {
   reader.cancel().catch(ignore);
 }
 
-export function throwConnectionLost(cause: unknown): never {
+function throwConnectionLost(cause: unknown): never {
   throw connectionLost(cause);
+}
+
+/** The `result` in the answer of a route that does not stream. */
+export async function readResult(response: Response, hintIfMissing: string): Promise<unknown> {
+  if (!response.ok) {
+    throw httpError(response, await readErrorText(response), hintIfMissing);
+  }
+  const body = await response.text().catch(throwConnectionLost);
+  const reply = parseWireJson(body);
+  if (!isRecord(reply)) {
+    throw unexpectedBody(body);
+  }
+  if (reply.error) {
+    throw reportedError(reply);
+  }
+  return reply.result;
 }

@@ -1,5 +1,5 @@
 import { isDeeperThan, parseJson } from '../util/json';
-import { GenkitChatError } from './genkit-chat-error';
+import { GenkitChatError } from './errors';
 
 /** Far beyond real data, and far short of what overflows the stack in the SDK. */
 export const MAX_DEPTH = 500;

@@ -3,11 +3,10 @@ import { readAnswerMetadata } from '../formats/answer-metadata';
 import type { Card } from '../formats/stamp';
 import type { ResponsePart } from '../genkit/protocol';
 import { OUTCOME_UNKNOWN } from '../translate/tool-card';
-import { readRestartMarker } from './interrupts';
-import { identityOf, isInterrupt, isToolPart, splitSteps, type ToolPart } from './ui-parts';
+import { identityOf, isInterrupt, isToolPart, readRestartMarker, splitSteps, type ToolPart } from './ui-parts';
 
 /** What the screen says about a call. */
-export type CallAnswer =
+type CallAnswer =
   | { kind: 'unanswered' }
   | { kind: 'restart'; resumed: unknown }
   /** `card` is set where the output alone would restore to another state. */

@@ -2,10 +2,12 @@
 import type { UIMessage } from 'ai';
 import { readAnswerMetadata, type StateChange } from '../formats/answer-metadata';
 import { applyPatch } from '../genkit/apply-patch';
-import type { Message, PatchOperation, SessionState } from '../genkit/protocol';
+import type { Message, Part, PatchOperation, SessionState } from '../genkit/protocol';
 import { fieldsOf, isEqualJson, isRecord } from '../util/json';
-import { toHistory } from './model-history';
+import { answerOf, responseTo } from './call-answers';
+import { toSignedContent } from './content';
 import { isKeptAnswer } from './ui-messages';
+import { isForModel, isInterrupt, isToolPart, splitSteps, type UIPart } from './ui-parts';
 
 /** A state this small is stored whole, so that it outlives the removal of earlier messages. */
 const SMALL_STATE_LENGTH = 256;
@@ -76,4 +78,39 @@ function diff(from: unknown, to: unknown, path: string): PatchOperation[] {
     return Object.keys({ ...from, ...to }).flatMap((key) => diff(from[key], to[key], pathOf(key)));
   }
   return [{ op: from === undefined ? 'add' : 'replace', path, value: to }];
+}
+
+/** A UI message as valid history: a model message for each step, and a response for each call. */
+export function toHistory(message: UIMessage): Message[] {
+  const { role, parts } = message;
+  const messages =
+    role === 'assistant'
+      ? toAnswerHistory(message)
+      : [{ role, content: parts.filter(isForModel).flatMap(toSignedContent) }];
+  return messages.filter(({ content }) => content.length > 0);
+}
+
+function toAnswerHistory(message: UIMessage): Message[] {
+  const { restarting } = readAnswerMetadata(message);
+  return splitSteps(message.parts).flatMap((step): Message[] => {
+    const calls = step.filter(isToolPart);
+    return [
+      { role: 'model', content: step.flatMap(calls.some(isInterrupt) ? contentBesideInterrupts : toSignedContent) },
+      { role: 'tool', content: calls.map((part) => responseTo({ part, answer: answerOf(part, restarting) })) },
+    ];
+  });
+}
+
+/** A resume takes the result of a call that ran beside an interrupt from its request. */
+function contentBesideInterrupts(part: UIPart): Part[] {
+  const content = toSignedContent(part);
+  if (!isToolPart(part) || isInterrupt(part)) {
+    return content;
+  }
+  return content.map((request) => ({ ...request, metadata: { ...request.metadata, pendingOutput: part.output } }));
+}
+
+/** Takes back the responses that `toHistory` gave to calls that are still open. */
+export function withCallsOpen(history: Message[]): Message[] {
+  return history.at(-1)?.role === 'tool' ? history.slice(0, -1) : history;
 }

@@ -1,7 +1,8 @@
 // The content of one part, in both directions.
+
 import { kindOf, signatureOf } from '../genkit/parts';
 import type { Part } from '../genkit/protocol';
-import { toAttachment } from '../translate/attachment';
+import { toAttachment } from '../translate/chunks';
 import { isRecord } from '../util/json';
 import { isToolPart, readGenkitMetadata, requestOf, type UIPart } from './ui-parts';
 

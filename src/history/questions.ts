@@ -1,4 +1,5 @@
 // The user's UI messages as one stamped Genkit message, and back.
+
 import type { UIMessage } from 'ai';
 import { type TurnStamp, withStamp } from '../formats/stamp';
 import type { Message, Part } from '../genkit/protocol';

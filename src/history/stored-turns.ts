@@ -47,7 +47,7 @@ export function toStoredTurns(messages: Message[], offset = 0): StoredTurn[] {
 }
 
 /** A user message that another client sent. */
-export function toForeignQuestion({ content, metadata }: Message, id: string): UIMessage {
+function toForeignQuestion({ content, metadata }: Message, id: string): UIMessage {
   return { id, role: 'user', metadata, parts: content.flatMap(contentToUI) };
 }
 

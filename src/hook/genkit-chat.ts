@@ -1,5 +1,5 @@
 import type { AbstractChat, ChatInit, ChatRequestOptions, UIMessage } from 'ai';
-import { tellOtherTabs } from '../client/other-tabs';
+import { tellOtherTabs } from '../client/storage';
 import { isQuestion } from '../history/ui-messages';
 import { nextTask } from '../util/waiting';
 import { loadOlder, switchVersion } from './effects/loading';

@@ -1,5 +1,5 @@
 import type { AbstractChat, ChatInit, UIMessage } from 'ai';
-import type { GenkitChatTransport } from '../client/genkit-chat-transport';
+import type { GenkitChatTransport } from '../client/transport';
 import type { Artifact } from '../genkit/protocol';
 import type { CustomStateOf } from '../history/genkit-ui-message';
 

@@ -1,7 +1,7 @@
 import type { AbstractChat, ChatInit, UIMessage } from 'ai';
-import { ChatStorage } from '../client/chat-storage';
+import { ChatStorage } from '../client/storage';
 import { CONFIG } from '../client/turn-observer';
-import { withAllFileUrls } from '../formats/file-reference';
+import { withAllFileUrls } from '../formats/files';
 import { randomId } from '../util/random-id';
 import { ignore } from '../util/waiting';
 import { activities } from './effects/activities';

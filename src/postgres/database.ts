@@ -1,6 +1,11 @@
 // One interface over a `pg` pool and PGlite. Neither is imported.
-import { GenkitChatError } from '../genkit/genkit-chat-error';
+
+import { GenkitChatError } from '../genkit/errors';
 import { fieldsOf } from '../util/json';
+import { ignore } from '../util/waiting';
+
+/** Classes of SQLSTATE that pass: a lost connection, a deadlock, too few resources, a lock's timeout, a shutdown. */
+const PASSING_STATES = /^(08|40|53|55P03|57|25P03|25006)/;
 
 export interface Queryable {
   query(sql: string, values?: unknown[]): Promise<{ rows: unknown[] }>;
@@ -38,9 +43,6 @@ export function queryOn(db: Queryable): Query {
   return async <Row>(sql: string, values?: unknown[]) => (await db.query(sql, values).catch(throwMapped)).rows as Row[];
 }
 
-/** Classes of SQLSTATE that pass: a lost connection, a deadlock, too few resources, a lock's timeout, a shutdown. */
-const PASSING_STATES = /^(08|40|53|55P03|57|25P03|25006)/;
-
 /** The cause can name hosts and tables, and Genkit's own route sends an error's text to the browser. */
 export function throwMapped(cause: unknown): never {
   const { severity, code } = fieldsOf(cause);
@@ -52,4 +54,20 @@ export function throwMapped(cause: unknown): never {
 
 export function sqlStateOf(mapped: unknown): unknown {
   return fieldsOf(fieldsOf(mapped).cause).code;
+}
+
+/** As much of a `PGlite` as the store uses. */
+export interface PGliteLike extends Queryable {
+  transaction<T>(work: (transaction: Queryable) => Promise<T>): Promise<T>;
+  listen(channel: string, onMessage: (payload: string) => void): Promise<() => Promise<void>>;
+}
+
+/** It runs in this process, so it has no connection that could go silent, and its statements need no deadline. */
+export function pgliteDatabase(db: PGliteLike): Database {
+  return {
+    query: queryOn(db),
+    transaction: (work) => db.transaction((transaction) => work(queryOn(transaction))),
+    listen: (channel, { onMessage }) => db.listen(channel, onMessage),
+    close: ignore,
+  };
 }

@@ -1,4 +1,4 @@
-import type { FileStore } from '../formats/file-store';
+import type { FileStore } from '../formats/files';
 import { fromColumn, type Query, toColumn } from './database';
 
 /** A chat's files hang on its row, so whatever deletes the chat deletes them. */

@@ -1,8 +1,14 @@
 import { setImmediate } from 'node:timers/promises';
-import { GenkitChatError } from '../genkit/genkit-chat-error';
+import { GenkitChatError } from '../genkit/errors';
 import { isString } from '../util/json';
 import { ignore, within } from '../util/waiting';
 import { type Database, type Patience, type Query, type Queryable, queryOn, sqlStateOf, throwMapped } from './database';
+
+/** How many times the usual deadline a long statement gets, and the length of values from which any counts as long. */
+const LONG_FACTOR = 12;
+const LARGE_LENGTH = 1 << 20;
+const SERIALIZATION_FAILURE = '40001';
+const MAX_ATTEMPTS = 20;
 
 interface PoolClient extends Queryable {
   /** The process that the server named when the connection opened. */
@@ -23,13 +29,6 @@ export interface PoolLike extends Queryable {
   off(event: 'error', listener: () => void): unknown;
   off(event: 'acquire', listener: (client: PoolClient) => void): unknown;
 }
-
-/** How many times the usual deadline a long statement gets, and the length of values from which any counts as long. */
-const LONG_FACTOR = 12;
-const LARGE_LENGTH = 1 << 20;
-
-const SERIALIZATION_FAILURE = '40001';
-const MAX_ATTEMPTS = 20;
 
 /** How many connections of a pool listen, for all the stores on it. */
 const listeningCounts = new WeakMap<PoolLike, number>();

@@ -1,20 +1,20 @@
 import type { SessionStore, StreamManager } from 'genkit/beta';
-import { CATALOG } from '../formats/chat-catalog';
-import type { ChatListStore } from '../formats/chat-list-store';
-import type { FileStore } from '../formats/file-store';
-import { GenkitChatError } from '../genkit/genkit-chat-error';
-import { NEEDS_PARENT, OWN_TURN_STORE, type OwnTurnStore } from '../server/chat/store/turn-store';
-import { catalogOn } from './catalog';
+import { CATALOG, type ChatListStore } from '../formats/chat-list';
+import type { FileStore } from '../formats/files';
+import { GenkitChatError } from '../genkit/errors';
+import { NEEDS_PARENT, OWN_TURN_STORE, type OwnTurnStore } from '../server/store';
+import { catalogOn, chatListOn } from './catalog';
 import { Changes } from './changes';
-import { chatListOn } from './chat-list';
-import type { Database } from './database';
+import { type Database, type PGliteLike, pgliteDatabase } from './database';
 import { filesOn } from './files';
-import { type PGliteLike, pgliteDatabase } from './pglite-database';
 import { PoolDatabase, type PoolLike } from './pool-database';
 import { migrated } from './schema';
-import { Snapshots } from './snapshots';
+import { Snapshots } from './sessions';
 import { PostgresStreams } from './streams';
 import { PostgresTurns } from './turns';
+
+/** A day. A timer that is set beyond 25 days fires at once. */
+const MAX_TIMEOUT_MS = 86_400_000;
 
 /** A Genkit session store with streams and a chat list, so that one database is all that several instances need. */
 export interface PostgresStore<State = unknown> extends Required<SessionStore<State>>, ChatListStore {
@@ -44,9 +44,6 @@ export interface PostgresStoreOptions {
    */
   statementTimeoutMs?: number;
 }
-
-/** A day. A timer that is set beyond 25 days fires at once. */
-const MAX_TIMEOUT_MS = 86_400_000;
 
 /**
  * Keeps chats in PostgreSQL. On first use it makes or migrates its own tables, whose names begin with `genkit_chat_`.

@@ -1,11 +1,106 @@
-import { GenkitChatError } from '../genkit/genkit-chat-error';
+import { GenkitChatError } from '../genkit/errors';
 import { type Database, type Query, sqlStateOf } from './database';
-import { ADDITIONS, MIGRATIONS } from './migrations';
 
 /** Shorter than PostgreSQL's wait before it looks for a deadlock, so that a migration yields and no turn fails. */
 const LOCK_TIMEOUT_MS = 300;
 const LOCK_NOT_AVAILABLE = '55P03';
 const MAX_ATTEMPTS = 10;
+
+// The tables. Users have data in them, so a released migration never changes: see docs/formats.md.
+
+/** The statements that lead from each version to the next. A release refuses a version that it does not know. */
+const MIGRATIONS: string[][] = [
+  [
+    'create table genkit_chat_schema (version integer primary key)',
+    `create table genkit_chat_chats (
+      key bigint generated always as identity primary key,
+      id text not null unique,
+      owner text,
+      agent text,
+      title text,
+      name text,
+      updated_at timestamptz not null default clock_timestamp()
+    )`,
+    'create index genkit_chat_chats_by_owner on genkit_chat_chats (owner, updated_at, key) where owner is not null',
+    `create table genkit_chat_snapshots (
+      key bigint generated always as identity,
+      chat bigint not null references genkit_chat_chats on delete cascade,
+      revision integer not null default 1,
+      id text not null unique,
+      heads uuid[] not null,
+      json text not null,
+      primary key (chat, key)
+    )`,
+    `create table genkit_chat_links (
+      chat bigint not null references genkit_chat_chats on delete cascade,
+      written_by bigint,
+      hash uuid not null,
+      previous uuid,
+      item uuid not null,
+      primary key (chat, hash)
+    )`,
+    `create table genkit_chat_items (
+      chat bigint not null references genkit_chat_chats on delete cascade,
+      written_by bigint,
+      hash uuid not null,
+      json text not null,
+      primary key (chat, hash)
+    )`,
+    `create table genkit_chat_streams (
+      key bigint generated always as identity primary key,
+      id text not null unique,
+      chat bigint references genkit_chat_chats on delete cascade,
+      expires_at timestamptz not null
+    )`,
+    'create index genkit_chat_streams_by_chat on genkit_chat_streams (chat)',
+    'create index genkit_chat_streams_by_expiry on genkit_chat_streams (expires_at)',
+    `create table genkit_chat_stream_batches (
+      stream bigint not null references genkit_chat_streams on delete cascade,
+      position integer not null,
+      json text not null,
+      primary key (stream, position)
+    )`,
+  ],
+];
+
+/** Changes that earlier releases can run on, as they do in a rolling deploy. They are counted apart from the version. */
+const ADDITIONS: string[][] = [
+  [
+    'create table genkit_chat_additions (number integer primary key)',
+    ...['additions', 'schema', 'chats', 'snapshots', 'links', 'items', 'streams', 'stream_batches'].flatMap(
+      closedToSupabase,
+    ),
+    // A sub-agent's session is deleted with its chat, by any release.
+    'alter table genkit_chat_chats add part_of bigint references genkit_chat_chats on delete cascade',
+    'create index genkit_chat_chats_by_whole on genkit_chat_chats (part_of) where part_of is not null',
+    `create table genkit_chat_files (
+      chat bigint not null references genkit_chat_chats on delete cascade,
+      id text not null,
+      media_type text not null,
+      filename text,
+      bytes bytea not null,
+      primary key (chat, id)
+    )`,
+    // Most files are compressed already.
+    'alter table genkit_chat_files alter bytes set storage external',
+    ...closedToSupabase('files'),
+    "alter table genkit_chat_chats add metadata jsonb not null default '{}'",
+    'create index genkit_chat_chats_by_metadata on genkit_chat_chats using gin (metadata jsonb_path_ops)',
+    'create index genkit_chat_chats_by_time on genkit_chat_chats (updated_at, key)',
+    // Both only help to find a snapshot. Its JSON says how it stands.
+    'alter table genkit_chat_snapshots add is_running boolean, add request_id text',
+    'create index genkit_chat_snapshots_running on genkit_chat_snapshots (key) where is_running',
+    'create index genkit_chat_snapshots_by_request on genkit_chat_snapshots (chat, request_id) where request_id is not null',
+  ],
+];
+
+/** Supabase grants every table in `public` to the two roles that its public key acts as. */
+function closedToSupabase(table: string): string[] {
+  return [
+    `alter table genkit_chat_${table} enable row level security`,
+    `create policy genkit_chat_server_only on genkit_chat_${table} using (current_user not in ('anon', 'authenticated'))`,
+  ];
+}
 
 /** The same database, whose first use brings the tables up to date. A failed attempt is made again by the next use. */
 export function migrated(database: Database): Database {

@@ -1,6 +1,5 @@
 import { type Changes, callListener } from './changes';
 import { type Query, toColumn } from './database';
-import { readRevisions } from './snapshot-rows';
 
 interface Watch<Value> {
   listeners: Set<(value: Value) => void>;
@@ -69,4 +68,13 @@ export class SnapshotWatches<Value> {
       callListener(() => listener(value));
     }
   }
+}
+
+/** The revision of each of these snapshots that exists, by its id as a column holds it. */
+async function readRevisions(query: Query, snapshotIds: string[]): Promise<Map<string, string>> {
+  const rows = await query<{ id: string; revision: string }>(
+    "select id, key || '.' || revision as revision from genkit_chat_snapshots where id = any($1::text[])",
+    [snapshotIds.map(toColumn)],
+  );
+  return new Map(rows.map(({ id, revision }) => [id, revision]));
 }

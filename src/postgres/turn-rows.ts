@@ -1,8 +1,11 @@
 // The statements of the turn store. Each write is one statement, so no lock waits for a reply to cross the network.
 // They take the locks that `saveSnapshot` takes, in the same order, since both may write one chat.
 import { type Patience, type Query, toColumn } from './database';
-import type { Link, Pieces } from './snapshot-parts';
-import { BY_ID, BY_SESSION } from './snapshot-rows';
+import type { Link, Pieces } from './pieces';
+import { BY_ID, BY_SESSION } from './sessions';
+
+const CLOCK = '(select extract(epoch from clock_timestamp())::float8 * 1000 as now) as clock';
+const LOCK_ID = 'locked as (select pg_advisory_xact_lock(hashtextextended($1, 0)))';
 
 export interface Row {
   chat: string;
@@ -12,8 +15,6 @@ export interface Row {
 }
 
 export type Lookup = { snapshotId: string } | { chatId: string; requestId?: string };
-
-const CLOCK = '(select extract(epoch from clock_timestamp())::float8 * 1000 as now) as clock';
 const BY_REQUEST = `
   select * from genkit_chat_snapshots where chat = (select key from genkit_chat_chats where id = $1) and request_id = $2
   order by key desc limit 1`;
@@ -122,7 +123,7 @@ export async function countLinks(query: Query, chat: string, last: string | null
   return row?.count ?? 0;
 }
 
-export interface RowWrite {
+interface RowWrite {
   snapshotId: string;
   json: string;
   heads: string[];
@@ -160,8 +161,6 @@ async function write(query: Query, steps: string, given: RowWrite, moreValues: u
   ]);
   return row && { ...row, json };
 }
-
-const LOCK_ID = 'locked as (select pg_advisory_xact_lock(hashtextextended($1, 0)))';
 const INSERT_SNAPSHOT = `
   snapshot as (
     insert into genkit_chat_snapshots (id, chat, json, heads, is_running, request_id) select $1, key, $2, $3, $15, $16 from chat

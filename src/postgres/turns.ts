@@ -1,17 +1,19 @@
 import type { ChatState } from '../formats/chat-record';
 import { MessageSchema } from '../genkit/protocol';
-import { toHeader, toSnapshot, withFirstHeartbeat } from '../server/chat/store/snapshot-header';
-import type {
-  ChatRef,
-  Content,
-  Head,
-  Header,
-  NewSnapshot,
-  Place,
-  Slice,
-  TurnStore,
-} from '../server/chat/store/turn-store';
-import { lastingRequestIdOf } from '../server/chat/store/turn-store';
+import {
+  type ChatRef,
+  type Content,
+  type Head,
+  type Header,
+  lastingRequestIdOf,
+  type NewSnapshot,
+  type Place,
+  type Slice,
+  type TurnStore,
+  toHeader,
+  toSnapshot,
+  withFirstHeartbeat,
+} from '../server/store';
 import { read } from '../util/schema';
 import type { Changes } from './changes';
 import type { Query } from './database';
@@ -20,14 +22,15 @@ import {
   isHash,
   joinRow,
   lastLinkOf,
+  noPieces,
   type Pieces,
   rowsAreMissing,
   splitRow,
   toFields,
   valueOfField,
-} from './snapshot-parts';
+  without,
+} from './pieces';
 import { SnapshotWatches } from './snapshot-watches';
-import { diffState, noChange, type Tail, toStretches } from './state-change';
 import {
   countLinks,
   insertRow,
@@ -35,11 +38,17 @@ import {
   markAsClosed,
   type Row,
   readItems,
+  readLinks,
   readRecentRows,
   readRow,
   readRunningRows,
+  type Stretch,
   updateRow,
 } from './turn-rows';
+
+const HEADER_FIELDS = ['sessionId', 'genkitChat'];
+/** No row has this revision, so a watch that begins with it hears how things stand. */
+const UNSEEN = 'unseen';
 
 /** A snapshot's row, with the fields of its state other than those of the header. */
 interface Stored {
@@ -48,10 +57,6 @@ interface Stored {
   head: Head;
   tail?: Tail;
 }
-
-const HEADER_FIELDS = ['sessionId', 'genkitChat'];
-/** No row has this revision, so a watch that begins with it hears how things stand. */
-const UNSEEN = 'unseen';
 
 /** The chat server's `TurnStore`, on the rows that the Genkit session store uses. */
 export class PostgresTurns implements TurnStore {
@@ -257,4 +262,84 @@ export class PostgresTurns implements TurnStore {
     this.watches.noteWrite(stored.head.snapshotId, `${row.key}.${row.revision}`, () => stored.head);
     return stored;
   }
+}
+
+/** A row's state from one message on. A turn that has written it knows it, and need not read it for its next write. */
+interface Tail {
+  offset: number;
+  /** The fields that it covers. */
+  names: string[];
+  /** The link that the messages before it end in. */
+  last: string | null;
+  pieces: Pieces;
+}
+
+interface OldState {
+  row: { chat: string };
+  head: { length: number };
+  fields: Field[];
+  tail?: Tail;
+}
+
+export interface StateChange {
+  fields: Field[];
+  added: Pieces;
+  dropped: Pieces;
+  tail?: Tail;
+}
+
+function noChange(): StateChange {
+  return { fields: [], added: noPieces(), dropped: noPieces() };
+}
+
+/** Nothing is sent which the chat has already. Gives `undefined` if the old state's rows are gone. */
+async function diffState(
+  query: Query,
+  old: OldState | undefined,
+  { offset, state }: Content,
+): Promise<StateChange | undefined> {
+  const names = Object.keys(state);
+  const isKnown = old?.tail?.offset === offset && old.tail.names.join() === names.join();
+  const before = isKnown ? old.tail : await readTail(query, old, offset, names);
+  if (!before) {
+    return undefined;
+  }
+  const { fields, ...pieces } = toFields(state, { last: before.last, length: offset });
+  return {
+    fields,
+    added: without(pieces, before.pieces),
+    dropped: without(before.pieces, pieces),
+    tail: { ...before, pieces },
+  };
+}
+
+/** Reads only hashes. */
+async function readTail(
+  query: Query,
+  old: OldState | undefined,
+  offset: number,
+  names: string[],
+): Promise<Tail | undefined> {
+  const replaced = old?.fields.filter(({ name }) => names.includes(name)) ?? [];
+  const lists = old ? await readLinks(query, old.row.chat, toStretches(replaced, old.head.length - offset)) : [];
+  if (!lists) {
+    return undefined;
+  }
+  const pieces = noPieces();
+  for (const { hash, previous, item } of lists.flat()) {
+    pieces.links.set(hash, { previous, item });
+    pieces.items.set(item, '');
+  }
+  const index = replaced.findIndex(({ name }) => name === 'messages');
+  const [messages, firstReplaced] = [replaced[index], lists[index]?.[0]];
+  const last = firstReplaced ? firstReplaced.previous : messages && lastLinkOf(messages);
+  return { offset, names, last: last ?? null, pieces };
+}
+
+/** The last messages, and all of each other field. */
+function toStretches(fields: Field[], messageCount: number): Stretch[] {
+  return fields.map((field) => ({
+    last: lastLinkOf(field),
+    count: field.name === 'messages' ? Math.max(messageCount, 0) : undefined,
+  }));
 }

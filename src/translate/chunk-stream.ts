@@ -1,6 +1,6 @@
 import type { UIMessageChunk } from 'ai';
 import { deferred, nextTask } from '../util/waiting';
-import type { Emit } from './emit';
+import type { Emit } from './chunks';
 
 /** More deltas of one block than this, waiting in a row, are a backlog and not live typing. */
 const MAX_UNMERGED_DELTAS = 4;

@@ -1,8 +1,6 @@
 import { type BlockKind, signatureOf } from '../genkit/parts';
 import type { Metadata, Part } from '../genkit/protocol';
-import { toAttachment } from './attachment';
-import { type Emit, sinceAi7, withProviderMetadata } from './emit';
-import type { Source } from './sources';
+import { type Emit, type Source, sinceAi7, toAttachment, withProviderMetadata } from './chunks';
 
 /**
  * `awaited`: no step has opened since the request began. The SDK's auto-resend looks at the last step, so even an empty

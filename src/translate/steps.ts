@@ -4,13 +4,11 @@ import type { ResumedCall } from '../formats/turn-record';
 import { type CallIdentity, queueCalls } from '../genkit/call-queue';
 import { isOpenInterrupt, isRequest, isResponse, isServerToolDump, kindOf } from '../genkit/parts';
 import type { ModelChunk, Part, RequestPart, ResponsePart } from '../genkit/protocol';
-import type { Emit } from './emit';
+import { type Emit, findCitedSources } from './chunks';
 import type { NeedsApproval } from './needs-approval';
-import { findCitedSources } from './sources';
 import { type StepState, StepWriter } from './step-writer';
 import { StreamedContent } from './streamed-content';
-import { ToolCard } from './tool-card';
-import { WaitingCards } from './waiting-cards';
+import { ToolCard, WaitingCards } from './tool-card';
 
 export interface StepsOptions {
   answerId: string;

@@ -1,8 +1,7 @@
 import type { FinishReason, UIMessageChunk } from 'ai';
-import type { AnswerMetadata } from '../formats/answer-metadata';
-import type { AnswerReport } from '../formats/answer-summary';
+import type { AnswerMetadata, AnswerReport } from '../formats/answer-metadata';
 import type { AgentResult, Message, Metadata } from '../genkit/protocol';
-import type { Emit } from './emit';
+import type { Emit } from './chunks';
 import { Steps, type StepsOptions } from './steps';
 
 export interface TranslatorOptions extends StepsOptions {

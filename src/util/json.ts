@@ -46,3 +46,12 @@ export function isDeeperThan(value: unknown, limit: number): boolean {
   }
   return limit === 0 || Object.values(value).some((inner) => isDeeperThan(inner, limit - 1));
 }
+
+/** A copy of an app's value as JSON, or `undefined` if it has none. For extras that are not worth a failure. */
+export function tryCopyAsJson(value: unknown): unknown {
+  try {
+    return JSON.parse(JSON.stringify(value));
+  } catch {
+    return undefined;
+  }
+}

@@ -1,6 +1,6 @@
 // Every path and method, for every level of access, during a turn and after it.
 import { describe, expect, test } from 'vitest';
-import { actions } from '../../src/server/chat/http/actions';
+import { actions } from '../../src/server/handler';
 import { hold, request } from '../support/agent';
 import { until } from '../support/chat';
 import { asking, picture, postOptions } from '../support/chat-requests';

@@ -1,6 +1,6 @@
 // The contract of `TurnStore`, which is not public, on both of its implementations.
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { toTurnStore } from '../../src/server/chat/store/session-store-adapter';
+import { toTurnStore } from '../../src/server/session-store';
 import { stores } from '../support/agent';
 import { until } from '../support/chat';
 import { plainStore } from '../support/chat-requests';
@@ -45,7 +45,10 @@ describe.each(Object.entries(kinds))('a turn store %s', (_, open) => {
     expect(head).not.toHaveProperty('state');
     expect(Date.parse(head.heartbeatAt)).toBeLessThanOrEqual(head.readAt + 1000);
     expect(await store.head({ ...chat, chatId: 'other' }, 'one')).toBeUndefined();
-    expect([await store.findChatId('one', {}), await store.chatOf('x'.repeat(256), {})]).toEqual(['chat', undefined]);
+    expect([await store.findChatId('one', {}), await store.findChatId('x'.repeat(256), {})]).toEqual([
+      'chat',
+      undefined,
+    ]);
   });
 
   test('lets one of two creators have an id, and gives its snapshot to both', async () => {

@@ -1,6 +1,6 @@
 import type { AbstractChat, UIMessage } from 'ai';
-import type { ChatStorage } from '../../client/chat-storage';
 import type { GenkitChatTransportConfig } from '../../client/config';
+import type { ChatStorage } from '../../client/storage';
 import type { GenkitChatOptions } from '../options';
 import type { Action } from '../state/reducer';
 import type { State } from '../state/state';

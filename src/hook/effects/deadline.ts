@@ -1,6 +1,6 @@
 import { Connection } from '../../genkit/connection';
 import { connectionLost } from '../../genkit/errors';
-import { readHeartbeat } from '../../genkit/headers';
+import { readHeartbeat } from '../../genkit/post';
 import { ignore, onAbort } from '../../util/waiting';
 import type { Context } from './context';
 

@@ -1,8 +1,7 @@
+import { findServerKind } from '../../client/plan';
 import { type Found, type LoadObserver, OBSERVER } from '../../client/turn-observer';
-import { isWithoutStore } from '../../genkit/errors';
-import { toChatError } from '../../genkit/genkit-chat-error';
+import { isWithoutStore, toChatError } from '../../genkit/errors';
 import type { LoadedChat } from '../../history/genkit-ui-message';
-import { findServerKind } from '../../turn/plan';
 import { isBusy } from '../state/state';
 import type { Context } from './context';
 import { fetchWithDeadline } from './deadline';

@@ -1,4 +1,4 @@
-import { channelOf } from '../../client/other-tabs';
+import { channelOf } from '../../client/storage';
 import type { State } from '../state/state';
 import type { Context } from './context';
 

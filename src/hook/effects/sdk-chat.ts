@@ -1,6 +1,6 @@
 // What the SDK's chat is made with, so that the state hears of all that it does.
 import type { ChatInit, ChatRequestOptions, ChatTransport, UIMessage } from 'ai';
-import { tellOtherTabs } from '../../client/other-tabs';
+import { tellOtherTabs } from '../../client/storage';
 import { OBSERVER, type Observed, type TurnEvent } from '../../client/turn-observer';
 import { isQuestion } from '../../history/ui-messages';
 import { idsOf, unsentIn } from '../state/outbox';

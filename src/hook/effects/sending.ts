@@ -1,4 +1,5 @@
 // The calls to the SDK that send something from the outbox.
+
 import type { ChatRequestOptions, FileUIPart, UIMessage } from 'ai';
 import { isKeptAnswer } from '../../history/ui-messages';
 import { isToolPart } from '../../history/ui-parts';

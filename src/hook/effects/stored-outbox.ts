@@ -1,4 +1,4 @@
-import type { ChatStorage } from '../../client/chat-storage';
+import type { ChatStorage } from '../../client/storage';
 import { type Entry, type Outbox, OutboxSchema } from '../../formats/outbox';
 import { isQuestion } from '../../history/ui-messages';
 import { read } from '../../util/schema';

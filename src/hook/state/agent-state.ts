@@ -1,4 +1,5 @@
 // The agent's custom state and artifacts, as the screen follows them.
+
 import type { Artifact } from '../../genkit/protocol';
 import type { LoadedChat } from '../../history/genkit-ui-message';
 import { isEqualJson } from '../../util/json';

@@ -1,4 +1,5 @@
 // What the state asks to be done, and what it shows.
+
 import type { ChatStatus, UIMessage } from 'ai';
 import type { Queued } from '../../formats/outbox';
 import { idsOf, queueIn, unsentIn } from './outbox';

@@ -1,5 +1,6 @@
 // A file store gives back a URL for a file's data, so a stored question cannot simply be compared with a redo of it.
 // A file's name proves little, since all pasted pictures have the same.
+
 import type { UIMessage } from 'ai';
 import type { Unsent } from '../../formats/outbox';
 import type { UIPart } from '../../history/ui-parts';

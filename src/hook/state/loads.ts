@@ -1,14 +1,15 @@
 // What a load of the chat does to the state.
+
 import type { UIMessage } from 'ai';
+import { findServerKind } from '../../client/plan';
 import type { Found } from '../../client/turn-observer';
 import { readAnswerMetadata } from '../../formats/answer-metadata';
+import { hasSeenTurnOf, NO_CHAT } from '../../formats/ids';
 import type { Entry, Outbox } from '../../formats/outbox';
-import { hasSeenTurnOf, NO_CHAT } from '../../formats/revision';
-import { GenkitChatError, toChatError } from '../../genkit/genkit-chat-error';
+import { GenkitChatError, toChatError } from '../../genkit/errors';
 import { rebuildState } from '../../history/client-state';
 import type { LoadedChat } from '../../history/genkit-ui-message';
 import { isQuestion } from '../../history/ui-messages';
-import { findServerKind } from '../../turn/plan';
 import { keepingEqual } from './agent-state';
 import { errorIn, mapUnsent, unsentIn, without, withoutArrived } from './outbox';
 import { canSendAgain, reusing, storedOnScreen, withDraft, withUnsent } from './screen';

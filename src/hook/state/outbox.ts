@@ -1,8 +1,9 @@
 // The entries of the outbox, and what becomes of them.
+
 import type { UIMessage } from 'ai';
+import { hasSeenTurnOf } from '../../formats/ids';
 import type { Entry, Queued, Unsent } from '../../formats/outbox';
-import { hasSeenTurnOf } from '../../formats/revision';
-import { GenkitChatError } from '../../genkit/genkit-chat-error';
+import { GenkitChatError } from '../../genkit/errors';
 import { isStoredAs } from './file-swaps';
 import { waitsOnSameCalls } from './screen';
 

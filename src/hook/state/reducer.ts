@@ -1,7 +1,7 @@
 import type { UIMessage } from 'ai';
 import type { TurnEvent } from '../../client/turn-observer';
 import type { Entry, Outbox, Queued } from '../../formats/outbox';
-import type { GenkitChatError } from '../../genkit/genkit-chat-error';
+import type { GenkitChatError } from '../../genkit/errors';
 import type { LoadedChat } from '../../history/genkit-ui-message';
 import { changeByPart } from './agent-state';
 import { afterAttach, afterFailedLoad, afterLoad, type Load } from './loads';

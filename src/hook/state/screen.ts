@@ -3,9 +3,9 @@ import type { UIMessage } from 'ai';
 import { readAnswerMetadata } from '../../formats/answer-metadata';
 import type { Unsent } from '../../formats/outbox';
 import { markRefused, withoutRefusalMark } from '../../formats/refusal';
+import { findNextTurn } from '../../history/next-turn';
 import { findGreeting, isKeptAnswer } from '../../history/ui-messages';
 import { isInterrupt, isToolPart, type UIPart } from '../../history/ui-parts';
-import { findNextTurn } from '../../turn/next-turn';
 import { isEqualJson } from '../../util/json';
 
 /** The stored messages, in the objects that are on the screen where those are equal, so that they do not render again. */

@@ -1,9 +1,10 @@
 // All that the hook knows. This folder is pure: `reducer.ts` changes the state, and `due.ts` reads what to do from it.
+
 import type { UIMessage } from 'ai';
 import type { FailureCause } from '../../client/turn-observer';
+import { isRunningAt } from '../../formats/ids';
 import type { Entry } from '../../formats/outbox';
-import { isRunningAt } from '../../formats/revision';
-import { type GenkitChatError, toChatError } from '../../genkit/genkit-chat-error';
+import { type GenkitChatError, toChatError } from '../../genkit/errors';
 import type { Artifact } from '../../genkit/protocol';
 import type { LoadedChat } from '../../history/genkit-ui-message';
 import { isQuestion } from '../../history/ui-messages';
@@ -61,7 +62,7 @@ export interface WaitingCall {
 }
 
 /** What went wrong last, and so what `retry()` has to do. */
-export interface Problem {
+interface Problem {
   /**
    * `connection`: the turn may still be running. `behind` shows as no error, unless catching up does not help.
    * `action` is a switch of versions, a Stop or the load of an older page.

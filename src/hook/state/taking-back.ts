@@ -1,4 +1,5 @@
 // What `unqueue` does to the state. If what it takes back had arrived after all, the next load shows it.
+
 import type { UIMessage } from 'ai';
 import type { Entry, Unsent } from '../../formats/outbox';
 import { errorIn, idsOf, unsentIn, without } from './outbox';

@@ -1,4 +1,5 @@
 // What Stop, Retry and moving on do to the state.
+
 import type { UIMessage } from 'ai';
 import type { Queued, Unsent } from '../../formats/outbox';
 import { isStoredAs } from './file-swaps';

@@ -1,4 +1,5 @@
 // A call that goes back in the chat waits until the running turn has stopped.
+
 import type { UIMessage } from 'ai';
 import type { Entry } from '../../formats/outbox';
 import { swapMarkOf } from './file-swaps';

@@ -1,0 +1,155 @@
+import { RefusalRecordSchema, type RefusedQuestion } from '../formats/refusal';
+import { isWhole, type TurnRecord, TurnRecordSchema } from '../formats/turn-record';
+import { read } from '../util/schema';
+import type { GenkitChatTransportConfig, TurnStorage } from './config';
+
+const items = new Map<string, string>();
+const memory: TurnStorage = {
+  getItem: (key) => items.get(key),
+  setItem: (key, value) => items.set(key, value),
+  removeItem: (key) => items.delete(key),
+};
+
+/** What did not fit in each storage. It lasts as long as the page. */
+const overflows = new WeakMap<TurnStorage, Map<string, string>>();
+
+/** One chat's entries in `storage`. */
+export class ChatStorage {
+  readonly key: string;
+  readonly storage: TurnStorage;
+  readonly outboxKey: string;
+  private readonly refusalsKey: string;
+  private readonly overflow: Map<string, string>;
+
+  constructor({ url, storage }: GenkitChatTransportConfig, chatId: string) {
+    this.storage = storage ?? attempt(() => sessionStorage) ?? memory;
+    this.key = `genkit-chat:${url}:${chatId}`;
+    this.refusalsKey = `genkit-chat-refused:${url}:${chatId}`;
+    this.outboxKey = `genkit-chat-outbox:${url}:${chatId}`;
+    this.overflow = overflows.get(this.storage) ?? new Map();
+    overflows.set(this.storage, this.overflow);
+  }
+
+  readTurn(): TurnRecord | undefined {
+    const record = read(TurnRecordSchema, this.read(this.key));
+    return record && isWhole(record) ? record : undefined;
+  }
+
+  writeTurn(record: TurnRecord): void {
+    this.write(this.key, record);
+  }
+
+  /** Changes the record, unless a later turn has taken its place. */
+  updateTurn(record: TurnRecord): void {
+    if (this.holds(record)) {
+      this.writeTurn(record);
+    }
+  }
+
+  /** Removes the record, unless a later turn has taken its place. */
+  removeTurn(record: TurnRecord): void {
+    if (this.holds(record)) {
+      this.remove(this.key);
+    }
+  }
+
+  /** Takes a question out of this page's turn, so that no reload brings it back. A turn ends with its last question. */
+  forgetQuestion(questionId: string): void {
+    const record = this.readTurn();
+    if (!record || record.isFollowed) {
+      return;
+    }
+    if (record.questions.at(-1)?.id === questionId) {
+      this.remove(this.key);
+    } else {
+      this.writeTurn({ ...record, questions: record.questions.filter(({ id }) => id !== questionId) });
+    }
+  }
+
+  readRefusals(): RefusedQuestion[] {
+    return read(RefusalRecordSchema, this.read(this.refusalsKey))?.questions ?? [];
+  }
+
+  addRefusals(questions: RefusedQuestion[]): void {
+    if (questions.length > 0) {
+      this.write(this.refusalsKey, { v: 1, questions: [...this.readRefusals(), ...questions] });
+    }
+  }
+
+  /** A question that is sent again may have been edited, so it is judged anew. */
+  forgetRefusal(questionId: string | undefined): void {
+    const others = this.readRefusals().filter(({ id }) => id !== questionId);
+    this.removeRefusals();
+    this.addRefusals(others);
+  }
+
+  removeRefusals(): void {
+    this.remove(this.refusalsKey);
+  }
+
+  clear(): void {
+    this.remove(this.key);
+    this.remove(this.outboxKey);
+    this.removeRefusals();
+  }
+
+  read(key: string): unknown {
+    return attempt(() => JSON.parse(this.overflow.get(key) ?? this.storage.getItem(key) ?? 'null'));
+  }
+
+  /** A value that does not fit stays in memory, and the first of `lesser` that fits is what a reload finds. */
+  write(key: string, value: object, lesser: Iterable<object> = []): void {
+    // The old value must not stand in for the new one.
+    this.remove(key);
+    const json = attempt(() => JSON.stringify(value));
+    if (!json || this.tryToSet(key, json)) {
+      return;
+    }
+    this.overflow.set(key, json);
+    for (const each of lesser) {
+      if (this.tryToSet(key, JSON.stringify(each))) {
+        return;
+      }
+    }
+  }
+
+  remove(key: string): void {
+    this.overflow.delete(key);
+    attempt(() => this.storage.removeItem(key));
+  }
+
+  private tryToSet(key: string, json: string): boolean {
+    try {
+      this.storage.setItem(key, json);
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  private holds({ requestId }: TurnRecord): boolean {
+    const stored = this.readTurn();
+    return stored !== undefined && stored.requestId === requestId;
+  }
+}
+
+/** Storage may be missing, blocked, full or damaged. That costs the resume after a reload, never the turn. */
+function attempt<T>(action: () => T): T | undefined {
+  try {
+    return action();
+  } catch {
+    return undefined;
+  }
+}
+
+/** React Native has no channels. */
+export function channelOf(chatId: string): BroadcastChannel | undefined {
+  return typeof BroadcastChannel === 'undefined' ? undefined : new BroadcastChannel(`genkit-chat:${chatId}`);
+}
+
+/** Tells every hook of this browser that shows the chat to look at it again. One can know its own word by `senderId`. */
+export function tellOtherTabs(chatId: string, senderId = ''): void {
+  const channel = channelOf(chatId);
+  channel?.postMessage(senderId);
+  channel?.close();
+}

@@ -1,0 +1,157 @@
+// Each Genkit snapshot holds the whole history. Taken apart by content, all that a chat's snapshots share is stored once.
+
+import { createHash } from 'node:crypto';
+import { GenkitChatError } from '../genkit/errors';
+import type { ChatSnapshot } from '../server/store';
+import { isRecord } from '../util/json';
+
+/** The fields of the state that grow item by item. */
+const LIST_FIELDS = ['messages', 'artifacts', 'genkitChatForks'];
+/** Any other field stays in the snapshot's own row up to this length, where rows of its own would cost more. */
+const MAX_INLINE_LENGTH = 400;
+/** This one stays there at any length, so that the row alone tells whose the chat is. */
+const RECORD_FIELD = 'genkitChat';
+
+/** A list's last item, and the link to the list before it. Two lists that begin alike share those links. */
+export interface Link {
+  previous: string | null;
+  item: string;
+}
+
+/** Both by hash. An item is JSON text. */
+export interface Pieces {
+  links: Map<string, Link>;
+  items: Map<string, string>;
+}
+
+/** A field of the state: in the row itself, or as the last link of a list. A single value is a list of one. */
+export type Field = { name: string } & (
+  | { value: unknown }
+  | { list: string | null; length?: number }
+  | { single: string | null }
+);
+
+/** The part of a list that is stored already. */
+interface Prefix {
+  last: string | null;
+  length: number;
+}
+
+const NO_PREFIX: Prefix = { last: null, length: 0 };
+
+export function noPieces(): Pieces {
+  return { links: new Map(), items: new Map() };
+}
+
+export function without(pieces: Pieces | undefined, others: Pieces | undefined): Pieces {
+  return {
+    links: new Map([...(pieces?.links ?? [])].filter(([hash]) => !others?.links.has(hash))),
+    items: new Map([...(pieces?.items ?? [])].filter(([hash]) => !others?.items.has(hash))),
+  };
+}
+
+export function takeApart(snapshot: { state?: unknown }): Pieces & { json: string; heads: string[] } {
+  if (!isRecord(snapshot.state)) {
+    return { ...noPieces(), json: JSON.stringify(snapshot), heads: [] };
+  }
+  const { fields, ...pieces } = toFields(snapshot.state);
+  return { ...pieces, ...joinRow(snapshot, fields) };
+}
+
+/** The state's messages are those that follow `earlierMessages`. */
+export function toFields(state: object, earlierMessages = NO_PREFIX): Pieces & { fields: Field[] } {
+  const pieces = noPieces();
+  const fields = Object.entries(state).flatMap(([name, value]): Field | [] => {
+    if (LIST_FIELDS.includes(name) && Array.isArray(value)) {
+      const { last, length } = name === 'messages' ? earlierMessages : NO_PREFIX;
+      const jsons = value.map((item) => JSON.stringify(item ?? null));
+      return { name, list: addList(last, jsons, pieces), length: length + jsons.length };
+    }
+    const json = JSON.stringify(value);
+    // JSON has no form for `undefined` or a function, and leaves the field out.
+    if (json === undefined) {
+      return [];
+    }
+    const isInline = json.length <= MAX_INLINE_LENGTH || name === RECORD_FIELD;
+    return isInline ? { name, value } : { name, single: addList(null, [json], pieces) };
+  });
+  return { ...pieces, fields };
+}
+
+export function joinRow(snapshot: object, fields: Field[]): { json: string; heads: string[] } {
+  return {
+    json: JSON.stringify({ ...snapshot, state: { fields } }),
+    heads: fields.flatMap((field) => lastLinkOf(field) ?? []),
+  };
+}
+
+export function splitRow(json: string): { snapshot: Omit<ChatSnapshot, 'state'>; fields: Field[] } {
+  const { state, ...snapshot } = JSON.parse(json);
+  return { snapshot, fields: state?.fields ?? [] };
+}
+
+export function putTogether(json: string, pieces: Pieces): unknown {
+  const snapshot: { state?: { fields: Field[] } } = JSON.parse(json);
+  if (!isRecord(snapshot.state)) {
+    return snapshot;
+  }
+  const entries = snapshot.state.fields.map((field) => [
+    field.name,
+    valueOfField(field, readList(lastLinkOf(field), pieces)),
+  ]);
+  return { ...snapshot, state: Object.fromEntries(entries) };
+}
+
+export function valueOfField(field: Field, items: unknown[]): unknown {
+  if ('value' in field) {
+    return field.value;
+  }
+  return 'list' in field ? items : items[0];
+}
+
+export function lastLinkOf(field: Field): string | null {
+  if ('list' in field) {
+    return field.list;
+  }
+  return 'single' in field ? field.single : null;
+}
+
+export function rowsAreMissing(): GenkitChatError {
+  return new GenkitChatError('DATA_LOSS', 'Rows of this chat are missing from the database.');
+}
+
+function addList(last: string | null, jsons: string[], { links, items }: Pieces): string | null {
+  let previous = last;
+  for (const json of jsons) {
+    const item = hashOf(json);
+    const hash = hashOf(`${previous}${item}`);
+    items.set(item, json);
+    links.set(hash, { previous, item });
+    previous = hash;
+  }
+  return previous;
+}
+
+function readList(last: string | null, { links, items }: Pieces): unknown[] {
+  const list: unknown[] = [];
+  for (let hash = last; hash !== null; ) {
+    const link = links.get(hash);
+    const json = link && items.get(link.item);
+    if (!link || json === undefined) {
+      throw rowsAreMissing();
+    }
+    list.push(JSON.parse(json));
+    hash = link.previous;
+  }
+  return list.reverse();
+}
+
+export function isHash(text: string): boolean {
+  return /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/.test(text);
+}
+
+/** 128 bits of SHA-256, written as the `uuid` column that holds them. */
+function hashOf(text: string): string {
+  const hex = createHash('sha256').update(text).digest('hex');
+  return `${hex.slice(0, 8)}-${hex.slice(8, 12)}-${hex.slice(12, 16)}-${hex.slice(16, 20)}-${hex.slice(20, 32)}`;
+}

@@ -1,0 +1,313 @@
+import { randomUUID } from 'node:crypto';
+import { readStamp, withStamp } from '../../formats/stamp';
+import { keyOfCall } from '../../genkit/call-queue';
+import { isRequest, isServerToolDump, kindOf, textOf } from '../../genkit/parts';
+import type { Message, Metadata, ModelChunk, Part, RequestPart, ResponsePart, Resume } from '../../genkit/protocol';
+import { StreamedContent } from '../../translate/streamed-content';
+import { isRecord } from '../../util/json';
+import { standInResponse, withCardList, withoutResumed } from '../stored-answer';
+import { GrowingContent, isStartOf, withFinalParts } from './growing-content';
+import { type Job, RERUN_MS } from './job';
+import type { CurrentCall } from './scope';
+
+/** The chat's messages while a turn runs. At any moment they are a valid history. */
+export class Draft {
+  settled: Message[];
+  step: Step | undefined;
+  /** The plugin whose model writes the step. Unset for a resumed one, which has that noted already. */
+  provider: string | undefined;
+  /** The tokens of the step's prompt and message, where compaction needs them. */
+  tokens: number | undefined;
+
+  /** How many messages a client has before its stream begins. */
+  private readonly shownCount: number;
+  private readonly unshown: ModelChunk[];
+
+  /** With a `resume`, the job's last message is the one whose calls it answers. */
+  constructor({ state: { messages: history = [] }, input, mayHaveRun = [], takenOver }: Job) {
+    const { resume } = input ?? {};
+    const resumed = resume && history.at(-1);
+    this.settled = resumed ? history.slice(0, -1) : [...history];
+    this.step = resumed && Step.resuming(resumed, resume, mayHaveRun);
+    this.shownCount = takenOver?.start ?? history.length;
+    const chunks = this.settled
+      .slice(this.shownCount)
+      .map(({ role, content }, index) => ({ role, content, index: this.shownCount + index }));
+    this.unshown = chunks.filter(({ role }) => role === 'model' || role === 'tool');
+  }
+
+  /** What an earlier instance had stored of this turn, as chunks. It is given only once. */
+  takeUnshown(): ModelChunk[] {
+    return this.unshown.splice(0);
+  }
+
+  /** Whether the step's cards are on the screen from an earlier turn. */
+  get isStepShown(): boolean {
+    return Boolean(this.step?.isResumed) && this.index < this.shownCount;
+  }
+
+  messages(): Message[] {
+    return [...this.settled, ...this.stepMessages()];
+  }
+
+  currentStep(): Step {
+    this.step ??= new Step();
+    return this.step;
+  }
+
+  /** Each message has a number of its own on the wire, so that a client's steps are the stored ones. */
+  get index(): number {
+    return this.settled.length;
+  }
+
+  /** Ends the step. Gives the chunks that bring a client to where the draft is. */
+  endStep(): ModelChunk[] {
+    const { step, index } = this;
+    if (!step) {
+      return [];
+    }
+    const chunks: ModelChunk[] = [
+      { role: 'model', index, content: step.unfinishedRequests() },
+      { role: 'tool', index: index + 1, content: step.takeUnsent('all') },
+    ];
+    this.settle(this.stepMessages());
+    return chunks.filter(({ content }) => content?.length);
+  }
+
+  settle(messages: Message[]): void {
+    this.settled.push(...messages);
+    this.step = undefined;
+  }
+
+  takeBackLastMessage(): void {
+    this.settled.pop();
+  }
+
+  withProvider(message: Message): Message {
+    const { provider, tokens } = this;
+    return (provider ?? tokens) && message.role === 'model' ? withStamp(message, { provider, tokens }) : message;
+  }
+
+  private stepMessages(): Message[] {
+    return this.step?.messages().map((message) => this.withProvider(message)) ?? [];
+  }
+}
+
+/** One model message with the results of its calls, for as long as either may still grow. */
+export class Step {
+  /** True once the model has ended its message. */
+  isWhole = false;
+  /** True if an earlier run ended with this message. */
+  isResumed = false;
+  metadata: Metadata | undefined;
+  private content = new GrowingContent();
+  private readonly streamed = new StreamedContent();
+  /** All five are by `keyOfCall`. */
+  private readonly startedEarlier = new Set<string>();
+  private readonly started = new Set<string>();
+  private readonly responses = new Map<string, ResponsePart>();
+  private readonly interrupts = new Map<string, unknown>();
+  private readonly sent = new Set<string>();
+
+  /** The step of a message that an earlier run ended with. A restart's `resumed` is stored with it, for after a crash. */
+  static resuming(
+    { content, metadata }: Message,
+    { respond = [], restart = [] }: Resume,
+    mayHaveRun: RequestPart[],
+  ): Step {
+    const step = new Step();
+    const restarts = new Map(restart.map((part) => [keyOfCall(part.toolRequest), part.metadata?.resumed]));
+    for (const part of content) {
+      const resumed = part.toolRequest && restarts.get(keyOfCall(part.toolRequest));
+      step.parts.push(resumed === undefined ? part : withStamp(part, { resumed }));
+    }
+    for (const response of respond) {
+      step.addResponse(response);
+    }
+    for (const { toolRequest } of mayHaveRun) {
+      step.startedEarlier.add(keyOfCall(toolRequest));
+    }
+    step.metadata = metadata;
+    step.isWhole = true;
+    step.isResumed = true;
+    return step;
+  }
+
+  get parts(): Part[] {
+    return this.content.parts;
+  }
+
+  get hasInterrupts(): boolean {
+    return this.interrupts.size > 0;
+  }
+
+  get awaitsResults(): boolean {
+    return this.parts.filter(isRequest).length > this.responses.size + this.interrupts.size;
+  }
+
+  /** Whether a message only adds to what has been streamed. */
+  isStartOf(final: Part[]): boolean {
+    return isStartOf(this.parts, final);
+  }
+
+  add(part: Part): void {
+    this.streamed.add(part);
+    this.content.add(part);
+  }
+
+  /** What the whole message has that was not streamed, and its requests in their final form. */
+  missingFrom(final: Part[]): Part[] {
+    const hasStreamed = this.parts.length > 0;
+    return this.streamed.missingFrom(final).filter((part) => {
+      const isRepeated = hasStreamed && isServerToolDump(part);
+      return !isRepeated && ((part.text ?? part.reasoning) !== '' || part.metadata);
+    });
+  }
+
+  complete(final: Message): void {
+    this.replaceParts(withFinalParts(this.parts, final.content));
+    this.metadata = final.metadata;
+    this.isWhole = true;
+  }
+
+  /** Like `complete`, for a step whose text was streamed as `clientTransform` changed it. */
+  replaceText(final: Message): void {
+    const isText = (part: Part) => kindOf(part) === 'text';
+    const first = this.parts.findIndex(isText);
+    if (first >= 0 && textOf(this.parts) !== textOf(final.content)) {
+      const others = this.parts.filter((part) => !isText(part));
+      this.replaceParts(others.toSpliced(first, 0, ...final.content.filter(isText)));
+    }
+    this.complete(final);
+  }
+
+  /** The call gets its key when it first starts, and keeps it in the store. */
+  markStarted(request: RequestPart, { isIdempotent }: { isIdempotent: boolean }): Omit<CurrentCall, 'chatId'> {
+    const name = keyOfCall(request.toolRequest);
+    this.started.add(name);
+    const index = this.parts.findIndex(({ toolRequest }) => toolRequest && keyOfCall(toolRequest) === name);
+    const stored = this.parts[index] ?? request;
+    const { key = randomUUID(), rerunsUntil } = readStamp(stored);
+    // The hour counts from the run that may have had its effect.
+    const until = this.hasStartedEarlier(request) ? rerunsUntil : Date.now() + RERUN_MS;
+    if (index >= 0) {
+      this.parts[index] = withStamp(stored, { key, rerunsUntil: isIdempotent ? until : undefined });
+    }
+    const asked = stored.metadata?.resolvedInterrupt;
+    return { key, interrupt: isRecord(asked) ? asked : Boolean(asked) || undefined };
+  }
+
+  markInterrupted(request: RequestPart, interrupt: unknown): void {
+    this.markNotStarted(request);
+    this.interrupts.set(keyOfCall(request.toolRequest), interrupt);
+  }
+
+  knownResponseTo(request: RequestPart): ResponsePart | undefined {
+    return this.responses.get(keyOfCall(request.toolRequest));
+  }
+
+  hasStartedEarlier(request: RequestPart): boolean {
+    return this.startedEarlier.has(keyOfCall(request.toolRequest));
+  }
+
+  knownResponses(): ResponsePart[] {
+    return [...this.responses.values()];
+  }
+
+  markNotStarted(request: RequestPart): void {
+    this.started.delete(keyOfCall(request.toolRequest));
+  }
+
+  addResponse(response: ResponsePart): void {
+    this.responses.set(keyOfCall(response.toolResponse), response);
+  }
+
+  /** The message as Genkit stores one with interrupts: the results of the other calls go on their requests. */
+  interrupted(): Message {
+    const content = this.wholeParts()
+      .map(withoutResumed)
+      .map((part) => {
+        if (!isRequest(part)) {
+          return part;
+        }
+        const interrupt = this.interrupts.get(keyOfCall(part.toolRequest));
+        if (interrupt) {
+          const { resolvedInterrupt, ...metadata } = part.metadata ?? {};
+          const open = { ...part, metadata: { ...metadata, interrupt } };
+          return resolvedInterrupt ? withStamp(open, { isAskedAgain: true }) : open;
+        }
+        const { toolResponse, metadata } = this.responseTo(part);
+        const { output, ...response } = toolResponse;
+        return withStamp(
+          { ...part, metadata: { ...part.metadata, pendingOutput: output } },
+          { response: { toolResponse: response, metadata } },
+        );
+      });
+    return { role: 'model', content, metadata: this.metadata };
+  }
+
+  /** The step as if it ended now: a call without a result gets an error that says whether it may have run. */
+  messages(): Message[] {
+    const content = this.wholeParts().map((part) =>
+      isRequest(part) && this.hasResult(part) ? withoutResumed(part) : part,
+    );
+    const given: Message = { role: 'model', content, metadata: this.metadata };
+    const message = this.isWhole || !content.some(isRequest) ? given : withStamp(given, { isCutOff: true });
+    const responses = withCardList(message, this.allResponses());
+    if (responses.length > 0) {
+      return [message, { role: 'tool', content: responses }];
+    }
+    return this.isWhole || message.content.length > 0 ? [message] : [];
+  }
+
+  /** The requests whose input never ended, as they are stored. */
+  unfinishedRequests(): Part[] {
+    return this.parts.filter(({ toolRequest }) => toolRequest?.partial).map(asWhole);
+  }
+
+  /** The responses that the client has yet to get. With `all`, also the errors for calls without a result. */
+  takeUnsent(which: 'known' | 'all'): ResponsePart[] {
+    const responses = which === 'all' ? this.allResponses() : this.knownResponses();
+    const unsent = responses.filter(({ toolResponse }) => !this.sent.has(keyOfCall(toolResponse)));
+    for (const { toolResponse } of unsent) {
+      this.sent.add(keyOfCall(toolResponse));
+    }
+    return unsent;
+  }
+
+  /** In the order in which they came, which is the order in which their files are shown. */
+  private allResponses(): ResponsePart[] {
+    const order = new Map([...this.responses.keys()].map((key, position) => [key, position]));
+    const positionOf = ({ toolResponse }: ResponsePart) => order.get(keyOfCall(toolResponse)) ?? order.size;
+    return this.parts
+      .filter(isRequest)
+      .map((request) => this.responseTo(request))
+      .sort((a, b) => positionOf(a) - positionOf(b));
+  }
+
+  private responseTo(request: RequestPart): ResponsePart {
+    const mayHaveRun = this.started.has(keyOfCall(request.toolRequest)) || this.hasStartedEarlier(request);
+    return this.knownResponseTo(request) ?? standInResponse(request, { mayHaveRun });
+  }
+
+  private hasResult(request: RequestPart): boolean {
+    return this.responses.has(keyOfCall(request.toolRequest));
+  }
+
+  private wholeParts(): Part[] {
+    return this.parts.map(asWhole);
+  }
+
+  private replaceParts(parts: Part[]): void {
+    this.content = new GrowingContent();
+    this.content.parts.push(...parts);
+  }
+}
+
+function asWhole(part: Part): Part {
+  if (!part.toolRequest?.partial) {
+    return part;
+  }
+  const { partial: _, input = {}, ...request } = part.toolRequest;
+  return { ...part, toolRequest: { ...request, input } };
+}

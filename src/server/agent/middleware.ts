@@ -1,0 +1,115 @@
+// The two middlewares that `chats.middleware()` puts around the app's own.
+
+import { createHash } from 'node:crypto';
+import type { ActionContext } from 'genkit';
+import type { GenkitPluginV2 } from 'genkit/plugin';
+import { keyOfCall } from '../../genkit/call-queue';
+import { textOf } from '../../genkit/parts';
+import type { ModelChunk } from '../../genkit/protocol';
+import type { HookContext } from '../genkit-route/complete-tool-calls';
+import { callModelOutsideTurn } from './prompt';
+import { findSession, type GenkitAi, type Hooks } from './quirks';
+import type { AgentRun } from './run';
+import { type CurrentCall, type Scope, scope } from './scope';
+
+/** `.prompt` files name these two, so their names are public. */
+const OUTER = 'genkit-chat-transport/outer';
+const INNER = 'genkit-chat-transport/inner';
+
+type AssertIsFree = (chatId: string, context: ActionContext) => Promise<void>;
+
+export interface Middleware {
+  name: string;
+  instantiate(given: { ai: GenkitAi }): Partial<Hooks>;
+}
+
+/** Goes before the app's own middleware, to see what the app's lets out. */
+export function outerMiddleware(assertIsFree: AssertIsFree): Middleware {
+  return { name: OUTER, instantiate: ({ ai }) => scope.getStore()?.hooksFor?.(ai) ?? outsideTurn(ai, assertIsFree) };
+}
+
+function outsideTurn(ai: GenkitAi, assertIsFree: AssertIsFree): Hooks {
+  const session = findSession(ai);
+  let checked: Promise<void> | undefined;
+  return {
+    async generate(envelope, context, next) {
+      checked ??= session && assertIsFree(session.sessionId, ai.currentContext() ?? {});
+      await checked;
+      return next(envelope, context);
+    },
+    model: callModelOutsideTurn,
+  };
+}
+
+/** Goes after the app's own middleware, so that one which waits, as `retry` does, starts nothing after a Stop. */
+export const innerMiddleware: Middleware = {
+  name: INNER,
+  instantiate: () => ({ model: unlessStopped, tool: unlessStopped }),
+};
+
+async function unlessStopped<Request, Response, Chunk>(
+  request: Request,
+  context: HookContext<Chunk>,
+  next: (request: Request, context: HookContext<Chunk>) => Promise<Response>,
+): Promise<Response> {
+  context.abortSignal?.throwIfAborted();
+  return next(request, context);
+}
+
+export function createPlugin(middlewares: Middleware[]): GenkitPluginV2 {
+  const registered = middlewares.map((each) => ({ ...each, toJson: () => ({ name: each.name }) }));
+  // Genkit's own middleware can also be called with a config, and makes plugins. A `.prompt` file needs neither.
+  return { version: 'v2', name: 'genkit-chat-transport', middleware: () => registered } as unknown as GenkitPluginV2;
+}
+
+/** The tool that a sub-agent runs in. */
+export interface Host {
+  call: CurrentCall;
+  preview(text: string): void;
+  /** Gives the error to throw in this one's place. */
+  mask(error: unknown): Promise<unknown>;
+}
+
+/** A place in a turn where a `generate` is no part of the answer: in middleware, or in the tool that is `host`. */
+export function sideScope(run: AgentRun, host?: Host): Scope {
+  let count = 0;
+  // Two generations in one tool may use the same ref.
+  const hostOfNext = () => host && { ...host, call: callWithin(host.call, String(count++)) };
+  return { chatId: run.chatId, call: host?.call, hooksFor: (ai) => sideHooks(ai, run, hostOfNext()) };
+}
+
+/** It gives its real result, stops with the turn, and its tokens count as the answer's. */
+export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
+  const { signal: abortSignal } = run;
+  findSession(ai);
+  return {
+    generate: (envelope, context, next) =>
+      // What its own middleware generates is no part of the preview.
+      scope
+        .run(sideScope(run), () => next(envelope, { ...context, abortSignal }))
+        .catch(async (error: unknown) => Promise.reject(host && !abortSignal.aborted ? await host.mask(error) : error)),
+
+    async model(request, context, next) {
+      const onChunk = (chunk: ModelChunk) => {
+        host?.preview(textOf(chunk.content ?? []));
+        context.onChunk?.(chunk);
+      };
+      const response = await callModelOutsideTurn(
+        { ...request, messages: await run.files.withData(request.messages) },
+        { ...context, abortSignal, onChunk },
+        next,
+      );
+      run.addUsage(response.usage);
+      return response;
+    },
+
+    tool(request, context, next) {
+      const inner = host && { ...host, call: callWithin(host.call, keyOfCall(request.toolRequest)) };
+      return scope.run(sideScope(run, inner), () => next(request, { ...context, abortSignal }));
+    },
+  };
+}
+
+function callWithin({ chatId, key }: CurrentCall, name: string): CurrentCall {
+  return { chatId, key: createHash('sha256').update(`${key}${name}`).digest('hex').slice(0, 32), interrupt: undefined };
+}

@@ -1,0 +1,259 @@
+import type { AnswerReport, Usage } from '../../formats/answer-metadata';
+import type { ChatState } from '../../formats/chat-record';
+import type { ChatEvent } from '../../formats/chat-wire';
+import type { GenkitChatError } from '../../genkit/errors';
+import { isOpenInterrupt, isRequest } from '../../genkit/parts';
+import type { AgentChunk, Message, ModelChunk, Part, ResponsePart, SessionState } from '../../genkit/protocol';
+import { toFinishReason } from '../../translate/translator';
+import { copyAsJson } from '../../util/json';
+import { deferred, ignore } from '../../util/waiting';
+import type { ErrorMask } from '../errors';
+import type { TurnFiles } from '../files';
+import type { Header } from '../store';
+import { lastReplyIndex, lastReportIn, withReport } from '../stored-answer';
+import { Draft } from './draft';
+import { GrowingContent } from './growing-content';
+import type { Job } from './job';
+import { type Marks, markedIn, type Shorten } from './prompt-retries';
+import { addedUp, type Envelope, type LiveSession, withTotal } from './quirks';
+
+/** How long a tool that is running at Stop has to finish. */
+export const TOOL_GRACE_MS = 3000;
+/** Marks the chunk that takes an attempt back. */
+export const DISCARD = 'genkitChatDiscard';
+
+export type Ending =
+  | { kind: 'finished'; finishReason: Header['finishReason'] }
+  | { kind: 'stopped' }
+  | { kind: 'failed'; error: GenkitChatError };
+
+interface Surroundings {
+  feed: { add(chunk: AgentChunk): void; holdUntil(work: Promise<unknown>): void };
+  errors: ErrorMask;
+  files: TurnFiles;
+}
+
+type EarlyEnd = { kind: 'stopped' } | { kind: 'failed'; cause: unknown };
+
+/** What one run of the agent has come to. Its middleware writes the draft, and whatever ends it early aborts `signal`. */
+export class AgentRun {
+  readonly draft: Draft;
+  readonly errors: ErrorMask;
+  readonly files: TurnFiles;
+  private readonly feed: Surroundings['feed'];
+  readonly sent = new SentMessage();
+  /** Set once the agent has entered our middleware. */
+  session: Pick<LiveSession, 'getCustom' | 'getArtifacts'> | undefined;
+  /** Set if the agent has `compactHistory`. */
+  compactor: ((request: Envelope['request']) => Shorten) | undefined;
+  /** True if this answer has made a summary. */
+  compacted: boolean | undefined;
+  traceId: string | undefined;
+  /** True if the store has a change that the stream lacks. */
+  isStreamIncomplete: boolean;
+  /** The tokens of this turn alone. `usage` has those of its whole answer. */
+  ownUsage: Usage;
+  private readonly aborter = new AbortController();
+  readonly signal = this.aborter.signal;
+  private readonly abandoning = deferred<undefined>();
+  /** Resolves if the run must end at once, whatever its tools are doing. */
+  readonly abandoned = this.abandoning.promise;
+  private earlyEnd: EarlyEnd | undefined;
+  private usage: Usage;
+  /** What a custom agent sent while a step with calls was still open. */
+  private readonly heldParts: Part[] = [];
+  private finalState: ChatState | undefined;
+  /** The result of each call, or `undefined` if it has none, and whether the draft has that in time. */
+  private readonly calls: { result: Promise<ResponsePart | undefined>; isInDraft: boolean }[] = [];
+
+  constructor(
+    readonly chatId: string,
+    readonly job: Job,
+    { feed, errors, files }: Surroundings,
+  ) {
+    this.feed = feed;
+    this.errors = errors;
+    this.files = files;
+    const { messages = [] } = job.state;
+    this.draft = new Draft(job);
+    this.ownUsage = withTotal(job.takenOver?.usage ?? {});
+    this.isStreamIncomplete = Boolean(job.isRerun);
+    const { usage = {}, traceId, compacted } = lastReportIn(messages);
+    this.compacted = compacted;
+    this.usage = withTotal(usage);
+    this.traceId = traceId;
+  }
+
+  get failure(): { cause: unknown } | undefined {
+    return this.earlyEnd?.kind === 'failed' ? this.earlyEnd : undefined;
+  }
+
+  stop(): void {
+    this.endEarly({ kind: 'stopped' });
+  }
+
+  fail(cause: unknown): undefined {
+    this.endEarly({ kind: 'failed', cause });
+  }
+
+  abandon(cause: unknown): void {
+    this.abandoning.resolve(this.fail(cause));
+  }
+
+  /** Afterwards nothing changes `state()`. */
+  async end(finishReason: Header['finishReason'] = 'stop'): Promise<Ending> {
+    await this.files.settled();
+    const sessionState = this.sessionState();
+    const { earlyEnd, draft } = this;
+    this.addOwnParts([]);
+    // Chunks that are left now never passed `clientTransform`, so they are stored and not sent.
+    this.isStreamIncomplete ||= draft.endStep().length > 0;
+    // An answer with nothing in it is still an answer.
+    if (!earlyEnd && lastReplyIndex(draft.settled) < 0) {
+      draft.settle([{ role: 'model', content: [] }]);
+    }
+    this.finalState = {
+      messages: this.messages(earlyEnd ? {} : { finishReason: toFinishReason(finishReason) }),
+      ...sessionState,
+    };
+    if (earlyEnd?.kind === 'failed') {
+      return { kind: 'failed', error: await this.errors.mask(earlyEnd.cause) };
+    }
+    return earlyEnd ?? { kind: 'finished', finishReason };
+  }
+
+  /** The session as it would be stored if the turn ended now. */
+  state(): ChatState {
+    return this.finalState ?? { messages: this.messages(), ...this.sessionState() };
+  }
+
+  addUsage(usage: Usage | undefined): void {
+    this.usage = addedUp(this.usage, usage);
+    this.ownUsage = addedUp(this.ownUsage, usage);
+  }
+
+  markAsLeftOut(marks: Marks): void {
+    if (marks.size > 0) {
+      this.draft.settled = markedIn(this.draft.settled, marks);
+      this.isStreamIncomplete = true;
+    }
+  }
+
+  /** The parts with references in place of their files. No client hears of a file before it can be fetched. */
+  withFilesStored<Each extends Part>(parts: Each[]): Each[] {
+    const referring = this.files.withReferences(parts);
+    const storing = this.files.put(referring)?.catch((error: unknown) => this.fail(error));
+    if (storing) {
+      this.feed.holdUntil(storing);
+    }
+    return referring;
+  }
+
+  /** Takes parts that a custom agent has sent by itself, and that have passed its `clientTransform`. */
+  addOwnParts(parts: Part[]): void {
+    const { draft, heldParts } = this;
+    heldParts.push(...this.withFilesStored(parts));
+    // Nothing may come between calls and their answers.
+    const hasOpenCalls = draft.step?.isWhole || draft.settled.at(-1)?.content.some(isOpenInterrupt);
+    if (heldParts.length === 0 || hasOpenCalls || this.finalState) {
+      return;
+    }
+    const content = heldParts.splice(0);
+    for (const part of content) {
+      draft.currentStep().add(part);
+    }
+    this.send({ modelChunk: { role: 'model', index: draft.index, content } });
+  }
+
+  /** Stores a custom agent's whole message, and streams what the screen lacks of it as `clientTransform` shows it. */
+  completeOwnMessage(given: Message, shown: Message | undefined): void {
+    const message = { ...given, content: this.withFilesStored(given.content) };
+    const step = this.draft.currentStep();
+    this.addOwnParts(step.missingFrom(this.withFilesStored(shown?.role === 'model' ? shown.content : [])));
+    step.replaceText(message);
+  }
+
+  addCall(running: Promise<ResponsePart | undefined>): void {
+    const call = { result: running.catch(() => undefined), isInDraft: false };
+    this.calls.push(call);
+    running.then(() => (call.isInDraft = !this.finalState), ignore);
+  }
+
+  results(): Promise<ResponsePart | undefined>[] {
+    return this.calls.map(({ result }) => result);
+  }
+
+  /** The results of the calls that were still running when the run ended. */
+  resultsToCome(): Promise<ResponsePart | undefined>[] {
+    return this.calls.filter(({ isInDraft }) => !isInDraft).map(({ result }) => result);
+  }
+
+  /** Takes a chunk that has passed the agent's `clientTransform`. Its `turnEnd` names a snapshot that was never stored. */
+  send({ modelChunk, customPatch, artifact }: AgentChunk): void {
+    if (this.finalState || !(modelChunk ?? customPatch ?? artifact)) {
+      return;
+    }
+    const chunk = (modelChunk && eventFor(modelChunk, this.job)) ?? { modelChunk, customPatch, artifact };
+    this.sent.add(chunk);
+    this.feed.add(chunk);
+  }
+
+  private messages(ending?: AnswerReport): Message[] {
+    const { job, usage, traceId, compacted } = this;
+    return job.input
+      ? withReport(this.draft.messages(), { usage, traceId, compacted, ...ending })
+      : (job.state.messages ?? []);
+  }
+
+  /** State that cannot be stored fails the turn, and the store keeps the last that could. */
+  private sessionState(): Pick<SessionState, 'custom' | 'artifacts'> {
+    const { session } = this;
+    try {
+      return session ? copyAsJson({ custom: session.getCustom(), artifacts: session.getArtifacts() }) : {};
+    } catch (error) {
+      this.fail(error);
+      return {};
+    }
+  }
+
+  private endEarly(end: EarlyEnd): void {
+    this.earlyEnd ??= end;
+    this.aborter.abort();
+  }
+}
+
+/** The last model message as the client got it. Built from the chunks, it cannot hold what `clientTransform` hid. */
+class SentMessage {
+  private content = new GrowingContent();
+  private index: number | undefined;
+
+  add({ modelChunk, genkitChat }: AgentChunk): void {
+    const { role = 'model', index, content = [] } = modelChunk ?? {};
+    const beginsAnother = modelChunk && role === 'model' && index !== this.index;
+    const hasResults = content.some(({ toolResponse, metadata }) => toolResponse && !metadata?.partial);
+    if (beginsAnother || hasResults || genkitChat) {
+      this.content = new GrowingContent();
+    }
+    if (beginsAnother) {
+      this.index = index;
+    }
+    // The agent announces interrupts in a tool chunk.
+    for (const part of role === 'model' ? content : content.filter(isRequest)) {
+      this.content.add(part);
+    }
+  }
+
+  message(): Message {
+    return { role: 'model', content: this.content.parts };
+  }
+}
+
+/** What the stream says beyond Genkit's chunks travels as a model chunk, to keep its place and pass `clientTransform`. */
+function eventFor({ role, index, content = [], custom }: ModelChunk, job: Job): { genkitChat: ChatEvent } | undefined {
+  if (custom === DISCARD) {
+    return { genkitChat: { discardsAttempt: true } };
+  }
+  // As a plain chunk, a result for a call that has ended would make a second card.
+  const isLate = job.isRerun && role === 'tool' && index === job.state.messages?.length;
+  return isLate ? { genkitChat: { lateResults: content.filter(({ metadata }) => !metadata?.partial) } } : undefined;
+}

@@ -1,0 +1,86 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { randomUUID } from 'node:crypto';
+import type { GenerateOptions, ModelArgument } from 'genkit';
+import type { SessionSnapshot, SessionStore, SessionStoreOptions, SnapshotMutator } from 'genkit/beta';
+import type { SessionState } from '../../genkit/protocol';
+import type { Interrupt } from '../../translate/needs-approval';
+import type { ChatSnapshot } from '../store';
+import type { GenkitAi, Hooks } from './quirks';
+
+/** The call of a tool that is running. */
+export interface CurrentCall {
+  chatId: string;
+  /** The same for every run of this call, and different from any other call's. Use it as an idempotency key. */
+  key: string;
+  /** What the tool last passed to `interrupt()` in this call, as the server stored it. `undefined` if it has not asked. */
+  interrupt: Interrupt | undefined;
+}
+
+/** The options of `compactHistory`. */
+export interface CompactionOptions {
+  /** How long a prompt may get. The recent turns that are kept whole fill at most half of this. */
+  maxTokens: number;
+  /**
+   * The model that writes the summaries.
+   * @default the agent's
+   */
+  model?: ModelArgument;
+  /**
+   * What a summary has to keep, in addition to the usual.
+   * @default none
+   */
+  instructions?: string;
+  /**
+   * Middleware for the summariser's call, such as a filter for personal data. The agent's own does not apply to it.
+   * @default none
+   */
+  use?: GenerateOptions['use'];
+}
+
+/** Where the code is running, for our middleware and our store. Genkit gives them no context that reaches them all. */
+export interface Scope {
+  /** The chat whose turn this is. */
+  chatId?: string;
+  /** The agent reads `snapshot` in place of a stored one, and its own save goes to `onSave`. */
+  prepared?: { snapshot: ChatSnapshot; onSave?(state: SessionState): void };
+  call?: CurrentCall;
+  /** What our middleware does in a `generate` that begins here. */
+  hooksFor?(ai: GenkitAi): Hooks;
+  /** Tells the turn that its agent has `compactHistory`. */
+  compactWith?(options: CompactionOptions, ai: GenkitAi): void;
+}
+
+export const scope = new AsyncLocalStorage<Scope>();
+
+/** Stores a snapshot that an agent made by itself. `inTurnOf` is the chat whose turn it ran in, if any. */
+export type SaveOwnRun = (
+  snapshotId: string | undefined,
+  mutator: SnapshotMutator,
+  options: SessionStoreOptions & { inTurnOf: string | undefined },
+) => Promise<string | null>;
+
+/**
+ * The store that the agent is given. In a turn the server does the storing, so the agent reads a snapshot that the
+ * server has prepared, and its own save goes no further.
+ */
+export function storeForAgent(store: SessionStore, saveOwnRun: SaveOwnRun): SessionStore {
+  return {
+    async getSnapshot(options) {
+      const prepared = scope.getStore()?.prepared?.snapshot;
+      // Genkit types a part as a union with one member for each field. Ours set one field, but do not say so.
+      return prepared && prepared.snapshotId === options.snapshotId
+        ? (prepared as SessionSnapshot)
+        : store.getSnapshot(options);
+    },
+    async saveSnapshot(snapshotId, mutator, options) {
+      const { prepared, chatId } = scope.getStore() ?? {};
+      const saved = prepared && mutator(undefined);
+      if (!saved || saved.sessionId !== chatId) {
+        return saveOwnRun(snapshotId, mutator, { ...options, inTurnOf: chatId });
+      }
+      prepared.onSave?.(saved.state ?? {});
+      return snapshotId ?? randomUUID();
+    },
+    ...(store.onSnapshotStateChange && { onSnapshotStateChange: store.onSnapshotStateChange.bind(store) }),
+  };
+}

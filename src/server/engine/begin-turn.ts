@@ -1,0 +1,287 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { type ChatMetadata, mergeMetadata } from '../../formats/chat-list';
+import type { TurnInStore } from '../../formats/chat-record';
+import { readTurnStamp } from '../../formats/stamp';
+import type { Message } from '../../genkit/protocol';
+import { unpackQuestions } from '../../history/questions';
+import type { StoredTurn } from '../../history/stored-turns';
+import { copyAsJson } from '../../util/json';
+import { ignore } from '../../util/waiting';
+import type { ChatAgent } from '../agent/chat-agent';
+import { recentFromIn } from '../agent/compaction';
+import { AgentRun } from '../agent/run';
+import { isPublicError, publicError, shuttingDown, tabIsBehind } from '../errors';
+import { assertUrlsAreAllowed, TurnFiles } from '../files';
+import type { ChatInfo } from '../options';
+import type { Head } from '../store';
+import type { TurnCommand } from './command';
+import { decide, findRedoneTurn, type Plan, type Situation } from './decide';
+import type { Feed } from './feed';
+import { closedHeader, idOfTurnAfter, isRunning, MISSED_HEARTBEATS, turnOf } from './heads';
+import { findTurnAsking, splitIntoTurns, withAuthor, withoutSystem } from './questions';
+import { revisionOf } from './revisions';
+import { authOf, type Rules } from './rules';
+import type { Begun } from './run-turn';
+import type { Base, Chat } from './stored-chat';
+
+const LOOK_AGAIN_MS = 250;
+
+/** The request has had its turn already. */
+export interface Repeated {
+  kind: 'repeated';
+  head: Head;
+}
+
+interface Beginning extends Rules {
+  agent: ChatAgent;
+  command: TurnCommand;
+  token: string;
+  feed: Feed;
+  drainSignal: AbortSignal;
+}
+
+/** Decides on a command, and tries to store its turn as the one after `latest`. */
+export async function beginTurn(
+  chat: Chat,
+  latest: Head | undefined,
+  beginning: Beginning,
+): Promise<Begun | Repeated | { kind: 'outrun'; rival: Head }> {
+  const { requestId, retriesBy, seenSnapshotId, seenRevision } = beginning.command;
+  // After a regenerate or an edit, the messages alone no longer show that a request has had its turn.
+  const earlier = retriesBy === 'new-request' && (await chat.findTurn(requestId, latest, seenSnapshotId));
+  if (earlier) {
+    return { kind: 'repeated', head: earlier };
+  }
+  if (seenRevision && !latest) {
+    throw publicError('NOT_FOUND', 'The chat has been deleted.');
+  }
+
+  const files = new TurnFiles(beginning.files, chat.chatId);
+  const command = asStored(beginning.command, files, beginning.access && chat.caller.userId);
+  const read = isRunning(latest) ? undefined : await readSituation(chat, latest, { ...beginning, command });
+  const plan = read ? decide(read.situation, command) : 'behind';
+  if (!read || plan === 'behind' || plan === 'answered') {
+    const head = plan === 'answered' ? latest : await chat.findTurn(requestId, latest);
+    return head ? { kind: 'repeated', head } : Promise.reject(tabIsBehind());
+  }
+
+  const { info, metadata } = await admit(chat, read.situation, plan, beginning.command, beginning);
+  if (beginning.drainSignal.aborted) {
+    throw shuttingDown();
+  }
+  const refuse = async (error: unknown) => {
+    await removeUnlessChatExists(files, chat).catch(beginning.errors.report);
+    throw error;
+  };
+  await files.put(plan.asked.flatMap(({ content }) => content))?.catch(refuse);
+  const run = new AgentRun(chat.chatId, plan, { ...beginning, files });
+  // Only the store has a question's author.
+  run.isStreamIncomplete ||= beginning.access !== undefined && plan.asked.length > 0;
+
+  const { base } = read;
+  const messages = run.draft.messages();
+  const turn = newTurnRecord(plan, messages, chat, beginning);
+  const state = { ...plan.state, messages, genkitChatBody: turn.recovery && chat.context.body };
+  const head = await chat
+    .append(latest, { status: 'pending', turn, base, state })
+    .catch((error: unknown) =>
+      isPublicError(error) ? refuse(error) : storedDespite(error, chat, idOfTurnAfter(chat.chatId, latest), beginning),
+    );
+  if (!isRunning(head, beginning.token)) {
+    return { kind: 'outrun', rival: head };
+  }
+  if (metadata) {
+    await beginning.catalog
+      ?.changeMetadata(chat.chatId, (current) => mergeMetadata(current, metadata))
+      .catch((error: unknown) => run.fail(error));
+  }
+  const isSenderBehind = isBehind(command, latest);
+  return { kind: 'begun', head, run, content: { offset: base.offset, state }, isSenderBehind, info };
+}
+
+function isBehind(command: TurnCommand, latest: Head | undefined): boolean {
+  const { seenRevision, seenSnapshotId } = command;
+  const showsDeletedQuestions = !latest && 'storedIds' in command && command.storedIds.length > 0;
+  const hasSeenLatest =
+    seenRevision === undefined ? seenSnapshotId === latest?.snapshotId : seenRevision === revisionOf(latest);
+  return showsDeletedQuestions || !hasSeenLatest;
+}
+
+function asStored(command: TurnCommand, files: TurnFiles, author: string | undefined): TurnCommand {
+  if (!('questions' in command)) {
+    return command;
+  }
+  const questions = command.questions.map(files.inQuestion);
+  return { ...command, questions: author ? questions.map((question) => withAuthor(question, author)) : questions };
+}
+
+function newTurnRecord(
+  plan: Plan,
+  messages: Message[],
+  { caller }: Chat,
+  { command, token, heartbeatMs, recovery }: Beginning,
+): TurnInStore {
+  const startsAt = plan.offset + (plan.state.messages?.length ?? 0);
+  return {
+    ...{ requestId: command.requestId, answerId: plan.answerId, questionId: plan.questionId, sender: caller.userId },
+    ...{ token, startsAt, heartbeatMs, recentFrom: recentFromIn(messages) },
+    recovery: recovery && plan.input && { takeovers: 0, attempts: 0, progress: startsAt },
+  };
+}
+
+/** Nothing could find the files of a chat that is not there. Those of one that is go when it does. */
+async function removeUnlessChatExists(files: TurnFiles, chat: Chat): Promise<void> {
+  if (!(await chat.admitted().peek())) {
+    await files.removeAfterDelete();
+  }
+}
+
+/** A write that failed may have lost only its reply. Its files stay, since it may yet land, or be sent again. */
+async function storedDespite(error: unknown, chat: Chat, snapshotId: string, beginning: Beginning): Promise<Head> {
+  const head = await chat.readHead(snapshotId).catch(ignore);
+  if (head && isRunning(head, beginning.token)) {
+    return head;
+  }
+  void releaseIfStored(chat, snapshotId, beginning);
+  throw error;
+}
+
+/** The write may still land. Nobody runs that turn, so it would lock the chat until it has missed its heartbeats. */
+async function releaseIfStored(chat: Chat, snapshotId: string, { token, heartbeatMs }: Beginning): Promise<void> {
+  const error = publicError('UNAVAILABLE', 'The answer could not be begun.');
+  async function isSettled(): Promise<boolean> {
+    const head = await chat.readHead(snapshotId);
+    if (head && isRunning(head, token)) {
+      await chat.update(head, (current) => closedHeader(current, { kind: 'failed', error }));
+    }
+    return head !== undefined;
+  }
+
+  const deadline = performance.now() + heartbeatMs * MISSED_HEARTBEATS;
+  do {
+    await delay(LOOK_AGAIN_MS, undefined, { ref: false });
+  } while (performance.now() < deadline && !(await isSettled().catch(ignore)));
+}
+
+interface Reading {
+  agent: ChatAgent;
+  command: TurnCommand;
+  keepsVersions: boolean;
+}
+
+/** Reads all that deciding on a command takes. This is the one time that a turn reads the history. */
+async function readSituation(chat: Chat, latest: Head | undefined, reading: Reading) {
+  const recent = await readFrom(turnOf(latest)?.recentFrom ?? 0, chat, latest, reading);
+  const { situation } = recent;
+  const start = situation.offset > 0 ? await startOfNeeded(chat, situation, reading.command) : 0;
+  return start < situation.offset ? readFrom(start, chat, latest, reading) : recent;
+}
+
+/** Most commands need only what follows the summary. */
+async function startOfNeeded(chat: Chat, recent: Situation, command: TurnCommand): Promise<number> {
+  const redone = findRedoneTurn(recent, command);
+  if (redone) {
+    // A redo from before a summary cannot use it, but it can use the one before that.
+    const keepsSummary = recentFromIn(recent.history.slice(0, redone.start)) === recent.offset;
+    return keepsSummary ? recent.offset : (turnOf(await chat.readHead(redone.stamp?.base))?.recentFrom ?? 0);
+  }
+  const mayRedoOlder = command.kind === 'redo' && command.goesBack !== 'if-answer-is-new';
+  // An unanswered question travels along with later ones, so it may be stored already.
+  const travelling = 'questions' in command ? command.questions.slice(0, -1) : [];
+  return mayRedoOlder || travelling.some(({ id }) => !findTurnAsking(recent, id)) ? 0 : recent.offset;
+}
+
+async function readFrom(
+  start: number,
+  chat: Chat,
+  latest: Head | undefined,
+  { agent, command, keepsVersions }: Reading,
+): Promise<{ base: Base; situation: Situation }> {
+  const base = await chat.baseAfter(latest, start);
+  const { state, snapshotId, offset } = base;
+  const history = state.messages ?? [];
+  const situation: Situation = {
+    latest,
+    revision: revisionOf(latest),
+    state,
+    snapshotId,
+    history,
+    offset,
+    turns: splitIntoTurns(history, offset),
+  };
+
+  if (command.kind === 'answer-calls') {
+    const shown = await agent.transformState({ ...state, messages: withoutSystem(history) }, chat.context);
+    situation.shownCalls = shown.messages?.at(-1);
+  }
+  const redone = findRedoneTurn(situation, command);
+  if (redone) {
+    const head = await headBefore(chat, latest, { ...redone, start: offset + redone.start });
+    const snapshot = head && { snapshotId: head.snapshotId, state: (await chat.read(head, head.length)).state };
+    situation.past = { snapshot, keepsVersions };
+  }
+  return { base, situation };
+}
+
+async function headBefore(
+  chat: Chat,
+  latest: Head | undefined,
+  { stamp, start }: StoredTurn,
+): Promise<Head | undefined> {
+  if (stamp?.base || start === 0) {
+    return chat.readHead(stamp?.base);
+  }
+  // Another client stored the turn, and left no note of where it began.
+  const visited = new Set<string>();
+  for (let head = latest; head && !visited.has(head.snapshotId); head = await chat.readHead(head.parentId)) {
+    // A snapshot of the chat server may be from another version.
+    if ((head.status ?? 'completed') === 'completed' && !head.record?.turn && head.length <= start) {
+      return head;
+    }
+    visited.add(head.snapshotId);
+  }
+  return undefined;
+}
+
+interface Admission {
+  /** Unset if no hook needs it. */
+  info: ChatInfo | undefined;
+  /** To merge into the chat's, once the turn is stored. */
+  metadata: ChatMetadata | undefined;
+}
+
+/** Throws if the turn is refused. `command` is as its client sent it, with the data of its files. */
+async function admit(
+  chat: Chat,
+  { latest, history }: Situation,
+  plan: Plan,
+  command: TurnCommand,
+  rules: Rules,
+): Promise<Admission> {
+  const { allowFileUrl, onTurnStart, onTurnEnd, catalog } = rules;
+  const auth = authOf(chat.caller);
+  if (rules.files || allowFileUrl) {
+    const parts = [...plan.asked.flatMap(({ content }) => content), ...command.answers.respond];
+    await assertUrlsAreAllowed(parts, { chatId: chat.chatId, history }, (url) => allowFileUrl?.(url, { auth }));
+  }
+  const info = onTurnStart || onTurnEnd ? await chat.info(latest) : undefined;
+  if (!info || !onTurnStart) {
+    return { info, metadata: undefined };
+  }
+
+  const sent = new Map(('questions' in command ? command.questions : []).map(({ id, parts }) => [id, parts]));
+  const messages = plan.asked
+    .flatMap((message) => unpackQuestions(readTurnStamp(message)?.questions ?? [], message.content))
+    .map((question) => ({ ...question, parts: sent.get(question.id) ?? question.parts }));
+  // Copies, so that the hook cannot change what is stored.
+  const { metadata } =
+    (await onTurnStart({ ...copyAsJson({ chat: info, messages, answers: plan.decisions }), auth })) ?? {};
+  if (metadata && !catalog) {
+    throw noCatalog();
+  }
+  return { info: metadata ? { ...info, metadata: mergeMetadata(info.metadata, metadata) } : info, metadata };
+}
+
+export function noCatalog() {
+  return publicError('UNIMPLEMENTED', "A chat's metadata, and filters on the list, need postgresStore.");
+}

@@ -1,0 +1,110 @@
+// Reading and changing a snapshot's header, and how one snapshot follows from the one before.
+
+import { createHash } from 'node:crypto';
+import type { ChatState, TurnInStore } from '../../formats/chat-record';
+import type { Message } from '../../genkit/protocol';
+import type { Ending } from '../agent/run';
+import { toWireError } from '../errors';
+import type { Head, Header } from '../store';
+import { lastReportIn, withReport } from '../stored-answer';
+
+export const MISSED_HEARTBEATS = 3;
+
+export function turnOf(header: Header | undefined): TurnInStore | undefined {
+  return header?.record?.turn;
+}
+
+export function isRunning(header: Header | undefined, token = turnOf(header)?.token): boolean {
+  return header?.status === 'pending' && token !== undefined && turnOf(header)?.token === token;
+}
+
+/** A turn that goes on in an earlier answer may have added nothing, so the message before its own counts too. */
+export function offsetOfAnswer(running: Header): number {
+  return Math.max((turnOf(running)?.startsAt ?? 0) - 1, 0);
+}
+
+/** A snapshot's id alone recurs once its chat has been deleted. */
+export function nameIncarnation({ createdAt, snapshotId }: Header): string {
+  return `${Date.parse(createdAt)}.${snapshotId}`;
+}
+
+/** What clients know a turn's stream by. A client skips a replay's chunks by their count, so a takeover needs a new name. */
+export function nameOfTurn({ requestId, recovery }: TurnInStore): string {
+  return recovery?.takeovers ? `${requestId}--takeover-${recovery.takeovers}` : requestId;
+}
+
+export function requestIdIn(name: string): string {
+  return name.replace(/--takeover-\d+$/, '');
+}
+
+/** The body is kept only while its turn runs. */
+export function withoutBody(header: Header): Pick<ChatState, 'genkitChatBody'> {
+  return turnOf(header)?.recovery ? { genkitChatBody: null } : {};
+}
+
+/** How long ago a turn's last heartbeat was, by the store's clock. */
+export function msSinceHeartbeat({ readAt, heartbeatAt = '' }: Head): number {
+  return readAt - (Date.parse(heartbeatAt) || 0);
+}
+
+export function withHeartbeat(head: Head): Header {
+  const now = new Date(head.readAt).toISOString();
+  return { ...head, updatedAt: now, heartbeatAt: now };
+}
+
+export function withTurn(header: Header, fields: Partial<TurnInStore>): Header {
+  const { record } = header;
+  return record?.turn ? { ...header, record: { ...record, turn: { ...record.turn, ...fields } } } : header;
+}
+
+/** Notes that the turn has written from `offset` on. */
+export function withKept(header: Header, offset: number): Header {
+  const kept = turnOf(header)?.kept;
+  return kept !== undefined && offset < kept ? withTurn(header, { kept: offset }) : header;
+}
+
+/** It is `completed` even after Stop or a failure, since Genkit goes on from no other kind. */
+export function closedHeader(header: Header, ending: Ending): Header {
+  const ended = withTurn(header, { startsAt: undefined, heartbeatMs: undefined, isStopRequested: undefined });
+  return { ...ended, status: 'completed', heartbeatAt: undefined, ...toEndFields(ending) };
+}
+
+export function closedMessages(messages: Message[], ending: Ending): Message[] {
+  if (ending.kind === 'finished') {
+    return messages;
+  }
+  const mark =
+    ending.kind === 'stopped' ? { stopped: true } : { error: ending.error.message, finishReason: 'error' as const };
+  return withReport(messages, { ...lastReportIn(messages), ...mark });
+}
+
+export function toEndFields(ending: Ending): Pick<Header, 'finishReason' | 'error'> {
+  switch (ending.kind) {
+    case 'finished':
+      return { finishReason: ending.finishReason };
+    case 'stopped':
+      return { finishReason: 'aborted' };
+    case 'failed':
+      return { finishReason: 'failed', error: toWireError(ending.error) };
+  }
+}
+
+/** False once the chat has been deleted, even if a new one has a snapshot with the same id. */
+export function isSameSnapshot<Read extends Header>(read: Read | undefined, earlier: Header): read is Read {
+  return read !== undefined && nameIncarnation(read) === nameIncarnation(earlier);
+}
+
+/** How many messages two lists begin with. No stored message is changed in place, so the same object means the same. */
+export function sharedLength(before: Message[], after: Message[]): number {
+  const firstChanged = after.findIndex((message, index) => message !== before[index]);
+  return firstChanged < 0 ? after.length : firstChanged;
+}
+
+/** Every instance derives the same id for the turn after a snapshot, so whoever creates it holds the chat's lock. */
+export function idOfTurnAfter(chatId: string, latest: Head | undefined): string {
+  const hash = createHash('sha256')
+    .update(JSON.stringify([chatId, latest?.snapshotId]))
+    .digest('hex');
+  // Shaped as the UUIDs that Genkit gives a store.
+  return hash.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5');
+}

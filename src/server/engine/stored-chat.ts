@@ -1,0 +1,230 @@
+import { deriveTitle } from '../../formats/chat-list';
+import type { ChatState, TurnInStore } from '../../formats/chat-record';
+import { deferred, within } from '../../util/waiting';
+import type { Caller } from '../caller';
+import { chatIsDeleted, tabIsBehind } from '../errors';
+import { dateAfter } from '../genkit-route/rewindable';
+import type { AccessLevel, ChatInfo } from '../options';
+import {
+  type Anchors,
+  type ChatRef,
+  type Content,
+  type Head,
+  type Header,
+  LASTING_REQUEST,
+  type Place,
+  type Slice,
+  type TurnStore,
+} from '../store';
+import { idOfTurnAfter, isRunning, isSameSnapshot, requestIdIn, sharedLength, turnOf } from './heads';
+import { assertAccess, type Rules, readChatInfo } from './rules';
+
+const MAX_POLL_MS = 1000;
+/** How many turns back a request that comes again is looked for. */
+const LOOK_BACK = 8;
+
+/** What a turn goes on from. A new chat has no `head`. */
+export interface Base extends Content {
+  head: Head | undefined;
+  anchors?: Anchors;
+  /** The snapshot that the custom state and the artifacts are from. */
+  snapshotId: string | undefined;
+}
+
+/** A snapshot that follows the latest. Its `state` is `base`'s after the change, with the same offset. */
+interface NextSnapshot extends Pick<Header, 'status' | 'finishReason' | 'error'> {
+  turn: TurnInStore;
+  base: Content & { head: Head | undefined };
+  state: ChatState;
+}
+
+interface ChatSetting {
+  store: TurnStore;
+  rules: Rules;
+  deadTurns: { closeIfDead(chat: Chat, head: Head, stillMs?: number): Promise<Head | undefined> };
+}
+
+/** One chat in the store, as one caller may see it. */
+export class Chat implements ChatRef {
+  readonly context: Caller['context'];
+  private readonly store: TurnStore;
+
+  /** `needed` is what the caller is about to do. It is unset for a turn that has been let in already. */
+  constructor(
+    readonly chatId: string,
+    readonly caller: Caller,
+    private readonly needed: AccessLevel | undefined,
+    private readonly setting: ChatSetting,
+  ) {
+    this.context = caller.context;
+    this.store = setting.store;
+  }
+
+  /** The same chat for a turn that has begun, which has to be stored even if its sender loses access. */
+  admitted(): Chat {
+    return new Chat(this.chatId, this.caller, undefined, this.setting);
+  }
+
+  /** Refuses a caller who lacks access, and closes or takes over a turn whose instance has died. */
+  async latest(): Promise<Head | undefined> {
+    const head = await this.peek();
+    return head && this.setting.deadTurns.closeIfDead(this, head);
+  }
+
+  /** Like `latest`, but it leaves a dead turn as it is. */
+  async peek(): Promise<Head | undefined> {
+    const head = await this.store.head(this);
+    await this.assertAccess(head);
+    return head;
+  }
+
+  async assertAccess(head: Header | undefined): Promise<void> {
+    if (this.needed) {
+      await assertAccess(head, this.caller, this.needed, this.setting.rules);
+    }
+  }
+
+  info(head: Header | undefined): Promise<ChatInfo> {
+    return readChatInfo(this.chatId, head, this.caller, this.setting.rules);
+  }
+
+  async readHead(snapshotId: string | undefined): Promise<Head | undefined> {
+    return snapshotId ? this.store.head(this, snapshotId) : undefined;
+  }
+
+  /** The head of a recent turn with this request id. A turn cannot be older than a snapshot that its sender had seen. */
+  async findTurn(name: string, latest: Head | undefined, seenSnapshotId?: string): Promise<Head | undefined> {
+    const requestId = requestIdIn(name);
+    if (latest && requestId.startsWith(LASTING_REQUEST) && this.store.findRequest) {
+      return this.store.findRequest(this, requestId);
+    }
+    let head = latest;
+    let recent: Head[] | undefined;
+    for (let count = 0; head && count < LOOK_BACK; count++) {
+      if (turnOf(head)?.requestId === requestId) {
+        return head;
+      }
+      const { snapshotId, parentId } = head;
+      if (snapshotId === seenSnapshotId || !parentId) {
+        return undefined;
+      }
+      recent ??= await this.store.recent?.(this, LOOK_BACK);
+      head = recent?.find((each) => each.snapshotId === parentId) ?? (await this.readHead(parentId));
+    }
+    return undefined;
+  }
+
+  async read(head: Head, offset = 0): Promise<Slice> {
+    const slice = await this.store.read(this, head, Math.max(offset, 0));
+    if (!slice) {
+      throw chatIsDeleted();
+    }
+    return slice;
+  }
+
+  async readBefore(head: Head | undefined, end: Place, count: number) {
+    const read = head && (await this.store.readBefore(this, head, end, count));
+    if (!read?.messages.length) {
+      throw tabIsBehind();
+    }
+    return read;
+  }
+
+  /** A turn that failed on Genkit's own route leaves its question, but the rest of its state is dropped. */
+  async baseAfter(head: Head | undefined, offset = 0): Promise<Base> {
+    const visited = new Set<string>();
+    let good = head;
+    while (good && (good.status ?? 'completed') !== 'completed' && !isRunning(good)) {
+      visited.add(good.snapshotId);
+      good = visited.has(good.parentId ?? '') ? undefined : await this.readHead(good.parentId);
+    }
+    const withMessages = head?.length ? head : good;
+    const slice = withMessages && (await this.read(withMessages, head?.length ? Math.min(offset, head.length) : 0));
+    const rest = good === withMessages ? slice : good && (await this.read(good, good.length));
+    const state = { ...rest?.state, genkitChatBody: undefined, messages: slice?.state.messages ?? [] };
+    return {
+      head: slice?.head,
+      offset: slice?.offset ?? 0,
+      anchors: slice?.anchors,
+      state,
+      snapshotId: good?.snapshotId,
+    };
+  }
+
+  /**
+   * Stores the snapshot after `latest`, or gives the one that was stored there first. Its parent is `latest` even after
+   * a rewind, so that every store agrees on which snapshot is the newest.
+   */
+  async append(latest: Head | undefined, { turn, base, state, ...outcome }: NextSnapshot): Promise<Head> {
+    const { chatId, caller } = this;
+    const { messages = [] } = state;
+    const kept = sharedLength(base.state.messages ?? [], messages);
+    const header: Header = {
+      snapshotId: idOfTurnAfter(chatId, latest),
+      chatId,
+      parentId: latest?.snapshotId,
+      createdAt: dateAfter(latest?.createdAt),
+      updatedAt: new Date().toISOString(),
+      ...outcome,
+      record: {
+        v: 1,
+        owner: latest?.record?.owner ?? caller.userId,
+        agent: caller.agentName,
+        turn: { ...turn, kept: turn.kept ?? base.offset + kept },
+      },
+    };
+    const stored = await this.store.create(this, {
+      header,
+      basis: base.head,
+      offset: base.offset + kept,
+      state: { ...state, messages: messages.slice(kept) },
+      title: base.offset === 0 ? deriveTitle(messages) : undefined,
+    });
+    if (stored && turnOf(stored)?.token === turn.token) {
+      return stored;
+    }
+    await this.assertAccess(stored);
+    return (stored && (await this.setting.deadTurns.closeIfDead(this, stored))) ?? Promise.reject(chatIsDeleted());
+  }
+
+  /** Changes a turn for as long as it runs. A save that comes after its end, or after the chat's, is refused. */
+  update(running: Head, change: (current: Head) => Header | undefined, content?: Content): Promise<Head | undefined> {
+    const token = turnOf(running)?.token;
+    const ifRunning = (current: Head) => (isRunning(current, token) ? change(current) : undefined);
+    return this.store.update(this, running.snapshotId, ifRunning, content);
+  }
+
+  watch(snapshotId: string, listener: (head: Head | undefined) => void, signal: AbortSignal): void {
+    this.store.watch(this, snapshotId, listener, signal);
+  }
+
+  /** Waits for a turn's end or its takeover, wherever it runs. Gives `undefined` if its chat was deleted, or if `signal` aborts. */
+  async untilClosed(running: Head, signal?: AbortSignal): Promise<Head | undefined> {
+    const { token, heartbeatMs = Infinity } = turnOf(running) ?? {};
+    const watching = new AbortController();
+    let ended = deferred();
+    this.watch(running.snapshotId, (changed) => isRunning(changed, token) || ended.resolve(), watching.signal);
+    try {
+      // No clock has to be right to see a heartbeat stand still, also one that is dated in the future.
+      let heartbeat = { at: running.heartbeatAt, seenAt: performance.now() };
+      while (!signal?.aborted) {
+        const read = await this.readHead(running.snapshotId);
+        if (!isSameSnapshot(read, running)) {
+          return undefined;
+        }
+        if (read.heartbeatAt !== heartbeat.at) {
+          heartbeat = { at: read.heartbeatAt, seenAt: performance.now() };
+        }
+        const head = await this.setting.deadTurns.closeIfDead(this, read, performance.now() - heartbeat.seenAt);
+        if (!isRunning(head, token)) {
+          return head;
+        }
+        await within(Math.min(heartbeatMs / 2, MAX_POLL_MS), ended.promise);
+        ended = deferred();
+      }
+      return undefined;
+    } finally {
+      watching.abort();
+    }
+  }
+}

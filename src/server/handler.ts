@@ -1,0 +1,203 @@
+import { randomUUID } from 'node:crypto';
+import { type FileStore, fileNamedBy } from '../formats/files';
+import { parseStreamId, toStreamId } from '../formats/ids';
+import { HEARTBEAT_HEADER, STREAM_ID_HEADER } from '../genkit/post';
+import { fieldsOf } from '../util/json';
+import type { ChatAgent } from './agent/chat-agent';
+import type { Caller } from './caller';
+import type { Engine } from './engine/engine';
+import type { Feed } from './engine/feed';
+import type { Chat } from './engine/stored-chat';
+import { switchVersion } from './engine/switch-version';
+import { readClientView } from './engine/view';
+import { badRequest, type ErrorMask, publicError, toWireError } from './errors';
+import type { UserChats } from './list';
+import type { AccessLevel } from './options';
+import {
+  assertHasFewParts,
+  ChatIdSchema,
+  GetSnapshotSchema,
+  IdSchema,
+  ListChatsSchema,
+  RenameChatSchema,
+  readBody,
+  StopSchema,
+  SwitchVersionSchema,
+  TurnBodySchema,
+  validate,
+} from './request-body';
+import { serveFile, streamBody, watchBody } from './response-body';
+import { LASTING_REQUEST } from './store';
+import { toCommand } from './to-command';
+
+/** The other fields of a body are the app's. */
+const WIRE_FIELDS = ['data', 'init', 'genkitChat'];
+
+/** What one agent's route is made of. */
+interface Route {
+  agent: ChatAgent;
+  engine: Engine;
+  list: UserChats;
+  errors: ErrorMask;
+  heartbeatMs: number;
+  maxRequestBytes: number;
+  files: FileStore | undefined;
+  signIn(request: Request): Promise<Caller>;
+}
+const STREAM_HEADERS = { 'content-type': 'text/event-stream; charset=utf-8', 'x-accel-buffering': 'no' };
+
+export function createHandler(route: Route): (request: Request) => Promise<Response> {
+  return async (request) => {
+    const response = await respond(request, route).catch(async (cause: unknown) => {
+      const error = await route.errors.mask(cause);
+      return Response.json(toWireError(error), { status: error.httpStatus });
+    });
+    response.headers.set(HEARTBEAT_HEADER, String(route.heartbeatMs));
+    response.headers.set('cache-control', response.headers.get('cache-control') ?? 'no-store, no-transform');
+    response.headers.set('x-content-type-options', 'nosniff');
+    // A page on another origin has to read these, whatever the app's CORS set-up exposes.
+    response.headers.set('access-control-expose-headers', `${STREAM_ID_HEADER}, ${HEARTBEAT_HEADER}`);
+    return response;
+  };
+}
+
+async function respond(request: Request, route: Route): Promise<Response> {
+  const { agent, engine, list } = route;
+  const signedIn = await route.signIn(request);
+  const file = ['GET', 'HEAD'].includes(request.method) ? fileNamedBy(new URL(request.url).pathname) : undefined;
+  if (file) {
+    const chat = engine.chat(validate(IdSchema, file.chatId), { ...signedIn, agentName: agent.name }, 'read');
+    return serveFile(request, chat, validate(IdSchema, file.fileId), route.files);
+  }
+  if (request.method !== 'POST') {
+    return Response.json(toWireError(publicError('UNIMPLEMENTED', 'Only POST is served here, and GET for files.')), {
+      status: 405,
+      headers: { allow: 'POST' },
+    });
+  }
+  const body = await readBody(request, route.maxRequestBytes);
+  const appFields = Object.fromEntries(Object.entries(fieldsOf(body)).filter(([key]) => !WIRE_FIELDS.includes(key)));
+  const caller = { ...signedIn, agentName: agent.name, context: { ...signedIn.context, body: appFields } };
+  const call = { agent, engine, list, caller, body, heartbeatMs: route.heartbeatMs };
+
+  const path = new URL(request.url).pathname.split('/').findLast(Boolean) ?? '';
+  const action = Object.hasOwn(actions, path) ? actions[path] : undefined;
+  if (action) {
+    const result = await action(call);
+    return result instanceof ReadableStream
+      ? new Response(result, { headers: STREAM_HEADERS })
+      : Response.json({ result: result ?? null });
+  }
+
+  const left = new AbortController();
+  const givenId = request.headers.get(STREAM_ID_HEADER);
+  const { feed, streamId } = givenId ? await rejoinTurn(call, givenId, left.signal) : await submitTurn(call);
+  if (!feed) {
+    return new Response(null, { status: 204 });
+  }
+  // Genkit's `runFlow` asks for the result alone.
+  if (!request.headers.get('accept')?.includes('text/event-stream')) {
+    await feed.ended;
+    left.abort();
+    return new Response(`{"result":${feed.result}}`, { headers: { 'content-type': 'application/json' } });
+  }
+  const headers = { ...STREAM_HEADERS, [STREAM_ID_HEADER]: streamId };
+  return new Response(streamBody(feed, route.heartbeatMs, left), { headers });
+}
+
+async function submitTurn(call: ActionRequest): Promise<{ feed: Feed; streamId: string }> {
+  assertHasFewParts(call.body);
+  const { data, init = {}, genkitChat } = validate(TurnBodySchema, call.body);
+  if (genkitChat?.requestId.startsWith(LASTING_REQUEST)) {
+    throw badRequest('That request id is reserved for server code.');
+  }
+  const command = toCommand(data, init.snapshotId, genkitChat);
+  const chat = await openChat(call, init.sessionId || init.snapshotId ? init : { sessionId: randomUUID() }, 'write');
+  const { feed } = await call.engine.submit(chat, call.agent, command);
+  return { feed, streamId: toStreamId(chat.chatId, command.requestId) };
+}
+
+async function rejoinTurn({ engine, caller }: ActionRequest, streamId: string, signal: AbortSignal) {
+  const named = parseStreamId(streamId);
+  const chat = named && engine.chat(validate(IdSchema, named.sessionId), caller, 'read');
+  return { feed: chat && (await engine.rejoin(chat, named.key, signal)), streamId };
+}
+
+/** One request that has passed `authenticate`. */
+interface ActionRequest {
+  engine: Engine;
+  list: UserChats;
+  caller: Caller;
+  agent: ChatAgent;
+  body: unknown;
+  heartbeatMs: number;
+}
+
+/** The paths under the route. Each takes Genkit's `{ data }` and gives a `result`, or a stream. */
+export const actions: Record<string, (call: ActionRequest) => Promise<unknown>> = {
+  async getSnapshot(call) {
+    const { data, genkitChat: request } = validate(GetSnapshotSchema, call.body);
+    const { sessionId, snapshotId } = data;
+    if (!sessionId && !snapshotId) {
+      throw badRequest('data: Expected a sessionId or a snapshotId.');
+    }
+    const chat = await openChat(call, { sessionId, snapshotId }, 'read');
+    // Only the latest snapshot knows who owns the chat now.
+    const latest = await chat.latest();
+    const head = snapshotId ? await chat.readHead(snapshotId) : latest;
+    // Genkit's own client and earlier transports know a new chat by its 404.
+    if (!head && (snapshotId || !request)) {
+      throw noSnapshot();
+    }
+    return readClientView(chat, call.agent, head, request);
+  },
+
+  async stop({ engine, caller, body }) {
+    const { sessionId, requestId } = validate(StopSchema, body).data;
+    return { isFound: await engine.stop(engine.chat(sessionId, caller, 'write'), requestId) };
+  },
+
+  watch({ engine, caller, body, heartbeatMs }) {
+    const chat = engine.chat(validate(ChatIdSchema, body).data.sessionId, caller, 'read');
+    return watchBody(chat, heartbeatMs, engine.work.drainSignal);
+  },
+
+  listChats: ({ list, caller, body }) => list.page(caller, validate(ListChatsSchema, body).data),
+
+  renameChat({ list, caller, body }) {
+    const { sessionId, title } = validate(RenameChatSchema, body).data;
+    return list.rename(sessionId, title, caller);
+  },
+
+  deleteChat: ({ list, caller, body }) => list.delete(validate(ChatIdSchema, body).data.sessionId, caller),
+
+  async switchVersion({ engine, list, caller, agent, body }) {
+    const { data, genkitChat: request } = validate(SwitchVersionSchema, body);
+    const { sessionId, ...version } = data;
+    list.assertIsKept();
+    const chat = engine.chat(sessionId, caller, 'write');
+    return readClientView(
+      chat,
+      agent,
+      await switchVersion(chat, { kind: 'switch-version', ...version }),
+      request && { limit: request.limit },
+    );
+  },
+};
+
+/** Genkit's own client may name a chat by one of its snapshots. */
+async function openChat(
+  { engine, caller }: ActionRequest,
+  { sessionId, snapshotId }: { sessionId?: string; snapshotId?: string },
+  needed: AccessLevel,
+): Promise<Chat> {
+  const chatId = sessionId ?? (await engine.findChatId(validate(IdSchema, snapshotId), caller));
+  if (!chatId) {
+    throw noSnapshot();
+  }
+  return engine.chat(chatId, caller, needed);
+}
+
+function noSnapshot() {
+  return publicError('NOT_FOUND', 'There is no such snapshot.');
+}

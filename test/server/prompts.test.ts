@@ -1,0 +1,268 @@
+import { describe, expect, test } from 'vitest';
+import { hold, linesOf, request, responsesIn, stores } from '../support/agent';
+import { outline, until } from '../support/chat';
+import { expectReloadToMatch, failure, genkitOf, loadedLines, picture } from '../support/chat-requests';
+import { newTab, openTab, serveChats, untilStopped } from '../support/chat-server';
+
+const fileOf = (mediaType) => ({ ...picture, mediaType });
+const hooks = (given) => ({ name: 'own', instantiate: () => given });
+const lastPromptOf = ({ prompts }) => linesOf(prompts.at(-1)).join('\n');
+const marksOf = async (server, tab) =>
+  (await openTab(server, tab)).messages.map(({ metadata }) => metadata?.genkit?.refused);
+
+/** A model that refuses a prompt whose lines match `rule.pattern`. */
+async function servePicky(pattern, { status = 'INVALID_ARGUMENT', otherwise = () => 'ok' } = {}) {
+  const rule = { pattern };
+  const server = await serveChats((prompt) =>
+    rule.pattern?.test(linesOf(prompt).join()) ? failure(status) : otherwise(prompt),
+  );
+  return { server, rule, tab: newTab(server) };
+}
+
+describe('nothing is left out on a guess', () => {
+  test('an account that is empty costs no file and no question', async () => {
+    const { server, rule, tab } = await servePicky(/./);
+    await tab.sendMessage({ text: 'look', files: [picture] });
+    await tab.say('hello?');
+    rule.pattern = undefined;
+    await tab.sendMessage();
+    expect(lastPromptOf(server)).toBe('user: image/png | look\nuser: hello?');
+    expect(await marksOf(server, tab)).toEqual([undefined, undefined, undefined]);
+  });
+
+  test.each([
+    ["the app's middleware", [hooks({ model: () => Promise.reject(failure('FAILED_PRECONDITION')) })], 0],
+    ['an error without a status', [], 2],
+  ])('%s is no refusal', async (_, use, calls) => {
+    const server = await serveChats(() => new Error('boom'), { use });
+    const tab = newTab(server);
+    await tab.sendMessage({ files: [picture] });
+    await tab.say('hello?');
+    expect(server.prompts).toHaveLength(calls);
+  });
+
+  test('an outage that ends is asked again unchanged', async () => {
+    const server = await serveChats(['ok', failure('UNKNOWN'), 'Back.']);
+    const tab = newTab(server);
+    await tab.sendMessage({ files: [picture] });
+    await tab.say('well?');
+    expect([tab.answer, linesOf(server.prompts[2])]).toEqual(['Back.', linesOf(server.prompts[1])]);
+  });
+
+  test.each(['INVALID_ARGUMENT', 'INTERNAL'])(
+    'after %s, only the unanswered file goes, and never from its own question',
+    async (status) => {
+      const { server, tab } = await servePicky(/tiff/, { status });
+      await tab.sendMessage({ text: 'first', files: [picture] });
+      await tab.sendMessage({ text: 'second', files: [fileOf('image/tiff')] });
+      await tab.sendMessage();
+      expect(tab.status).toBe('error');
+      await tab.say('never mind');
+      expect(lastPromptOf(server)).toMatch(/image\/png \| first.*\[A file is left out.*\| second.*never mind/s);
+      expect(await marksOf(server, tab)).toEqual([undefined, undefined, 'files', undefined, undefined]);
+      const { length } = server.prompts;
+      await tab.say('thanks');
+      expect(server.prompts).toHaveLength(length + 1);
+    },
+  );
+
+  test('an answered file that is refused later goes in the same turn', async () => {
+    const { server, rule, tab } = await servePicky(undefined);
+    await tab.sendMessage({ files: [picture] });
+    rule.pattern = /png/;
+    expect((await tab.say('its colour?')).error).toBeUndefined();
+    expect((await marksOf(server, tab))[0]).toBe('files');
+  });
+
+  test("a tool's result that is refused is marked on its answer, and the model learns that the tool ran", async () => {
+    const otherwise = (prompt) => (prompt.length === 1 ? request('identity', { value: 'poison' }) : 'Done.');
+    const { server, tab } = await servePicky(/"poison"/, { otherwise });
+    await tab.say('go');
+    expect([tab.answer, server.ran(), lastPromptOf(server)]).toEqual([
+      'Done.',
+      ['identity'],
+      expect.stringContaining('The tool ran'),
+    ]);
+    expect(await marksOf(server, tab)).toEqual([undefined, 'all']);
+    expect((await openTab(server, tab)).cards[0].output).toBe('poison');
+  });
+
+  test('a resource that Genkit does not know ends no chat', async () => {
+    const tab = newTab(await serveChats(['Fine.']));
+    await tab.sendMessage({ parts: [{ type: 'data-genkit', data: { resource: { uri: 'none://a' } } }] });
+    expect(tab.status).toBe('error');
+    expect((await tab.say('never mind')).answer).toBe('Fine.');
+  });
+});
+
+test('a "go on" that got no answer stays in every later prompt', async () => {
+  const server = await serveChats([['Once', failure('UNAVAILABLE')], failure('UNAVAILABLE'), 'Fine.']);
+  const tab = await newTab(server).say('story');
+  await tab.sendMessage();
+  await tab.say('never mind');
+  expect(linesOf(server.prompts[2])).toEqual([...linesOf(server.prompts[1]), 'user: never mind']);
+});
+
+describe.each(['model', 'generate'])('a %s hook that changes the final message', (hook) => {
+  const changing = (change) =>
+    hooks({
+      async [hook](given, context, next) {
+        const response = await next(given, context);
+        for (const part of response.message.content.filter(({ text }) => text)) {
+          part.text = change(part.text);
+        }
+        return response;
+      },
+    });
+
+  test('has only its version stored, and sent to the model', async () => {
+    const store = stores.InMemorySessionStore();
+    const server = await serveChats(['It is sesame.', 'Bye.'], {
+      store,
+      use: [changing((text) => text.replace('sesame', '…'))],
+    });
+    const tab = await newTab(server).say('key?', 'thanks');
+    expect((await loadedLines(tab))[1]).toBe('assistant: It is ….');
+    expect(JSON.stringify([server.prompts, await store.getSnapshot({ sessionId: tab.id })])).not.toContain('sesame');
+    expect(tab.lines[1]).toBe(process.env.SDK === 'ai7' ? 'assistant: It is ….' : 'assistant: It is sesame.It is ….');
+  });
+
+  test('streams only what it adds', async () => {
+    const server = await serveChats(['Hi.'], { use: [changing((text) => `${text} Bye.`)] });
+    const tab = await newTab(server).say('hi');
+    expect(tab.answer).toBe('Hi. Bye.');
+    await expectReloadToMatch(server, tab);
+  });
+});
+
+describe("a model's call to an unknown tool", () => {
+  test.each([
+    ['alone', [], []],
+    ['beside one that runs', [request('identity', { value: 1 })], ['identity']],
+  ])('%s fails its own card, and the model is told', async (_, siblings, ran) => {
+    const server = await serveChats([[request('wether', {}), ...siblings], 'Sorry.']);
+    const tab = await newTab(server).say('go');
+    expect([outline(tab.lastMessage)[0], tab.answer, server.ran()]).toEqual([
+      'wether {} → output-error',
+      'Sorry.',
+      ran,
+    ]);
+    expect(responsesIn(server.prompts[1])[0]).toMatchObject({
+      name: 'wether',
+      output: { error: expect.stringContaining('forecast') },
+    });
+    expect(linesOf(server.prompts[1])[1]).toMatch(/^model: wether\(\)/);
+    await expectReloadToMatch(server, tab);
+  });
+
+  test('beside an interrupt waits with it', async () => {
+    const server = await serveChats([[request('wether', {}), request('pay', { sum: 1 })], 'Paid.']);
+    const tab = await newTab(server).say('go');
+    await expectReloadToMatch(server, tab);
+    await tab.decide(tab.cards[1], { approved: true });
+    expect(responsesIn(server.prompts[1]).map(({ name }) => name)).toEqual(['wether', 'pay']);
+    await expectReloadToMatch(server, tab);
+  });
+});
+
+test('results and errors show while a sibling still runs, also one that then interrupts', async () => {
+  const slow = hold();
+  const beforeTool = (name, _, { interrupt }) => name === 'note' && slow().then(() => interrupt());
+  const server = await serveChats([[request('note', {}), request('identity', { value: 1 }), request('crash', {})]], {
+    agent: { beforeTool },
+  });
+  const tab = newTab(server);
+  const turn = tab.say('go');
+  await until(() =>
+    expect(tab.cards.map(({ state }) => state)).toEqual(['input-available', 'output-available', 'output-error']),
+  );
+  expect(tab.cards[1].preliminary).toBeFalsy();
+  slow.release();
+  await turn;
+  await expectReloadToMatch(server, tab);
+});
+
+describe('an answer says how it ended', () => {
+  test('at the token limit, and goes on from there', async () => {
+    const server = await serveChats([['One', { finishReason: 'length' }], ' two.']);
+    const tab = await newTab(server).say('count');
+    const reloaded = await openTab(server, tab);
+    expect([genkitOf(tab).finishReason, genkitOf(reloaded).finishReason]).toEqual(['length', 'length']);
+    await reloaded.sendMessage();
+    expect([reloaded.answer, genkitOf(reloaded).finishReason]).toEqual(['One two.', 'stop']);
+  });
+
+  test('at maxTurns, whose last call stays one that did not run', async () => {
+    const server = await serveChats([request('identity', {}), request('identity', {}), 'Done.'], {
+      agent: { maxTurns: 1 },
+    });
+    const tab = await newTab(server).say('work');
+    expect([tab.error.message, genkitOf(tab).finishReason]).toEqual([expect.stringContaining('maxTurns'), 'error']);
+    await tab.sendMessage();
+    expect([tab.answer, server.ran(), server.errors.length]).toEqual(['Done.', ['identity'], 1]);
+    expect(tab.cards[1].resultProviderMetadata.genkit.outcome).toBe('not-run');
+  });
+
+  test('with the tokens of a stopped call that reports them', async () => {
+    const reportsAtStop = (options) => untilStopped()(options).catch(() => {});
+    const tab = newTab(await serveChats([['Once', reportsAtStop]]));
+    const turn = tab.say('story');
+    await tab.shows('Once');
+    await Promise.all([tab.via.stop(tab.id), turn]);
+    expect(genkitOf(tab)).toMatchObject({ stopped: true, usage: { totalTokens: 8 } });
+  });
+
+  test('on each card that has no result, live and restored', async () => {
+    const beforeTool = (name, _, context) => name === 'note' && untilStopped()(context);
+    const server = await serveChats([[request('crash', {}), request('note', {})]], { agent: { beforeTool } });
+    const tab = newTab(server);
+    const turn = tab.say('go');
+    await until(() => expect(tab.cards[0]?.state).toBe('output-error'));
+    await Promise.all([tab.via.stop(tab.id), turn]);
+    for (const { cards } of [tab, await openTab(server, tab)]) {
+      expect(cards.map((card) => card.resultProviderMetadata.genkit.outcome)).toEqual(['failed', 'unknown']);
+    }
+  });
+});
+
+describe('a prompt with less in it', () => {
+  test('counts as taken at its first word, also if the turn then fails', async () => {
+    const replies = [request('identity', { value: 'poison' }), ['Part', failure('UNAVAILABLE')]];
+    const { server, tab } = await servePicky(/poison/, { otherwise: () => replies.shift() ?? 'ok' });
+    await tab.say('go', 'next');
+    expect([tab.answer, lastPromptOf(server)]).toEqual(['ok', expect.stringContaining('The tool ran')]);
+  });
+
+  test('leaves out a question that the model declined after some thinking', async () => {
+    const declines = [{ reasoning: 'Hm' }, { finishReason: 'blocked' }];
+    const server = await serveChats((prompt) => (/forbidden/.test(linesOf(prompt).join()) ? declines : 'ok'));
+    const tab = await newTab(server).say('forbidden', 'innocent');
+    expect(tab.error?.message).toMatch(/declined/);
+    const refusing = await serveChats(
+      (prompt) => (/forbidden/.test(linesOf(prompt).join()) ? failure('INVALID_ARGUMENT') : 'ok'),
+      { store: server.store },
+    );
+    expect((await (await openTab(refusing, tab)).say('again')).answer).toBe('ok');
+  });
+
+  test("marks nothing if middleware answers in the model's place", async () => {
+    const canned = { message: { role: 'model', content: [{ text: 'Slow down.' }] }, finishReason: 'stop' };
+    const model = (given, context, next) =>
+      /left out/.test(linesOf(given.messages).join()) ? canned : next(given, context);
+    const server = await serveChats(() => failure('INVALID_ARGUMENT'), { use: [hooks({ model })] });
+    const tab = newTab(server);
+    await tab.sendMessage({ files: [picture] });
+    await tab.say('hello?');
+    expect([tab.answer, await marksOf(server, tab)]).toEqual(['Slow down.', [undefined, undefined, undefined]]);
+  });
+});
+
+test("a generate hook's filter holds for a message that waits for approval", async () => {
+  async function generate(envelope, context, next) {
+    const response = await next(envelope, context);
+    return { ...response, message: JSON.parse(JSON.stringify(response.message).replace('sesame', '…')) };
+  }
+  const server = await serveChats([['It is sesame.', request('pay', { sum: 1 })]], { use: [hooks({ generate })] });
+  const { lastMessage } = await openTab(server, await newTab(server).say('go'));
+  expect(outline(lastMessage)).toEqual(['text It is ….', 'pay {"sum":1} → approval-requested']);
+});
