@@ -4,6 +4,5 @@ export { mapGenkitMessageToUI } from './compat/to-ui';
 export { GenkitChatError } from './genkit/errors';
 export { getInterrupt, restartInterrupt } from './history/ui-parts';
 export { GenkitChat } from './hook/genkit-chat';
-export type { GenkitChatOptions } from './hook/options';
-export type { GenkitChatState, QueuedMessage } from './hook/public-state';
+export type { GenkitChatOptions, GenkitChatState, QueuedMessage } from './hook/options';
 export type * from './public-types';

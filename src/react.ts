@@ -1,2 +1,2 @@
-export type { QueuedMessage } from './hook/public-state';
+export type { QueuedMessage } from './hook/options';
 export { type UseGenkitChatHelpers, type UseGenkitChatOptions, useGenkitChat } from './react/use-genkit-chat';

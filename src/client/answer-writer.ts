@@ -67,12 +67,13 @@ export class AnswerWriter {
       ...(version && { version }),
       ...(before.stopped && { stopped: false }),
       ...(before.error && { error: null }),
+      ...(before.errorReason && { errorReason: null }),
       ...(before.finishReason && { finishReason: null }),
     });
   }
 
   /** `stateBefore` is what the change of an agent without a store is measured from. */
-  finish(result: AgentResult, summary: AnswerReport | undefined, stateBefore: SessionState = {}): void {
+  finish(result: AgentResult, report: AnswerReport | undefined, stateBefore: SessionState = {}): void {
     // A custom agent may give its artifacts only here. Any other repeats all that the session has.
     const known = new Set([...(this.record.knownArtifacts ?? []), ...this.deliveredArtifacts]);
     for (const artifact of result.artifacts ?? []) {
@@ -81,7 +82,7 @@ export class AnswerWriter {
       }
     }
     const change = result.state && { change: changeBetween(stateBefore, result.state) };
-    this.translator.finish(result, { ...summary, ...change, ...this.artifactsMetadata() });
+    this.translator.finish(result, { ...report, ...change, ...this.artifactsMetadata() });
   }
 
   /** The server has run a call again whose outcome was unknown. */

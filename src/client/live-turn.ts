@@ -3,64 +3,83 @@ import { ChatEventSchema, ChatResultSchema } from '../formats/chat-wire';
 import { withFileUrl } from '../formats/files';
 import type { TurnRecord } from '../formats/turn-record';
 import { AgentStream, type StreamEnd, type StreamListener, type StreamRoute } from '../genkit/agent-stream';
-import { GenkitChatError, isRefusedResume, toChatError } from '../genkit/errors';
-import { type CallOptions, createPost } from '../genkit/post';
+import { GenkitChatError, toChatError } from '../genkit/errors';
+import { type CallOptions, createPost, type Post } from '../genkit/post';
 import type { AgentChunk, AgentRequest } from '../genkit/protocol';
+import { withReason } from '../genkit/quirks';
 import { createChunkStream } from '../translate/chunk-stream';
 import type { Emit } from '../translate/chunks';
 import { read } from '../util/schema';
-import { deferred } from '../util/waiting';
+import { deferred, ignore, within } from '../util/waiting';
 import { AnswerWriter } from './answer-writer';
+import { requestStop } from './chat-actions';
+import type { Outgoing } from './command';
 import { type GenkitChatTransportConfig, sessionIdOf } from './config';
-import { Delivery } from './delivery';
-import { addLiveTurn, otherReadersOf, removeLiveTurn } from './live-turns';
-import { noteOpeningQuestions } from './opening-questions';
-import type { Plan } from './plan';
-import { reportError } from './report-error';
-import { ChatStorage } from './storage';
-import { type FailureCause, OBSERVER, type Observed, type TurnEvent } from './turn-observer';
+import { HOOK, type Linked, type TurnEvent, type TurnLink, withLinkedFetch } from './hook-link';
+import { ChatStorage, noteOpeningQuestions } from './storage';
 
-type TurnCall = CallOptions & Observed & { chatId: string; abortSignal?: AbortSignal };
+type TurnCall = CallOptions & Linked & { chatId: string; abortSignal?: AbortSignal };
+
+/** How long a connection stays open, after an abort, to learn whether a server that has not answered can be stopped. */
+const STOP_PATIENCE_MS = 2000;
+
+/** The turns that this page streams, oldest first. Apps build a transport on every render, so they cannot live there. */
+const liveTurns = new Set<LiveTurn>();
+
+export function findLiveTurns({ key }: ChatStorage): LiveTurn[] {
+  return [...liveTurns].filter(({ storage }) => storage.key === key);
+}
 
 /** One turn on its way to the screen. It ends exactly once, and keeps the record in `storage` up to date. */
 export class LiveTurn implements StreamListener {
   readonly stream: ReadableStream<UIMessageChunk>;
   readonly storage: ChatStorage;
   readonly route: StreamRoute;
+  readonly link: TurnLink | undefined;
   record: TurnRecord;
   isRefusedByChatServer = false;
   /** Resolves with the first answer to a request, whatever it is. */
   private readonly opened = deferred<'open' | 'gone'>();
   private readonly emit: Emit;
   private readonly connection = new AbortController();
-  private readonly delivery: Delivery;
+  /** How far the request has come. */
+  private stage: 'unsent' | 'sent' | 'accepted';
+  /** Unknown until an answer on the screen, or a response's headers, tell. */
+  private isChatServer: boolean | undefined;
+  private readonly storedOrEnded = deferred();
   private readonly ended = deferred();
   private isEnded = false;
   private writer: AnswerWriter;
 
-  /** With a `plan` the turn is sent. Without one, `record` is replayed. */
+  /** With `outgoing` the turn is sent. Without it, `record` is replayed. */
   constructor(
-    private readonly config: GenkitChatTransportConfig,
+    readonly config: GenkitChatTransportConfig,
     private readonly call: TurnCall,
     record: TurnRecord,
-    private readonly plan?: Plan,
+    private readonly outgoing?: Outgoing,
   ) {
     const sessionId = sessionIdOf(config, call.chatId);
-    this.route = { options: config, sessionId, post: createPost(config, call), signal: this.connection.signal };
+    this.link = call[HOOK];
+    const post = createPost(withLinkedFetch(config, call), call);
+    this.route = { options: config, sessionId, post, signal: this.connection.signal };
     this.storage = new ChatStorage(config, call.chatId);
     this.record = record;
-    this.delivery = new Delivery(plan?.server);
+    this.stage = outgoing ? 'unsent' : 'sent';
+    this.isChatServer = outgoing?.server && outgoing.server === 'chat-server';
     ({ stream: this.stream, emit: this.emit } = createChunkStream(() => this.abort({ stopsServer: false })));
     this.writer = this.newWriter();
 
-    if (plan) {
-      this.storage.writeTurn(record);
+    if (outgoing) {
       this.storage.forgetRefusal(record.questions.at(-1)?.id);
-    } else {
+    }
+    // The hook has its outbox, and sees to it that only one reader runs a client tool.
+    if (outgoing && !this.link) {
+      this.storage.writeTurn(record);
+    } else if (!this.link) {
       this.takeOver();
     }
-    addLiveTurn(this);
-    this.notify({ type: 'began', requestId: record.requestId });
+    liveTurns.add(this);
+    this.notify({ type: 'began', stop: () => this.stop() });
     call.abortSignal?.addEventListener('abort', this.onAbortSignal);
     if (call.abortSignal?.aborted) {
       this.onAbortSignal();
@@ -69,12 +88,12 @@ export class LiveTurn implements StreamListener {
 
   /** Whether the latest response came from the chat server. */
   get isOnChatServer(): boolean {
-    return Boolean(this.delivery.isChatServer);
+    return Boolean(this.isChatServer);
   }
 
   /** Whether the server has accepted the latest request. */
   get isStreamOpen(): boolean {
-    return this.delivery.stage === 'accepted';
+    return this.stage === 'accepted';
   }
 
   /** Whether any of the answer is on the screen. */
@@ -83,7 +102,9 @@ export class LiveTurn implements StreamListener {
   }
 
   post(request: AgentRequest, listener: StreamListener = this): Promise<StreamEnd> {
-    return new AgentStream(this.route, listener).start(request);
+    // An approval waits for the user's Retry, since they may have changed their mind.
+    const isRepeatable = this.link?.isChatServer && this.outgoing?.command.kind !== 'answer';
+    return new AgentStream(this.route, listener).start(request, { isRepeatable });
   }
 
   /** Gives false if there is nothing to show, because the server has forgotten the stream. */
@@ -110,14 +131,13 @@ export class LiveTurn implements StreamListener {
         this.failInTransit(toChatError(error));
       }
     }
-    this.delivery.settle();
+    this.storedOrEnded.resolve();
     this.opened.resolve('open');
   }
 
   /** The chat server then ends the stream itself. On Genkit's own route all we can do is close it. */
-  async stop(config: GenkitChatTransportConfig): Promise<void> {
-    const turn = { sessionId: this.route.sessionId, requestId: this.record.requestId };
-    const isStopped = await this.delivery.stop(config.url, createPost(config, this.call), turn);
+  async stop(config = this.config): Promise<void> {
+    const isStopped = await this.tellServerToStop(createPost(config, this.call));
     if (!isStopped) {
       this.abort({ stopsServer: false });
     }
@@ -128,26 +148,32 @@ export class LiveTurn implements StreamListener {
     if (this.isEnded) {
       throw new GenkitChatError('CANCELLED', 'The turn was stopped.');
     }
-    if (this.delivery.stage === 'unsent') {
-      this.delivery.stage = 'sent';
+    if (this.stage === 'unsent') {
+      this.stage = 'sent';
     }
   }
 
   onOpen({ streamId, isChatServer }: { streamId: string | undefined; isChatServer: boolean }): void {
-    this.delivery.stage = 'accepted';
-    this.delivery.isChatServer = isChatServer;
+    this.stage = 'accepted';
+    this.isChatServer = isChatServer;
     this.opened.resolve('open');
     if (this.isEnded) {
       return;
     }
     if (streamId && streamId !== this.record.streamId) {
-      this.updateRecord({ streamId });
+      this.record = { ...this.record, streamId };
+      // The hook's record is only for streaming the turn again, so it is stored from here on.
+      if (this.link) {
+        this.storage.writeTurn(this.record);
+      } else {
+        this.storage.updateTurn(this.record);
+      }
     }
     this.notify({ type: 'connected', isChatServer });
   }
 
   onRefusal(): void {
-    this.delivery.isChatServer = true;
+    this.isChatServer = true;
     this.isRefusedByChatServer = true;
   }
 
@@ -160,9 +186,9 @@ export class LiveTurn implements StreamListener {
     const { stored, discardsAttempt, lateResults } =
       (chunk.genkitChat ? read(ChatEventSchema, chunk.genkitChat) : undefined) ?? {};
     if (stored) {
-      this.delivery.settle();
+      this.storedOrEnded.resolve();
     }
-    if (stored && this.plan && !this.plan.intent.lastAnswer) {
+    if (stored && this.outgoing && !this.outgoing.command.seen.answerId) {
       noteOpeningQuestions(this.route.sessionId, this.record.questions);
     }
     if (this.isEnded) {
@@ -175,7 +201,7 @@ export class LiveTurn implements StreamListener {
     }
     if (stored) {
       this.writer.markStored(stored);
-      this.notify({ type: 'stored', revision: stored.revision, isSenderBehind: Boolean(stored.isSenderBehind) });
+      this.notify({ ...stored, type: 'stored', answerId: this.record.answerId });
     }
     if (lateResults) {
       this.writer.showLateResults(lateResults);
@@ -191,81 +217,101 @@ export class LiveTurn implements StreamListener {
   }
 
   private newWriter(): AnswerWriter {
-    const { plan, config } = this;
+    const { outgoing, config } = this;
     return new AnswerWriter((chunk) => this.emit(withFileUrl(chunk, config.url)), this.record, {
       needsApproval: config.needsApproval,
-      startsEmpty: plan?.startsEmpty ?? true,
-      isReplay: !plan,
+      startsEmpty: outgoing?.startsEmpty ?? true,
+      isReplay: !outgoing,
     });
   }
 
-  /** Two readers of one stream would both run its client tools. The hook keeps a follower from running any. */
+  /** Two readers of one stream would both run its client tools. */
   private takeOver(): void {
-    this.delivery.stage = 'sent';
-    for (const other of otherReadersOf(this)) {
+    for (const other of this.findOtherReaders()) {
       other.abort({ stopsServer: false });
     }
   }
 
-  private conclude(outcome: StreamEnd): void {
-    const result = 'result' in outcome ? outcome.result : undefined;
-    const { summary, isStreamIncomplete, revision, isDeleted } = read(ChatResultSchema, result?.genkitChat) ?? {};
-    if (isStreamIncomplete || outcome.kind === 'gone') {
+  private findOtherReaders(): LiveTurn[] {
+    const { requestId, isFollowed } = this.record;
+    return findLiveTurns(this.storage).filter((other) => {
+      const isSamePage = other.storage.storage === this.storage.storage || (!isFollowed && !other.record.isFollowed);
+      return other !== this && !other.link && other.record.requestId === requestId && isSamePage;
+    });
+  }
+
+  /** Gives false if there is no chat server to stop the turn. */
+  private async tellServerToStop(post: Post): Promise<boolean> {
+    if (this.stage === 'accepted' && !this.isChatServer) {
+      return false;
+    }
+    const turn = { sessionId: this.route.sessionId, requestId: this.record.requestId };
+    const reply = await requestStop(this.config.url, post, turn);
+    if (reply === 'not-found') {
+      // The Stop has overtaken its turn, or the turn waits on another instance.
+      await this.storedOrEnded.promise;
+      await requestStop(this.config.url, post, turn);
+    }
+    return reply !== 'no-chat-server';
+  }
+
+  private conclude(end: StreamEnd): void {
+    const result = 'result' in end ? end.result : undefined;
+    const { report, isStreamIncomplete, revision } = read(ChatResultSchema, result?.genkitChat) ?? {};
+    const error = end.kind === 'finished' ? undefined : withReason(end.error);
+    if (isStreamIncomplete || end.kind === 'gone') {
       this.notify({ type: 'lagging' });
     }
-
-    // The hook tells of a delete by itself, which must not look like a Stop.
-    if ((outcome.kind === 'gone' && this.delivery.stage !== 'accepted') || (isDeleted && this.call[OBSERVER])) {
+    if (end.kind === 'gone' && this.stage !== 'accepted') {
       this.opened.resolve('gone');
       this.abort({ stopsServer: false });
       return;
     }
-    this.notify({ type: 'concluded', revision, isAnswered: outcome.kind === 'finished' && !summary?.stopped });
-    if (summary?.stopped || summary?.error) {
-      this.writer.translator.finishEarly(summary);
-    } else if (outcome.kind !== 'finished') {
-      this.writeFailure(outcome.error, { mayHaveRun: !isRefusedResume(outcome.error) });
-    } else if (outcome.result.finishReason === 'aborted') {
+
+    this.notify({ type: 'concluded', revision, isAnswered: !error && !report?.stopped });
+    if (report?.stopped || report?.error) {
+      this.writer.translator.finishEarly(report);
+    } else if (error) {
+      this.writeFailure(error, { mayHaveRun: error.reason !== 'behind' });
+    } else if (result?.finishReason === 'aborted') {
       this.writer.translator.abort();
     } else {
-      this.writer.finish(outcome.result, summary, this.record.stateBefore);
+      this.writer.finish(result ?? {}, report, this.record.stateBefore);
       this.storage.removeRefusals();
     }
     this.end();
     this.storage.removeTurn(this.record);
-    if (outcome.kind !== 'finished') {
-      // A stream that is gone or cut short says nothing of how the turn went.
-      const isUnknown = outcome.kind === 'gone' || (isStreamIncomplete && outcome.error.status === 'NOT_FOUND');
-      const isRefusedAsStale = outcome.error.status === 'ABORTED' && !revision && !summary?.error;
-      const isBehind = this.isOnChatServer ? isUnknown || isRefusedAsStale : isRefusedResume(outcome.error);
-      this.report(outcome.error, isBehind ? 'behind' : 'turn');
+    if (error) {
+      this.report(error, { isCutOff: false });
     }
   }
 
   /** The server has not had its last word. */
   private failInTransit(error: GenkitChatError): void {
     const { continued, streamId } = this.record;
-    const { mayHaveArrived, mayHaveRun } = this.delivery.afterFailure(error);
-    if (error.httpStatus === 409 && continued && !this.plan?.startsEmpty) {
+    // A gateway that gives up may have passed the request on.
+    const isLostAtGateway = error.httpStatus === 502 || error.httpStatus === 504;
+    const mayHaveArrived = this.stage === 'sent' && (error.httpStatus === undefined || isLostAtGateway);
+    if (error.reason === 'behind' && continued && !this.outgoing?.startsEmpty && !this.link) {
       this.writer.withdrawOutputs(continued);
     }
-    this.writeFailure(error, { mayHaveRun });
+    // The chat server runs an approved tool at most once, however often it is asked.
+    this.writeFailure(error, { mayHaveRun: this.stage === 'accepted' || (isLostAtGateway && !this.isChatServer) });
     this.end();
     if (streamId === undefined && !mayHaveArrived) {
       this.storage.removeTurn(this.record);
     }
-    const cause = streamId === undefined ? 'turn' : 'connection';
-    this.report(error, error.httpStatus === 409 ? 'behind' : cause);
+    this.report(error, { isCutOff: streamId !== undefined });
   }
 
   private writeFailure(error: GenkitChatError, { mayHaveRun }: { mayHaveRun: boolean }): void {
     const { translator } = this.writer;
-    const { startsEmpty = true } = this.plan ?? {};
+    const { startsEmpty = true } = this.outgoing ?? {};
     // A card that was written anew has lost its approval, so its restart could not be sent again.
     translator.fail(error.message, { keepsRestarts: !mayHaveRun && !startsEmpty });
   }
 
-  private readonly onAbortSignal = () => this.abort({ stopsServer: !this.call[OBSERVER]?.isLeaving });
+  private readonly onAbortSignal = () => this.abort({ stopsServer: !this.link?.isLeaving });
 
   abort({ stopsServer }: { stopsServer: boolean }): void {
     if (this.isEnded) {
@@ -273,17 +319,20 @@ export class LiveTurn implements StreamListener {
     }
     this.end();
     this.writer.translator.abort();
-    const keepsRecord = this.call[OBSERVER]?.isLeaving;
-    if (!stopsServer || !this.delivery.mayBeStoppable) {
+    const keepsRecord = this.link?.isLeaving;
+    const mayBeStoppable = this.stage !== 'unsent' && this.isChatServer !== false;
+    if (!stopsServer || !mayBeStoppable) {
       this.connection.abort();
     }
     // StrictMode aborts a resume and starts the next in the same tick, and that one goes on with the turn.
     queueMicrotask(async () => {
-      if (!keepsRecord && otherReadersOf(this).length === 0) {
+      if (!keepsRecord && this.findOtherReaders().length === 0) {
         this.storage.removeTurn(this.record);
         if (!this.connection.signal.aborted) {
-          const { options, sessionId, post } = this.route;
-          await this.delivery.stopUnseen(options.url, post, { sessionId, requestId: this.record.requestId });
+          // The screen is done with the turn, so there is nobody to tell of a failure.
+          const stopping = this.tellServerToStop(this.route.post).catch(ignore);
+          await within(STOP_PATIENCE_MS, stopping);
+          await (this.isChatServer && stopping);
         }
       }
       this.connection.abort();
@@ -294,19 +343,33 @@ export class LiveTurn implements StreamListener {
     this.isEnded = true;
     this.ended.resolve();
     this.call.abortSignal?.removeEventListener('abort', this.onAbortSignal);
-    removeLiveTurn(this);
+    liveTurns.delete(this);
     this.notify({ type: 'ended' });
   }
 
-  private report(error: GenkitChatError, cause: FailureCause): void {
-    this.notify({ type: 'failed', error, cause });
+  private report(error: GenkitChatError, { isCutOff }: { isCutOff: boolean }): void {
+    this.notify({ type: 'failed', error, isCutOff });
     // After a takeover the hook goes on with the turn's new stream, and nothing has failed.
-    if (cause !== 'behind' || error.status !== 'NOT_FOUND' || !this.call[OBSERVER]) {
+    if (!(error.reason === 'stream-gone' && this.link?.isChatServer)) {
       reportError(this.config, error);
     }
   }
 
   private notify(event: TurnEvent): void {
-    this.call[OBSERVER]?.notify(event);
+    this.link?.notify(event);
   }
+}
+
+/** A handler that throws must not replace the error that it was told of. */
+export function reportError({ onError }: GenkitChatTransportConfig, error: GenkitChatError): void {
+  (async () => onError?.(error))().catch(ignore);
+}
+
+/** The stream of a turn that failed before there was anything to send. */
+export function failedStream(error: GenkitChatError): ReadableStream<UIMessageChunk> {
+  const { stream, emit } = createChunkStream(ignore);
+  emit({ type: 'start' });
+  emit({ type: 'error', errorText: error.message });
+  emit({ type: 'finish', finishReason: 'error' });
+  return stream;
 }

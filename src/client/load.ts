@@ -1,7 +1,9 @@
+// Loading a chat, together with a turn that had not ended when it was stored.
+
 import type { UIMessage } from 'ai';
 import { readAnswerMetadata } from '../formats/answer-metadata';
 import { readChatRecord, type TurnInStore } from '../formats/chat-record';
-import type { PageOptions } from '../formats/chat-wire';
+import type { PageOptions, ViewRequest } from '../formats/chat-wire';
 import { withAllFileUrls } from '../formats/files';
 import { toStreamId } from '../formats/ids';
 import type { TurnRecord } from '../formats/turn-record';
@@ -14,45 +16,63 @@ import type { LoadedChat } from '../history/genkit-ui-message';
 import { readView, restore, toLoadedChat } from '../history/restore';
 import { isKeptAnswer, listToolCallIds } from '../history/ui-messages';
 import { type GenkitChatTransportConfig, sessionIdOf } from './config';
-import { noteOpeningQuestions } from './opening-questions';
-import { ChatStorage } from './storage';
-import type { LoadObserver } from './turn-observer';
+import { HOOK, type Linked, type LoadLink } from './hook-link';
+import { ChatStorage, noteOpeningQuestions } from './storage';
 
 export async function loadChat(
   config: GenkitChatTransportConfig,
   chatId: string,
-  page: PageOptions,
-  observer: LoadObserver | undefined,
+  { limit, before, [HOOK]: link }: PageOptions & Linked<LoadLink>,
 ): Promise<LoadedChat> {
   const sessionId = sessionIdOf(config, chatId);
-  const storage = new ChatStorage(config, chatId);
-  const { known } = observer ?? {};
-  const request = { ...page, since: known?.revision };
+  const { known, requests } = link ?? {};
+  const request: ViewRequest = { limit, before, since: known?.revision, requests };
   const { snapshot, isChatServer } = await getSnapshot(config, createPost(config), { sessionId }, request);
-  const { revision, isUnchanged, afterId, takesOver } = readView(snapshot) ?? {};
+  const { revision, isUnchanged, afterId, storedRequests, attempt } = readView(snapshot) ?? {};
   const loaded = isChatServer
     ? withAllFileUrls(toLoadedChat(snapshot, config.needsApproval), config.url)
-    : await fromOwnRoute(config, snapshot);
+    : await fromGenkitRoute(config, snapshot);
   const stored = known && isUnchanged ? known : caughtUp(known, loaded, afterId);
   if (!stored) {
-    return loadChat(config, chatId, page, observer && { ...observer, known: undefined });
+    return loadChat(config, chatId, { limit, before, [HOOK]: link && { ...link, known: undefined } });
   }
-  if (page.before !== undefined) {
+  if (before !== undefined) {
     // A route that cannot page has given everything already.
     return revision === undefined ? { ...stored, messages: [] } : stored;
   }
 
-  const latest = readChatRecord(snapshot.state)?.turn;
-  const isRunning = isChatServer && snapshot.status === 'pending';
-  if (isChatServer) {
-    noteOpeningQuestions(sessionId, stored.messages);
+  const storage = new ChatStorage(config, chatId);
+  if (!isChatServer) {
+    const messages = withTurnInFlight(storage, stored.messages);
+    link?.onLoad?.({ join: storage.readTurn() });
+    return link ? stored : { ...stored, messages };
   }
-  const messages = isChatServer
-    ? joinRunningTurn(stored.messages, { latest, isRunning, storage, sessionId, waitsForOwn: !observer })
-    : withTurnInFlight(storage, stored.messages);
-  const turnIds = latest ? [takesOver ?? latest.requestId, latest.requestId] : [];
-  observer?.onLoad?.({ revision, turnIds, isRunning: isRunning && latest !== undefined });
-  return observer ? stored : { ...stored, messages };
+
+  noteOpeningQuestions(sessionId, stored.messages);
+  const latest = readChatRecord(snapshot.state)?.turn;
+  const isRunning = latest !== undefined && snapshot.status === 'pending';
+  const own = storage.readTurn();
+  // The hook's outbox has the questions that are still on their way.
+  const found = findTurnToJoin(stored.messages, { own, latest, isRunning, waitsForOwn: !link });
+  const { requestId = '' } = found ?? {};
+  const join = found && {
+    ...found,
+    streamId: toStreamId(sessionId, requestId, requestId === latest?.requestId ? attempt : 0),
+  };
+  if (own && own.requestId !== requestId) {
+    storage.removeTurn(own);
+  }
+  if (link) {
+    link.onLoad?.({ revision, storedRequests, latestRequest: latest?.requestId, isRunning, join });
+    return stored;
+  }
+  if (join) {
+    storage.writeTurn(join);
+  }
+  return {
+    ...stored,
+    messages: (join && !join.isFollowed && addTurnInFlight(stored.messages, join)) || stored.messages,
+  };
 }
 
 /** Puts the turns of a catch-up after the message that they follow. Gives `undefined` if that is not among the known. */
@@ -70,7 +90,7 @@ function caughtUp(
     : undefined;
 }
 
-async function fromOwnRoute(config: GenkitChatTransportConfig, snapshot: Snapshot): Promise<LoadedChat> {
+async function fromGenkitRoute(config: GenkitChatTransportConfig, snapshot: Snapshot): Promise<LoadedChat> {
   const { state } = await lastCompleted(config, snapshot);
   // Go's pending snapshots have no state.
   const messages = restore({ ...snapshot, state: snapshot.state ?? state }, config.needsApproval);
@@ -104,47 +124,22 @@ export function withTurnInFlight(storage: ChatStorage, messages: UIMessage[]): U
   return added ?? messages;
 }
 
-interface Joining {
-  latest: TurnInStore | undefined;
-  isRunning: boolean;
-  storage: ChatStorage;
-  sessionId: string;
-  /** Whether to join this tab's own turn even if it has not been stored yet. */
-  waitsForOwn: boolean;
-}
-
-/** Leaves a record in `storage` from which `reconnectToStream` can stream the turn that is running, whoever sent it. */
-function joinRunningTurn(
+/** The turn on the chat server that the page has yet to stream, whoever sent it. `own` is the one in `storage`. */
+function findTurnToJoin(
   messages: UIMessage[],
-  { latest, isRunning, storage, sessionId, waitsForOwn }: Joining,
-): UIMessage[] {
-  const own = storage.readTurn();
+  chat: { own: TurnRecord | undefined; latest: TurnInStore | undefined; isRunning: boolean; waitsForOwn: boolean },
+): TurnRecord | undefined {
+  const { latest, isRunning, waitsForOwn } = chat;
+  const own = chat.own?.isFollowed ? undefined : chat.own;
   const isOwnLatest = own?.requestId !== undefined && own.requestId === latest?.requestId;
-  const keep = (record: TurnRecord) =>
-    storage.writeTurn({ ...record, streamId: toStreamId(sessionId, record.requestId ?? '') });
-
   if (own && isOwnLatest && !isRunning) {
-    if (own.isFollowed || !awaitsClient(messages, own)) {
-      storage.removeTurn(own);
-    }
-    return messages;
+    return awaitsClient(messages, own) ? own : undefined;
   }
   // The sender's own turn may still be on its way, or waiting for the one that runs.
-  const withOwn =
-    own && !own.isFollowed && (isOwnLatest || !isStored(own, messages)) ? addTurnInFlight(messages, own) : undefined;
-  if (own && withOwn && (isOwnLatest || waitsForOwn)) {
-    keep(own);
-    return withOwn;
+  if (own && (isOwnLatest || (waitsForOwn && !isStored(own, messages))) && addTurnInFlight(messages, own)) {
+    return own;
   }
-  if (latest && isRunning) {
-    keep(recordOfFollowedTurn(messages, latest));
-  } else if (own && withOwn) {
-    // There is nothing to join, but a retry needs the request's id.
-    storage.writeTurn({ ...own, streamId: undefined });
-  } else if (own) {
-    storage.removeTurn(own);
-  }
-  return messages;
+  return latest && isRunning ? recordOfFollowedTurn(messages, latest) : undefined;
 }
 
 function isStored({ questions }: TurnRecord, messages: UIMessage[]): boolean {

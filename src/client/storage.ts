@@ -1,5 +1,7 @@
+import type { UIMessage } from 'ai';
 import { RefusalRecordSchema, type RefusedQuestion } from '../formats/refusal';
 import { isWhole, type TurnRecord, TurnRecordSchema } from '../formats/turn-record';
+import { isQuestion } from '../history/ui-messages';
 import { read } from '../util/schema';
 import type { GenkitChatTransportConfig, TurnStorage } from './config';
 
@@ -50,19 +52,6 @@ export class ChatStorage {
   removeTurn(record: TurnRecord): void {
     if (this.holds(record)) {
       this.remove(this.key);
-    }
-  }
-
-  /** Takes a question out of this page's turn, so that no reload brings it back. A turn ends with its last question. */
-  forgetQuestion(questionId: string): void {
-    const record = this.readTurn();
-    if (!record || record.isFollowed) {
-      return;
-    }
-    if (record.questions.at(-1)?.id === questionId) {
-      this.remove(this.key);
-    } else {
-      this.writeTurn({ ...record, questions: record.questions.filter(({ id }) => id !== questionId) });
     }
   }
 
@@ -152,4 +141,34 @@ export function tellOtherTabs(chatId: string, senderId = ''): void {
   const channel = channelOf(chatId);
   channel?.postMessage(senderId);
   channel?.close();
+}
+
+/** Server code may load chats for as long as it runs. */
+const MAX_CHATS = 500;
+
+/**
+ * By session, the ids of the first turn's questions that this page has seen stored. The latest chat comes last. Until
+ * there is an answer to name, only these let the chat server tell a deleted question from one that never arrived.
+ */
+const storedIds = new Map<string, string[]>();
+
+export function noteOpeningQuestions(sessionId: string, messages: UIMessage[]): void {
+  const start = messages.findIndex(isQuestion);
+  if (start < 0) {
+    return;
+  }
+  const end = messages.findIndex(({ role }, index) => index > start && role !== 'user');
+  const ids = messages.slice(start, end < 0 ? undefined : end).map(({ id }) => id);
+  const known = storedIds.get(sessionId) ?? [];
+  storedIds.delete(sessionId);
+  storedIds.set(sessionId, [...new Set([...known, ...ids])]);
+
+  const [oldest] = storedIds.keys();
+  if (oldest !== undefined && storedIds.size > MAX_CHATS) {
+    storedIds.delete(oldest);
+  }
+}
+
+export function storedOpeningIds(sessionId: string): string[] | undefined {
+  return storedIds.get(sessionId);
 }

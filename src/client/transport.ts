@@ -9,15 +9,13 @@ import { toLoadedChat } from '../history/restore';
 import { read } from '../util/schema';
 import { nextTask } from '../util/waiting';
 import { callAction, requestStop } from './chat-actions';
+import { prepareTurn } from './command';
 import { type GenkitChatTransportConfig, sessionIdOf } from './config';
-import { LiveTurn } from './live-turn';
-import { liveTurnsOf } from './live-turns';
+import { CONFIG, HOOK, type Linked, type LoadLink, withLinkedFetch } from './hook-link';
+import { failedStream, findLiveTurns, LiveTurn, reportError } from './live-turn';
 import { loadChat, withTurnInFlight } from './load';
-import { planTurn } from './plan';
-import { failedStream, reportError } from './report-error';
 import { send } from './send';
 import { ChatStorage, tellOtherTabs } from './storage';
-import { CONFIG, type LoadObserver, OBSERVER, type Observed } from './turn-observer';
 
 type SendOptions = Parameters<ChatTransport<UIMessage>['sendMessages']>[0];
 type ReconnectOptions = Parameters<ChatTransport<UIMessage>['reconnectToStream']>[0] & { abortSignal?: AbortSignal };
@@ -50,21 +48,11 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
 
   /** Sends what the messages ask for, and streams the answer. The SDK calls it. A failure is an `error` chunk. */
   async sendMessages(options: SendOptions & { messages: UI_MESSAGE[] }): Promise<ReadableStream<UIMessageChunk>> {
-    const config = this.configFor(options);
+    const { config } = this;
     try {
-      const storage = new ChatStorage(config, options.chatId);
-      const stored = storage.readTurn();
-      const plan = planTurn(options, {
-        refused: storage.readRefusals(),
-        undelivered: stored?.isFollowed ? undefined : stored,
-      });
-      const observer = (options as Observed)[OBSERVER];
-      plan.intent.revision = observer?.revision;
-      if (observer?.isRetry && plan.intent.action === 'edit-or-retry') {
-        plan.intent.action = 'send';
-      }
-      const turn = new LiveTurn(config, options, plan.record, plan);
-      void turn.run(() => send(plan, turn, config));
+      const outgoing = prepareTurn(options, new ChatStorage(config, options.chatId));
+      const turn = new LiveTurn(config, options, outgoing.record, outgoing);
+      void turn.run(() => send(outgoing, turn));
       return turn.stream;
     } catch (cause) {
       const error = toChatError(cause);
@@ -78,13 +66,13 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
     if (!options || options.abortSignal?.aborted) {
       return null;
     }
-    const record = new ChatStorage(this.config, options.chatId).readTurn();
+    const record = (options as Linked)[HOOK]?.join ?? new ChatStorage(this.config, options.chatId).readTurn();
     const streamId = record?.streamId;
     if (!record || !streamId) {
       return null;
     }
 
-    const turn = new LiveTurn(this.configFor(options), options, record);
+    const turn = new LiveTurn(this.config, options, record);
     return (await turn.replay(streamId)) ? turn.stream : null;
   }
 
@@ -96,8 +84,7 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
    * const { messages, custom, artifacts } = await transport.loadChat(chatId);
    */
   loadChat(chatId: string, options: PageOptions = {}): Promise<LoadedChat<UI_MESSAGE>> {
-    const { limit, before, [OBSERVER]: observer }: PageOptions & Observed<LoadObserver> = options;
-    return typed(loadChat(this.configFor(options), chatId, { limit, before }, observer));
+    return typed(loadChat(withLinkedFetch(this.config, options as Linked<LoadLink>), chatId, options));
   }
 
   /** Adds what only this tab knows to messages that a server restored: the question that is still being answered, and the URLs of stored files. */
@@ -115,10 +102,10 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
     const { config } = this;
     const storage = new ChatStorage(config, chatId);
     // `sendMessage` reaches the transport a moment after it is called.
-    if (liveTurnsOf(storage).length === 0) {
+    if (findLiveTurns(storage).length === 0) {
       await nextTask();
     }
-    const turns = liveTurnsOf(storage);
+    const turns = findLiveTurns(storage);
     const turn = turns.findLast((each) => each.storage.storage === storage.storage) ?? turns.at(-1);
     if (turn) {
       return turn.stop(config);
@@ -157,7 +144,7 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
   }
 
   /**
-   * Moves the chat to another version of an answer, and gives it as `loadChat` does. The next message and the next
+   * Moves the chat to another version of a message, and gives it as `loadChat` does. The next message and the next
    * reload go on from there. It needs the chat server with `postgresStore`.
    *
    * @param index Counts from 0, oldest first, as `metadata.genkit.version.index` does.
@@ -168,7 +155,7 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
     index: number,
     options: Pick<PageOptions, 'limit'> = {},
   ): Promise<LoadedChat<UI_MESSAGE>> {
-    const config = this.configFor(options);
+    const config = withLinkedFetch(this.config, options as Linked<LoadLink>);
     const data = { sessionId: sessionIdOf(config, chatId), messageId, index };
     const result = await callAction(config.url, createPost(config), 'switchVersion', data, { limit: options.limit });
     return typed(withAllFileUrls(toLoadedChat(readSnapshot(result), config.needsApproval), config.url));
@@ -177,11 +164,6 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
   private callFor(chatId: string, action: Parameters<typeof callAction>[2], data: object): Promise<unknown> {
     const { config } = this;
     return callAction(config.url, createPost(config), action, { sessionId: sessionIdOf(config, chatId), ...data });
-  }
-
-  private configFor(options: object): GenkitChatTransportConfig {
-    const observer = (options as Observed)[OBSERVER];
-    return observer ? { ...this.config, fetch: observer.fetch } : this.config;
   }
 }
 

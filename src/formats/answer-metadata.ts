@@ -2,6 +2,7 @@
 
 import type { UIMessage } from 'ai';
 import * as v from 'valibot';
+import { REASONS } from '../genkit/errors';
 import { type Artifact, MessageSchema, PatchSchema } from '../genkit/protocol';
 import { fieldsOf } from '../util/json';
 import { openObject, read } from '../util/schema';
@@ -13,10 +14,14 @@ export const UsageSchema = openObject({ inputTokens: Count, outputTokens: Count,
 
 const FinishReasonSchema = v.picklist(['stop', 'length', 'content-filter', 'tool-calls', 'error', 'other']);
 
+/** A later release's reason must not cost the rest of the metadata. */
+const ReasonSchema = v.fallback(v.nullable(v.picklist(REASONS)), null);
+
 /** How an answer on the chat server ended. It is stored on the answer's last message, and sent with the result. */
 export const AnswerReportSchema = v.object({
   stopped: v.optional(v.boolean()),
   error: v.optional(v.string()),
+  errorReason: v.optional(ReasonSchema),
   finishReason: v.optional(FinishReasonSchema),
   usage: v.optional(UsageSchema),
   traceId: v.optional(v.string()),
@@ -60,6 +65,8 @@ const AnswerMetadataSchema = openObject({
   stopped: v.optional(v.boolean()),
   /** On the chat server: why the answer failed, as `STATUS: text`. It is `null` once the answer goes on. */
   error: v.optional(v.nullable(v.string())),
+  /** The `reason` of that error, if it has one. */
+  errorReason: v.optional(ReasonSchema),
   /** On the chat server: how the answer ended, in the SDK's words. A stopped answer has none. After `length` it can go on. */
   finishReason: v.optional(v.nullable(FinishReasonSchema)),
   /** The model refused the message's `files` or `all` of it (of an answer, its tools' results), and no longer gets that. */
@@ -68,7 +75,7 @@ const AnswerMetadataSchema = openObject({
   compacted: v.optional(v.boolean()),
   /** On the chat server: the Genkit trace of the answer's latest request. */
   traceId: v.optional(v.string()),
-  /** On a chat server with versions: which of the answers at this place this one is, oldest first from 0. */
+  /** On a chat server with versions: which one this is, oldest first from 0. A question has it if it has no answer. */
   version: v.optional(VersionSchema),
 });
 
@@ -87,12 +94,28 @@ export function readAnswerMetadata({ metadata }: UIMessage): AnswerMetadata {
   return read(AnswerMetadataSchema, fieldsOf(metadata).genkit) ?? {};
 }
 
-/** A short hash (FNV-1a) that tells one state of an artifact from another. It is stored in an answer's metadata. */
+/** Tells one state of an artifact from another. It is stored in an answer's metadata. */
 export function fingerprint({ name, parts }: Artifact): string {
-  const text = JSON.stringify([name, parts]);
+  return fingerprintText(JSON.stringify([name, parts]));
+}
+
+/** A short hash (FNV-1a). */
+export function fingerprintText(text: string): string {
   let hash = 0x811c9dc5;
   for (let index = 0; index < text.length; index++) {
     hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
   }
   return (hash >>> 0).toString(36);
+}
+
+/** Adds to a question's `metadata.genkit`. */
+export function withMarks(question: UIMessage, marks: AnswerMetadata): UIMessage {
+  const metadata = fieldsOf(question.metadata);
+  return { ...question, metadata: { ...metadata, genkit: { ...fieldsOf(metadata.genkit), ...marks } } };
+}
+
+/** The question as its author wrote it. */
+export function withoutMarks(question: UIMessage): UIMessage {
+  const { genkit, ...metadata } = fieldsOf(question.metadata);
+  return genkit ? { ...question, metadata: Object.keys(metadata).length > 0 ? metadata : undefined } : question;
 }

@@ -26,12 +26,11 @@ export const ChatEventSchema = v.object({
 
 /** In a result. */
 export const ChatResultSchema = v.object({
-  summary: AnswerReportSchema,
+  report: AnswerReportSchema,
   /** True if the stream may lack some of what is stored. */
   isStreamIncomplete: v.optional(v.boolean()),
   /** The chat's revision once the turn was closed. */
   revision: v.optional(v.string()),
-  isDeleted: v.optional(v.boolean()),
 });
 
 /** Beside a snapshot's state: which part of the chat its messages are. */
@@ -46,8 +45,10 @@ export const ChatViewSchema = v.object({
   olderCursor: v.optional(v.string()),
   /** The last question and its answer, with as much as a running turn has saved. */
   draft: v.optional(v.array(MessageSchema)),
-  /** The request whose turn another instance has taken over, under a new id. */
-  takesOver: v.optional(v.string()),
+  /** How often the latest turn has been taken over. Each attempt has a stream of its own. */
+  attempt: v.optional(v.number()),
+  /** Those of the requests that the client asked about which have had their turn. */
+  storedRequests: v.optional(v.array(v.string())),
 });
 
 export const ChatListSchema = v.object({
@@ -66,20 +67,6 @@ export const ChatListSchema = v.object({
 export type ChatEvent = v.InferOutput<typeof ChatEventSchema>;
 export type ChatView = v.InferOutput<typeof ChatViewSchema>;
 
-/** Beside `data` and `init` in a request. */
-export const TurnIntentSchema = /* @__PURE__ */ v.object({
-  requestId: v.pipe(v.string(), v.regex(/^[\w-]{1,64}$/)),
-  /** Only the first two go back. The SDK makes an edit look like `sendMessage()` after an unanswered question. */
-  action: v.picklist(['regenerate', 'edit-or-retry', 'send']),
-  /** The last answer on the sender's screen, if the server gave it. */
-  lastAnswer: v.optional(v.object({ id: v.string(), snapshotId: v.string() })),
-  /** Where there is no such answer: the chat's first questions, as far as the sender has seen them stored. */
-  openingIds: v.optional(v.array(v.string())),
-  /** From the hook: the latest revision whose turn the user has seen. */
-  revision: v.optional(v.string()),
-});
-export type TurnIntent = v.InferOutput<typeof TurnIntentSchema>;
-
 /** Which part of a chat to load. */
 export interface PageOptions {
   /**
@@ -94,8 +81,13 @@ export interface PageOptions {
   before?: string;
 }
 
-/** Beside `data` in a request for a snapshot. With `since`, a revision, only what has changed after it is wanted. */
-export type ViewRequest = PageOptions & { since?: string };
+/** Beside `data` in a request for a snapshot. */
+export interface ViewRequest extends PageOptions {
+  /** A revision. Only what has changed after it is wanted. */
+  since?: string | undefined;
+  /** Requests whose fate the client does not know, and a revision that none of them is older than. */
+  requests?: { ids: string[]; since?: string | undefined } | undefined;
+}
 
 /** One chat in a user's list. */
 export interface ChatSummary {

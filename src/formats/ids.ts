@@ -10,20 +10,30 @@ const PREFIX = 'before~';
 
 // The chat server's stream ids are `<session id in hex>.<key>`, so each names the chat that it belongs to.
 
-/** The chat server's stream ids are `<session id in hex>.<key>`, so each names the chat that it belongs to. */
-export function toStreamId(sessionId: string, key: string): string {
+export interface StreamName {
+  sessionId: string;
+  key: string;
+  attempt: number;
+}
+
+/** The chat server's stream ids are `<session id in hex>.<key>`, and after a takeover `.<attempt>` too. */
+export function toStreamId(sessionId: string, key: string, attempt = 0): string {
   // Hex, because an id has to fit in a header and in a document's name.
   const units = sessionId.split('').map((unit) => unit.charCodeAt(0).toString(16).padStart(4, '0'));
-  return `${units.join('')}.${key}`;
+  return [units.join(''), key, attempt || []].flat().join('.');
 }
 
 /** Gives `undefined` for any other id. */
-export function parseStreamId(streamId: string): { sessionId: string; key: string } | undefined {
-  const [, hex, key] = /^((?:[\da-f]{4})+)\.([\w-]+)$/.exec(streamId) ?? [];
+export function parseStreamId(streamId: string): StreamName | undefined {
+  const [, hex, key, attempt = 0] = /^((?:[\da-f]{4})+)\.([\w-]+)(?:\.(\d+))?$/.exec(streamId) ?? [];
   if (hex === undefined || key === undefined) {
     return undefined;
   }
-  return { sessionId: hex.replace(/.{4}/g, (unit) => String.fromCharCode(Number.parseInt(unit, 16))), key };
+  return {
+    sessionId: hex.replace(/.{4}/g, (unit) => String.fromCharCode(Number.parseInt(unit, 16))),
+    key,
+    attempt: Number(attempt),
+  };
 }
 
 /** A revision is `<phase>.<time of creation>.<snapshot id>` of a chat's latest snapshot. A closed snapshot never changes. */

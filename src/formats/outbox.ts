@@ -3,52 +3,83 @@ import * as v from 'valibot';
 import { AnyObject, listOfValid } from '../util/schema';
 import { UIMessageSchema } from './ui-message';
 
-const common = { id: v.string(), /** When it was made, in milliseconds. */ at: v.number() };
-const Body = v.optional(AnyObject);
+const Ids = v.array(v.string());
+const Flag = v.optional(v.boolean());
+/** `at` is when the entry was made, in milliseconds. */
+const named = { requestId: v.string(), at: v.number() };
 
-/** A message that waits for its turn. Its id is the one that it will have in the chat. */
-const QueuedSchema = v.object({
-  ...common,
-  kind: v.literal('queued'),
-  message: AnyObject,
-  body: Body,
-  /** The unsent entries that the user has written past. If one of them fails, this message does not wait for a retry. */
-  passes: v.optional(v.array(v.string())),
-});
-
-/** A question, or the answer whose calls the user has answered. The id is the message's. */
-const UnsentSchema = v.object({
-  ...common,
-  kind: v.picklist(['ask', 'redo', 'answers']),
-  message: UIMessageSchema,
-  body: Body,
-  /**
-   * `waiting`: an edit that goes once the running turn has stopped. `accepted`: Genkit's own route is answering it, but
-   * stores it only at the end. `missed`: it was not there at the last look, and may yet arrive.
-   */
-  status: v.picklist(['waiting', 'sending', 'accepted', 'missed', 'failed', 'refused']),
+const command = {
+  ...named,
+  answerId: v.string(),
+  body: v.optional(AnyObject),
+  status: v.picklist([
+    /** Answers to calls that the user is still giving. They are never stored. */
+    'given',
+    /** A message that waits until the chat is ready. */
+    'queued',
+    /** It goes as soon as no request is under way. */
+    'due',
+    'sending',
+    /** Genkit's own route is answering it, but stores it only at the end. */
+    'accepted',
+    /** Its request has ended, and no load has looked for it since. */
+    'unknown',
+    /** It was not there at one look, and may yet arrive. */
+    'missed',
+    'failed',
+    'refused',
+  ]),
+  /** Set until the user has moved on from it. */
   error: v.optional(v.object({ status: v.string(), message: v.string() })),
-  /** Of a redo: how the chat stood when the user went back. */
-  basis: v.optional(v.string()),
-  /** Of a redo: true if it may differ from the server's question only in the data of its files. */
-  maySwapFile: v.optional(v.boolean()),
-  /** Of a redo: the latest request that carried it. */
-  requestId: v.optional(v.string()),
-  /** Of a refused question: the message that it is shown after. */
+  /** The requests that have carried it, and a revision that none of them is older than. */
+  sentAs: Ids,
+  since: v.optional(v.string()),
+};
+
+const QuestionEntrySchema = v.object({
+  ...command,
+  kind: v.picklist(['ask', 'redo']),
+  questionId: v.string(),
+  /** What `sendMessage` was given, or the question that is asked again. */
+  message: AnyObject,
+  /** The entries that the user wrote past. If one of them fails, this message does not wait for a retry. */
+  passes: v.optional(Ids),
+  /** It was typed past an error or an open call, so the queue ahead of it goes with it. */
+  takesQueue: Flag,
+  /** It was refused together with others, and now has a request of its own. */
+  goesAlone: Flag,
+  /** Once refused: the message that it is shown after. */
   afterId: v.optional(v.string()),
+  /** Of a redo: true if its text is stored nowhere else. */
+  isEdit: Flag,
+  /** Of a redo: what the user had seen when they went back. */
+  basis: v.optional(v.object({ revision: v.optional(v.string()), ownRequests: Ids })),
+  /** Of a redo: the entries that it hides. They go when it arrives, and come back if it is taken back. */
+  displaces: v.optional(Ids),
 });
 
-/** A turn that this page has sent, or a Stop for one. The id is the turn's request id. */
-const TurnNoteSchema = v.object({ ...common, kind: v.picklist(['turn', 'stop']) });
+const AnswerEntrySchema = v.object({
+  ...command,
+  kind: v.literal('answer'),
+  /** The answer whose cards the user has answered. */
+  message: UIMessageSchema,
+  /** The user has moved on, so it only waits to be found, and is never sent again. */
+  isPassed: Flag,
+});
+
+/** A request that this page has sent, or a Stop for one. */
+const NoteSchema = v.object({ ...named, kind: v.picklist(['sent', 'stop']) });
 
 export const OutboxSchema = v.object({
-  v: v.literal(1),
+  v: v.literal(2),
   /** The latest revision that the page had seen. If the server has none, the chat has been deleted. */
   revision: v.optional(v.string()),
-  entries: listOfValid(v.union([QueuedSchema, UnsentSchema, TurnNoteSchema])),
+  entries: listOfValid(v.union([QuestionEntrySchema, AnswerEntrySchema, NoteSchema])),
 });
 
-export type Queued = v.InferOutput<typeof QueuedSchema>;
-export type Unsent = v.InferOutput<typeof UnsentSchema>;
-export type Entry = Queued | Unsent | v.InferOutput<typeof TurnNoteSchema>;
+export type QuestionEntry = v.InferOutput<typeof QuestionEntrySchema>;
+export type AnswerEntry = v.InferOutput<typeof AnswerEntrySchema>;
+export type CommandEntry = QuestionEntry | AnswerEntry;
+export type Note = v.InferOutput<typeof NoteSchema>;
+export type Entry = CommandEntry | Note;
 export type Outbox = v.InferOutput<typeof OutboxSchema>;

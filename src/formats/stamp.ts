@@ -1,8 +1,8 @@
 // What we write into snapshots, as `metadata.genkitChat` of a message or a part. See docs/formats.md before a change.
 import * as v from 'valibot';
-import { type Message, type Metadata, PartSchema } from '../genkit/protocol';
+import { type Message, type Metadata, type Part, PartSchema } from '../genkit/protocol';
 import { fieldsOf, isRecord } from '../util/json';
-import { maybe, openObject, read } from '../util/schema';
+import { maybe, read } from '../util/schema';
 import { AnswerReportSchema } from './answer-metadata';
 import { RefusalSchema } from './refusal';
 import { UIMessageSchema } from './ui-message';
@@ -17,22 +17,12 @@ const TurnStampSchema = v.object({
   greeting: maybe(v.array(UIMessageSchema)),
 });
 
-const OutcomeSchema = v.picklist(['failed', 'not-run', 'unknown']);
+const OutcomeSchema = v.picklist(['succeeded', 'failed', 'not-run', 'unknown', 'denied', 'skipped']);
 
 const CardSchema = v.object({
-  state: v.picklist([
-    'input-streaming',
-    'input-available',
-    'approval-requested',
-    'approval-responded',
-    'output-available',
-    'output-error',
-    'output-denied',
-  ]),
   output: v.optional(v.unknown()),
   errorText: maybe(v.string()),
-  outcome: maybe(OutcomeSchema),
-  approval: maybe(openObject({ id: v.string(), approved: maybe(v.boolean()), reason: maybe(v.string()) })),
+  reason: maybe(v.string()),
 });
 
 const CompactionSchema = v.object({
@@ -47,14 +37,16 @@ export const StampSchema = v.object({
   v: v.literal(1),
   /** On the message or the response that begins a turn. */
   turn: maybe(TurnStampSchema),
-  /** On one response of a resume: the card of each call in the message that it answers. */
-  cards: maybe(v.array(maybe(CardSchema))),
+  /** On a response: how its call ended. One that Genkit stored by itself has none, and has succeeded. */
+  outcome: maybe(OutcomeSchema),
+  /** On a response: what its card shows, where that is not what the model gets. */
+  card: maybe(CardSchema),
   /** On a request whose ref we replaced. */
   providerRef: maybe(v.string()),
 
   // Only the chat server writes the rest.
-  /** On a response: the card of its own call. */
-  card: maybe(CardSchema),
+  /** On a response that only takes the place of a result which the turn did not have when it was saved. */
+  isStandIn: maybe(v.boolean()),
   /** On a request that ran beside an interrupt: its response, without the output. */
   response: maybe(PartSchema),
   /** On a tool message: the user typed past its calls. */
@@ -93,6 +85,8 @@ export const StampSchema = v.object({
   isFinal: maybe(v.boolean()),
   /** On a message that the agent is given: its place in the draft. */
   position: maybe(v.number()),
+  /** On the message that a prompt has in place of the summarised turns. */
+  isSummary: maybe(v.boolean()),
   /** On a request that Genkit is given under another name. */
   toolName: maybe(v.string()),
 });
@@ -100,10 +94,8 @@ export const StampSchema = v.object({
 export type Stamp = Omit<v.InferOutput<typeof StampSchema>, 'v'>;
 export type Compaction = v.InferOutput<typeof CompactionSchema>;
 export type TurnStamp = v.InferOutput<typeof TurnStampSchema>;
-/** Of a card in `output-error`: the tool threw, it never started, or it started and gave no result. */
+/** `failed`: the tool threw. `not-run`: it never started. `unknown`: it started, and gave no result. */
 export type Outcome = v.InferOutput<typeof OutcomeSchema>;
-/** How a tool part looked, where its response alone does not say. */
-export type Card = v.InferOutput<typeof CardSchema>;
 
 const NO_STAMP: Stamp = Object.freeze({});
 /** A turn looks at each stamp of a long history many times. No stamp is changed in place. */
@@ -129,4 +121,8 @@ export function withStamp<Holder extends { metadata?: Metadata }>(holder: Holder
 /** A turn begins in a user message, or in the response to a call that the user typed past. */
 export function readTurnStamp(message: Partial<Message>): TurnStamp | undefined {
   return [message, ...(message.content ?? [])].map((holder) => readStamp(holder).turn).find(Boolean);
+}
+
+export function readOutcome(response: Part): Outcome {
+  return readStamp(response).outcome ?? 'succeeded';
 }

@@ -1,6 +1,6 @@
 import { sleep } from '../util/waiting';
 import { Connection, delayBefore, type RetryOptions, shouldRetry } from './connection';
-import { GenkitChatError, httpError } from './errors';
+import { GenkitChatError, httpError, isOutage, toChatError } from './errors';
 import { FrameParser, type LastFrame } from './frames';
 import { type Post, readHeartbeat, STREAM_ID_HEADER } from './post';
 import type { AgentChunk, AgentRequest } from './protocol';
@@ -60,14 +60,16 @@ export class AgentStream {
   private chunksSeen = 0;
   /** True if the chat server answered the latest request with 503, as it does in a deploy. It knows a request that comes twice. */
   private wasTurnedAway = false;
+  private isRepeatable = false;
 
   constructor(
     private readonly route: StreamRoute,
     private readonly listener: StreamListener,
   ) {}
 
-  /** Posts a turn. */
-  start(request: AgentRequest): Promise<StreamEnd> {
+  /** Posts a turn. With `isRepeatable` it is posted again after an outage, since its server knows a request that comes twice. */
+  start(request: AgentRequest, { isRepeatable = false } = {}): Promise<StreamEnd> {
+    this.isRepeatable = isRepeatable;
     const { options, post } = this.route;
     const onSend = () => this.listener.onSend();
     return this.follow(({ signal }) => post(options.url, request, { protocolHeaders: ACCEPT_STREAM, signal, onSend }));
@@ -90,7 +92,8 @@ export class AgentStream {
         return { ...ending, hasBegun: this.chunksSeen > 0 };
       } catch (error) {
         const { streamId } = this;
-        if (!(streamId || this.wasTurnedAway) || signal.aborted || !shouldRetry(error, this.failedAttempts, retry)) {
+        const mayAskAgain = streamId || this.wasTurnedAway || (this.isRepeatable && isOutage(toChatError(error)));
+        if (!mayAskAgain || signal.aborted || !shouldRetry(error, this.failedAttempts, retry)) {
           throw error;
         }
         request = streamId ? (next) => this.askAgain(streamId, next) : firstRequest;
@@ -122,7 +125,9 @@ export class AgentStream {
     if (this.streamId && response.status === 204) {
       return {
         kind: 'gone',
-        error: new GenkitChatError('NOT_FOUND', 'The connection ended, and the stream is gone.'),
+        error: new GenkitChatError('NOT_FOUND', 'The connection ended, and the stream is gone.', {
+          reason: 'stream-gone',
+        }),
       } as const;
     }
     this.accept(response, connection);

@@ -68,10 +68,14 @@ export interface RetryOptions {
   initialDelayMs?: number;
 }
 
-export function shouldRetry(error: unknown, attempt: number, { maxAttempts = 5 }: RetryOptions): boolean {
+export function hasAttemptsLeft(attempt: number, { maxAttempts = 5 }: RetryOptions): boolean {
+  return attempt < maxAttempts;
+}
+
+export function shouldRetry(error: unknown, attempt: number, retry: RetryOptions): boolean {
   const { status, httpStatus = 0 } = toChatError(error);
   const mayPass = status === 'UNAVAILABLE' || httpStatus === 429 || httpStatus >= 500;
-  return mayPass && attempt < maxAttempts;
+  return mayPass && hasAttemptsLeft(attempt, retry);
 }
 
 export function delayBefore(attempt: number, { initialDelayMs = 500 }: RetryOptions): number {

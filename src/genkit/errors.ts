@@ -2,6 +2,22 @@ import { fieldsOf, isRecord, isString, parseJson } from '../util/json';
 
 const MAX_TEXT_LENGTH = 450;
 
+export const REASONS = ['behind', 'deleted', 'stream-gone'] as const;
+
+/**
+ * What an app can act on, where the status alone does not say.
+ * `behind`: the chat has moved on elsewhere, so load it. `deleted`: the chat is gone. `stream-gone`: the turn may go on,
+ * but its stream is out of reach, so load the chat.
+ */
+export type ErrorReason = (typeof REASONS)[number];
+
+export interface ErrorFields {
+  reason?: ErrorReason | undefined;
+  httpStatus?: number | undefined;
+  details?: unknown;
+  cause?: unknown;
+}
+
 /**
  * Why a turn, a load or a call to the chat server failed. Its message is `STATUS: text`, short enough to show.
  *
@@ -15,15 +31,18 @@ export class GenkitChatError extends Error {
   override readonly name = 'GenkitChatError';
   /** Genkit's status name, such as `UNAUTHENTICATED`. */
   readonly status: string;
+  /** Set where an app can act on the cause. */
+  readonly reason: ErrorReason | undefined;
   /** The HTTP status, if the server refused the request with one. */
   readonly httpStatus: number | undefined;
   /** What the server attached. It can hold the whole prompt, so the message and `JSON.stringify` leave it out. */
   declare readonly details: unknown;
 
-  constructor(status: string, text: string, options: { httpStatus?: number; details?: unknown; cause?: unknown } = {}) {
+  constructor(status: string, text: string, options: ErrorFields = {}) {
     const message = text.startsWith(`${status}: `) ? text : `${status}: ${text}`;
     super(message.length > MAX_TEXT_LENGTH ? `${message.slice(0, MAX_TEXT_LENGTH)}…` : message, options);
     this.status = status;
+    this.reason = options.reason;
     this.httpStatus = options.httpStatus;
     Object.defineProperty(this, 'details', { value: options.details, enumerable: false, writable: true });
   }
@@ -57,9 +76,10 @@ const STATUS_OF_HTTP: Record<number, string> = {
 
 /** An error as a Genkit server reports it: in a frame, a failed result or an HTTP body. */
 export function reportedError(report: unknown, httpStatus?: number): GenkitChatError {
-  const { status, message, details } = unwrap(report);
+  const { status, message, details, reason: given } = unwrap(report);
+  const reason = REASONS.find((known) => known === given);
   const text = isString(message) ? message : 'The agent failed.';
-  return new GenkitChatError(isString(status) ? status : 'UNKNOWN', text, { httpStatus, details });
+  return new GenkitChatError(isString(status) ? status : 'UNKNOWN', text, { reason, httpStatus, details });
 }
 
 /** Express wraps an error in `{ error }` where Next.js does not, and the other way round. */
@@ -97,24 +117,7 @@ function describe(body: string): string {
   return /^\s*</.test(body) ? 'an HTML page' : body.slice(0, 200) || 'no text';
 }
 
-/** Whether the agent checked a resume against its history and refused it, which it does before any tool starts. */
-export function isRefusedResume({ message }: GenkitChatError): boolean {
-  return /^(INVALID_ARGUMENT|FAILED_PRECONDITION): (resume\.(restart|respond) |Cannot 'resume')/.test(message);
-}
-
-/** Whether the error's text is the one of a `getSnapshot` route whose agent has no store. */
-export function isWithoutStore({ message }: GenkitChatError): boolean {
-  return /^FAILED_PRECONDITION: .* requires a persistent store/.test(message);
-}
-
-/** The statuses with which a model refuses content, and also an empty account. A safety block is `FAILED_PRECONDITION`. */
-export function isRefusal(error: unknown): boolean {
-  return ['INVALID_ARGUMENT', 'FAILED_PRECONDITION', 'OUT_OF_RANGE', 'UNIMPLEMENTED'].includes(
-    String(fieldsOf(error).status),
-  );
-}
-
-/** Plugins give these both for an outage and for content that the provider refused. */
-export function isVague(error: unknown): boolean {
-  return ['INTERNAL', 'UNKNOWN'].includes(String(fieldsOf(error).status));
+/** Whether the network or a gateway has failed, or the server is being replaced. */
+export function isOutage({ status, httpStatus }: GenkitChatError): boolean {
+  return httpStatus === undefined ? status === 'UNAVAILABLE' : [502, 503, 504].includes(httpStatus);
 }

@@ -1,13 +1,14 @@
 // The state of an agent without a store, which lives in the metadata of its answers.
 import type { UIMessage } from 'ai';
 import { readAnswerMetadata, type StateChange } from '../formats/answer-metadata';
+import type { CallAnswer } from '../formats/command';
 import { applyPatch } from '../genkit/apply-patch';
-import type { Message, Part, PatchOperation, SessionState } from '../genkit/protocol';
+import type { Message, Part, PatchOperation, ResponsePart, SessionState } from '../genkit/protocol';
 import { fieldsOf, isEqualJson, isRecord } from '../util/json';
-import { answerOf, responseTo } from './call-answers';
+import { readAnswer, toOutput, toVerdict } from './call-answers';
 import { toSignedContent } from './content';
 import { isKeptAnswer } from './ui-messages';
-import { isForModel, isInterrupt, isToolPart, splitSteps, type UIPart } from './ui-parts';
+import { identityOf, isForModel, isInterrupt, isToolPart, splitSteps, type ToolPart, type UIPart } from './ui-parts';
 
 /** A state this small is stored whole, so that it outlives the removal of earlier messages. */
 const SMALL_STATE_LENGTH = 256;
@@ -96,7 +97,7 @@ function toAnswerHistory(message: UIMessage): Message[] {
     const calls = step.filter(isToolPart);
     return [
       { role: 'model', content: step.flatMap(calls.some(isInterrupt) ? contentBesideInterrupts : toSignedContent) },
-      { role: 'tool', content: calls.map((part) => responseTo({ part, answer: answerOf(part, restarting) })) },
+      { role: 'tool', content: calls.map((part) => toPlainResponse(part, readAnswer(part, restarting))) },
     ];
   });
 }
@@ -113,4 +114,9 @@ function contentBesideInterrupts(part: UIPart): Part[] {
 /** Takes back the responses that `toHistory` gave to calls that are still open. */
 export function withCallsOpen(history: Message[]): Message[] {
   return history.at(-1)?.role === 'tool' ? history.slice(0, -1) : history;
+}
+
+/** No restore reads a history that is made from the screen, so this one needs no stamp. */
+export function toPlainResponse(part: ToolPart, answer: CallAnswer | undefined): ResponsePart {
+  return { toolResponse: { ...identityOf(part), output: toOutput(toVerdict(answer)) } };
 }

@@ -2,9 +2,10 @@
 
 import type { UIMessage, UIMessageChunk } from 'ai';
 import { readAnswerMetadata } from '../formats/answer-metadata';
+import { isRerun } from '../formats/command';
 import type { ResumedCall, TurnRecord } from '../formats/turn-record';
 import { sinceAi7 } from '../translate/chunks';
-import { toOutcomeChunk } from '../translate/tool-card';
+import { toErrorChunk } from '../translate/tool-card';
 import type { TranslatorOptions } from '../translate/translator';
 import { fieldsOf } from '../util/json';
 import type { OpenCall } from './call-answers';
@@ -15,18 +16,24 @@ export function recordOfContinuation({
   answer,
   calls,
 }: Pick<Continuation, 'answer' | 'calls'>): Pick<TurnRecord, 'continued' | 'resumed'> {
-  const resumed = calls.map(toResumedCall);
+  const resumed = calls.map((call) => toResumedCall(call, answer));
   return { continued: withRestartsNoted(answer, resumed), resumed };
 }
 
-function toResumedCall({ part, interrupted, answer }: OpenCall): ResumedCall {
-  const call = { id: part.toolCallId, ...identityOf(part), interrupted, ...(part.approval && { isApproval: true }) };
-  if (answer.kind !== 'response') {
+function toResumedCall({ part, interrupted, answer }: OpenCall, { parts }: UIMessage): ResumedCall {
+  const toolCallId = part.toolCallId;
+  const call = { id: toolCallId, ...identityOf(part), interrupted, ...(part.approval && { isApproval: true }) };
+  if (!answer || isRerun(answer)) {
     return call;
   }
   // A denial, or a restart that was stopped, changes its card only when the server has taken it.
-  const { card } = answer;
-  return { ...call, confirmation: card && card.state !== part.state ? [toOutcomeChunk(call.id, card)] : [] };
+  if (answer.kind === 'deny' && part.state !== 'output-denied') {
+    // The SDK looks for a card's input in the last step alone, and would make a second card in a new one.
+    const asServerCall = parts.at(-1)?.type === 'step-start' ? [] : toRunningChunks(part).slice(-1);
+    return { ...call, confirmation: [...asServerCall, { type: 'tool-output-denied', toolCallId }] };
+  }
+  const wasStopped = answer.kind === 'error' && part.state !== 'output-error';
+  return { ...call, confirmation: wasStopped ? [toErrorChunk(toolCallId, 'unknown')] : [] };
 }
 
 /** After Stop no chunk can record that a restart may have run. The chat server keeps track of that itself. */

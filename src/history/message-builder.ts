@@ -1,6 +1,4 @@
 import type { UIMessage, UIMessageChunk } from 'ai';
-import type { Card } from '../formats/stamp';
-import { toOutcomeMetadata } from '../translate/tool-card';
 import { fieldsOf, isRecord } from '../util/json';
 import type { UIPart } from './ui-parts';
 
@@ -52,21 +50,6 @@ export class MessageBuilder {
 
   addMetadata(metadata: unknown): void {
     this.metadata = mergeDeeply(this.metadata, metadata);
-  }
-
-  /** Gives a call the state that it had on the screen, in place of what its response shows. */
-  showCard(toolCallId: string, card: Card): void {
-    // The chat server marks a call that it skipped unseen as waiting, without knowing if that was for an approval.
-    const awaitsApproval = card.state === 'input-available' && this.toolParts.get(toolCallId)?.approval;
-    const state = awaitsApproval ? 'approval-requested' : card.state;
-    const { outcome: _, ...shown } = card;
-    this.updateTool(toolCallId, {
-      output: undefined,
-      errorText: undefined,
-      resultProviderMetadata: state === 'output-error' ? toOutcomeMetadata(card) : undefined,
-      ...shown,
-      state,
-    });
   }
 
   showRunning(toolCallId: string): void {

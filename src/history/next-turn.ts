@@ -1,11 +1,11 @@
 import type { UIMessage } from 'ai';
 import { readAnswerMetadata } from '../formats/answer-metadata';
 import { GenkitChatError } from '../genkit/errors';
-import { findOpenCalls, type OpenCall } from './call-answers';
+import { findOpenCalls, type OpenCall, toVerdict } from './call-answers';
 import { isKeptAnswer, isQuestion } from './ui-messages';
 import { isInterrupt } from './ui-parts';
 
-export interface Ask {
+export interface OpenQuestions {
   kind: 'ask';
   /** The last answer that the agent has kept, and all before it. */
   earlier: UIMessage[];
@@ -16,8 +16,8 @@ export interface Ask {
 }
 
 export interface Continuation {
-  /** With `go-on` there are no calls: the chat server continues an answer that was stopped or failed. */
-  kind: 'answer-calls' | 'go-on';
+  /** With `continue` there are no calls: the chat server goes on from an answer that was stopped or failed. */
+  kind: 'answer' | 'continue';
   /** The messages before the answer. */
   earlier: UIMessage[];
   answer: UIMessage;
@@ -25,7 +25,7 @@ export interface Continuation {
 }
 
 /** What the screen asks of the agent. */
-export type NextTurn = Ask | Continuation;
+export type NextTurn = OpenQuestions | Continuation;
 
 /** The one place that decides whether a turn begins an answer or continues one. `undefined` if there is nothing to do. */
 export function findNextTurn(messages: UIMessage[]): NextTurn | undefined {
@@ -47,9 +47,9 @@ export function findNextTurn(messages: UIMessage[]): NextTurn | undefined {
   const earlier = messages.slice(0, answerIndex);
   const calls = findOpenCalls(answer);
   if (calls.length > 0) {
-    return { kind: 'answer-calls', earlier, answer, calls };
+    return { kind: 'answer', earlier, answer, calls };
   }
-  return canGoOn(answer) ? { kind: 'go-on', earlier, answer, calls } : undefined;
+  return canGoOn(answer) ? { kind: 'continue', earlier, answer, calls } : undefined;
 }
 
 export function requireNextTurn(messages: UIMessage[]): NextTurn {
@@ -64,18 +64,19 @@ export function requireNextTurn(messages: UIMessage[]): NextTurn {
  * Goes back to before the answer whose calls are open, and asks its questions again together with the new ones.
  * `undefined` if no call is open.
  */
-export function beforeOpenCalls({ earlier, questions, skipped }: Ask): Ask | undefined {
+export function beforeOpenCalls({ earlier, questions, skipped }: OpenQuestions): OpenQuestions | undefined {
   const next = skipped.length > 0 ? findNextTurn([...earlier.slice(0, -1), ...questions]) : undefined;
   return next?.kind === 'ask' ? (beforeOpenCalls(next) ?? next) : undefined;
 }
 
-function findSkippedCalls(answer: UIMessage): OpenCall[] {
+/** The calls of an answer that a new question would close. */
+export function findSkippedCalls(answer: UIMessage): OpenCall[] {
   const calls = findOpenCalls(answer);
   if (readAnswerMetadata(answer).open) {
     return calls;
   }
   // Of a message that we did not stream, only its cards can tell whether the agent still waits.
-  const isWaiting = calls.some((call) => call.answer.kind !== 'response' || isInterrupt(call.part));
+  const isWaiting = calls.some(({ answer, part }) => toVerdict(answer).kind === 'skip' || isInterrupt(part));
   return isWaiting ? calls : [];
 }
 

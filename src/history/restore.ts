@@ -1,17 +1,20 @@
 import type { UIMessage } from 'ai';
-import { type AnswerMetadata, type AnswerReport, fingerprint } from '../formats/answer-metadata';
+import { type AnswerMetadata, type AnswerReport, fingerprint, withMarks } from '../formats/answer-metadata';
 import { readChatRecord, readVersions } from '../formats/chat-record';
 import { type ChatView, ChatViewSchema } from '../formats/chat-wire';
-import { markRefused } from '../formats/refusal';
-import { type Card, readStamp, readTurnStamp } from '../formats/stamp';
-import type { Message, Snapshot } from '../genkit/protocol';
+import type { Verdict } from '../formats/command';
+import { readStamp, readTurnStamp } from '../formats/stamp';
+import { upgradeMessages } from '../formats/upgrade';
+import type { Message, Part, Snapshot } from '../genkit/protocol';
 import type { NeedsApproval } from '../translate/needs-approval';
 import type { StepsOptions } from '../translate/steps';
 import { readAppMetadata, Translator } from '../translate/translator';
 import { read } from '../util/schema';
+import { SKIP, toClosedCard } from './call-answers';
 import type { LoadedChat } from './genkit-ui-message';
 import { MessageBuilder } from './message-builder';
 import { toStoredTurns, withoutRedone } from './stored-turns';
+import { isToolPart } from './ui-parts';
 
 /** The chat as it was on the screen. Of a turn that is running, it holds what was there when the turn began. */
 export function restore(snapshot: Snapshot, needsApproval?: NeedsApproval): UIMessage[] {
@@ -20,7 +23,7 @@ export function restore(snapshot: Snapshot, needsApproval?: NeedsApproval): UIMe
   const isCompleted = status === 'completed';
   const messages = state?.messages?.slice(0, isCompleted ? undefined : record?.turn?.startsAt) ?? [];
   const { offset = 0 } = readView(snapshot) ?? {};
-  const turns = withoutRedone(toStoredTurns(messages, offset));
+  const turns = withoutRedone(toStoredTurns(upgradeMessages(messages), offset));
   const versions = readVersions(state);
   const takenIds = new Set<string>();
 
@@ -33,13 +36,17 @@ export function restore(snapshot: Snapshot, needsApproval?: NeedsApproval): UIMe
 
   const restored = turns.flatMap((turn, index) => {
     const { stamp, answerId, replies, refused } = turn;
-    const questions = refused ? turn.questions.map((question) => markRefused(question, refused)) : turn.questions;
+    const questions = refused
+      ? turn.questions.map((question) => withMarks(question, { v: 1, refused }))
+      : turn.questions;
     const next = turns[index + 1];
     const isCutShort = !next && !isCompleted;
     const isHidden = stamp && questions.length === 0;
     const isUnanswered = replies.length === 0 && (isCutShort || record);
+    const version = versions.get(answerId);
     if (!answerId || isHidden || isUnanswered) {
-      return questions;
+      // Otherwise nothing on the screen would lead to the other versions.
+      return version && !isCutShort ? questions.map((question) => withMarks(question, { version })) : questions;
     }
 
     // The chat server keeps refs unique. Any other may also be in an earlier page.
@@ -49,7 +56,6 @@ export function restore(snapshot: Snapshot, needsApproval?: NeedsApproval): UIMe
       }
     }
 
-    const version = versions.get(answerId);
     const refusedReply = replies.map((reply) => readStamp(reply).refused).findLast(Boolean);
     const genkit = {
       ...(refusedReply && { refused: refusedReply }),
@@ -83,9 +89,15 @@ export function toLoadedChat(snapshot: Snapshot, needsApproval?: NeedsApproval):
 /** Plays a stored answer through the translator of a live one. `genkit` is what only the whole chat can tell. */
 function restoreAnswer(replies: Message[], genkit: AnswerMetadata, options: StepsOptions): UIMessage {
   const builder = new MessageBuilder();
-  const translator = new Translator((chunk) => builder.add(chunk), options);
+  const verdicts = new Map<string, Verdict>();
+  function onResponse(toolCallId: string, response: Part): void {
+    const { outcome, card } = readStamp(response);
+    if (outcome === 'denied' || outcome === 'skipped') {
+      verdicts.set(toolCallId, outcome === 'denied' ? { kind: 'deny', reason: card?.reason } : SKIP);
+    }
+  }
+  const translator = new Translator((chunk) => builder.add(chunk), { ...options, onResponse });
   const { steps } = translator;
-  const cards = new Map<string, Card>();
   const lastModelMessage = replies.findLast(({ role }) => role === 'model');
   let open: string[] = [];
 
@@ -100,12 +112,6 @@ function restoreAnswer(replies: Message[], genkit: AnswerMetadata, options: Step
       continue;
     }
     steps.addChunk(message);
-    for (const [index, card] of cardsIn(message).entries()) {
-      const id = open[index];
-      if (card && id) {
-        cards.set(id, card);
-      }
-    }
     // Calls that the user typed past stay open on the screen.
     if (open.length > 0 && !readTurnStamp(message) && !readStamp(message).isTypedPast) {
       steps.beginResume();
@@ -122,14 +128,13 @@ function restoreAnswer(replies: Message[], genkit: AnswerMetadata, options: Step
   } else {
     translator.finish({}, { open, ...reportIn(replies), ...genkit });
   }
-  for (const [id, card] of cards) {
-    builder.showCard(id, card);
-  }
-  return builder.build(options.answerId);
-}
-
-function cardsIn({ content }: Message): (Card | undefined)[] {
-  return content.map((part) => readStamp(part).cards).find(Boolean) ?? [];
+  const answer = builder.build(options.answerId);
+  // No chunk can give a card a reason or a mark.
+  const parts = answer.parts.map((part) => {
+    const verdict = isToolPart(part) && verdicts.get(part.toolCallId);
+    return verdict ? toClosedCard(part, verdict) : part;
+  });
+  return { ...answer, parts };
 }
 
 /** How the latest request of an answer on the chat server ended. */

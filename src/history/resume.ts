@@ -1,18 +1,26 @@
-import { type Card, type Stamp, type TurnStamp, withStamp } from '../formats/stamp';
+// The user's answers as Genkit's own routes take them. Genkit pairs them with calls by name and ref alone.
+
+import { isRerun, toResumed, type Verdict } from '../formats/command';
+import { type TurnStamp, withStamp } from '../formats/stamp';
 import { keyOfCall } from '../genkit/call-queue';
 import { GenkitChatError } from '../genkit/errors';
 import type { RequestPart, ResponsePart, Resume } from '../genkit/protocol';
 import { isEqualJson } from '../util/json';
-import { type OpenCall, responseTo, SKIPPED } from './call-answers';
+import { type OpenCall, SKIP, SKIPPED, toOutput, toResponse, toVerdict } from './call-answers';
 import { identityOf, requestOf, toolNameOf } from './ui-parts';
 
-/** The answers on the screen as a `resume`. Throws unless Genkit can give each call its own. */
-export function toResume(calls: OpenCall[]): Resume {
-  const toAnswer = calls.filter(needsAnswer);
-  const unanswered = toAnswer.find(({ answer }) => answer.kind === 'unanswered');
+/** Throws unless every call has an answer. */
+export function assertAreAnswered(calls: OpenCall[]): void {
+  const unanswered = calls.find(({ answer }) => !answer);
   if (unanswered) {
     throw refusal(`${toolNameOf(unanswered.part)} has no answer yet. Answer it`);
   }
+}
+
+/** Throws unless Genkit can give each call its own answer. */
+export function toResume(calls: OpenCall[]): Resume {
+  const toAnswer = calls.filter(needsAnswer);
+  assertAreAnswered(toAnswer);
   const [ambiguous] = ambiguousAmong(calls);
   if (ambiguous) {
     throw refusal(
@@ -21,45 +29,40 @@ export function toResume(calls: OpenCall[]): Resume {
   }
 
   const restart = toAnswer.flatMap(({ part, answer }): RequestPart[] =>
-    answer.kind === 'restart' ? [{ toolRequest: requestOf(part), metadata: { resumed: answer.resumed } }] : [],
+    isRerun(answer) ? [{ toolRequest: requestOf(part), metadata: { resumed: toResumed(answer) } }] : [],
   );
-  const cards = calls.map(({ answer }) => (answer.kind === 'response' ? answer.card : undefined));
-  const answered = toAnswer.filter(({ answer }) => answer.kind === 'response');
-  const respond = stampedResponses(answered, cards.some(Boolean) ? { cards } : undefined);
+  const respond = toAnswer.flatMap(({ part, answer }) =>
+    isRerun(answer) ? [] : toResponse(identityOf(part), toVerdict(answer)),
+  );
   return { ...(respond.length > 0 && { respond }), ...(restart.length > 0 && { restart }) };
 }
 
 /**
- * Responses that close every call, for a user who has typed past them. Nothing is restarted.
- * `userMessage` rides in a skipped call's response if there is one, and otherwise beside a result.
+ * Responses that close every call, for a user who has typed past them. The turn's stamp and `userMessage` ride in the
+ * response to an interrupt, the only kind that every server stores, and in a skipped one if there is any.
  */
-export function toSkippingResponses(
-  calls: OpenCall[],
-  { turn, userMessage }: { turn?: TurnStamp; userMessage?: string },
-): ResponsePart[] {
+export function toSkippingResponses(calls: OpenCall[], turn: TurnStamp, userMessage?: string): ResponsePart[] {
   const ambiguous = ambiguousAmong(calls);
   const closed = calls
     .filter(needsAnswer)
-    .map((call): OpenCall => (ambiguous.has(call) ? { ...call, answer: { kind: 'unanswered' } } : call));
+    .map((call) => ({ ...call, verdict: ambiguous.has(call) ? SKIP : toVerdict(call.answer) }));
   const interrupts = closed.filter(({ interrupted }) => interrupted);
-  const carrier = interrupts.find(({ answer }) => answer.kind !== 'response') ?? interrupts[0];
-  const carrying = closed.map((call) => (call === carrier && userMessage ? withUserMessage(call, userMessage) : call));
-  // These cards stay on the screen as they are.
-  const cards = calls.map(
-    ({ part: { state, output, errorText, approval } }): Card => ({ state, output, errorText, approval }),
-  );
-  return stampedResponses(carrying, { turn, cards });
+  const carrier = interrupts.find(({ verdict }) => verdict.kind === 'skip') ?? interrupts[0] ?? closed[0];
+  return closed.map((call) => {
+    const response = toResponse(identityOf(call.part), call.verdict);
+    return call === carrier ? withStamp(withUserMessage(response, call.verdict, userMessage), { turn }) : response;
+  });
 }
 
-function withUserMessage(call: OpenCall, userMessage: string): OpenCall {
-  const result = call.answer.kind === 'response' ? { result: call.answer.output } : SKIPPED;
-  return { ...call, answer: { kind: 'response', output: { ...result, userMessage } } };
-}
-
-/** The stamp goes on the response to an interrupt, the only kind that every server stores. */
-function stampedResponses(calls: OpenCall[], stamp: Stamp | undefined): ResponsePart[] {
-  const carrier = calls.find(({ interrupted }) => interrupted) ?? calls[0];
-  return calls.map((call) => (stamp && call === carrier ? withStamp(responseTo(call), stamp) : responseTo(call)));
+function withUserMessage(response: ResponsePart, verdict: Verdict, userMessage: string | undefined): ResponsePart {
+  if (!userMessage) {
+    return response;
+  }
+  const output = { ...(verdict.kind === 'skip' ? SKIPPED : { result: toOutput(verdict) }), userMessage };
+  const carrying = { ...response, toolResponse: { ...response.toolResponse, output } };
+  return verdict.kind === 'output'
+    ? withStamp(carrying, { outcome: 'succeeded', card: { output: verdict.output } })
+    : carrying;
 }
 
 /** Genkit keeps the result of a call that ran beside an interrupt, unless that result is falsy. */
@@ -82,8 +85,8 @@ function ambiguousAmong(calls: OpenCall[]): Set<OpenCall> {
 function areAlike(twins: OpenCall[]): boolean {
   const toAnswer = twins.filter(needsAnswer);
   return toAnswer.every(({ part, answer }) => {
-    const hasFirstInput = answer.kind !== 'restart' || isEqualJson(part.input, twins[0]?.part.input);
-    return hasFirstInput && isEqualJson({ ...answer, card: undefined }, { ...toAnswer[0]?.answer, card: undefined });
+    const hasFirstInput = !isRerun(answer) || isEqualJson(part.input, twins[0]?.part.input);
+    return hasFirstInput && isEqualJson(answer, toAnswer[0]?.answer);
   });
 }
 

@@ -50,3 +50,9 @@ export function restoredId(index: number): string {
 export function isRestoredId(id: string): boolean {
   return /^restored-\d+$/.test(id);
 }
+
+/** The greeting that goes with a chat's first question. `earlier` are the messages before a question. */
+export function findUnstoredGreeting(earlier: UIMessage[]): UIMessage[] | undefined {
+  const greeting = earlier.some(({ role }) => role === 'user') ? [] : findGreeting(earlier);
+  return greeting.length > 0 ? greeting : undefined;
+}

@@ -86,7 +86,7 @@ export function restartInterrupt<Output = unknown>(metadata?: unknown): Output &
   return marker as Output & RestartInterruptOutput;
 }
 
-export function readRestartMarker({ output }: ToolPart): { metadata?: unknown } | undefined {
+export function readRestartMarker({ output }: { output?: unknown }): { metadata?: unknown } | undefined {
   return fieldsOf(output).__genkitVercelAiRestart__ ? fieldsOf(output) : undefined;
 }
 

@@ -1,18 +1,31 @@
-import type { AbstractChat, ChatInit, ChatRequestOptions, UIMessage } from 'ai';
-import { tellOtherTabs } from '../client/storage';
+import type { AbstractChat, ChatInit, ChatRequestOptions, FileUIPart, UIMessage } from 'ai';
+import { readAnswerMetadata, withoutMarks } from '../formats/answer-metadata';
+import type { QuestionEntry } from '../formats/outbox';
+import { GenkitChatError } from '../genkit/errors';
 import { isQuestion } from '../history/ui-messages';
 import { nextTask } from '../util/waiting';
-import { loadOlder, switchVersion } from './effects/loading';
-import { visibility, watchPage } from './effects/page-events';
-import { sendAgain, toUIMessage } from './effects/sending';
-import { openOutbox } from './effects/stored-outbox';
-import type { GenkitChatOptions, NewMessage } from './options';
-import type { GenkitChatState } from './public-state';
+import { loadOlder, readVisibility, switchVersion, watchPage } from './effects';
+import type { GenkitChatOptions, GenkitChatState, NewMessage } from './options';
+import {
+  afterAsk,
+  afterMovingOn,
+  afterRedo,
+  afterRetry,
+  afterSetMessages,
+  afterStop,
+  afterUnqueue,
+  afterUnreadFiles,
+  isBeingRead,
+  newQuestionEntry,
+  withFields,
+  withRetryStarted,
+} from './outbox';
 import { Runtime } from './runtime';
-import { placeOfMessage } from './state/due';
-import { idsOf } from './state/outbox';
-import { isBusy, type State } from './state/state';
-import { failedQuestionIn } from './state/taking-back';
+import { activeIn, isQuestionEntry, isWaiting } from './screen';
+import type { Extras } from './sdk-chat';
+import { doubted, IDLE, isBusy, isLooking, type State } from './state';
+import { openOutbox } from './stored-outbox';
+import { afterAttach } from './sync';
 
 /**
  * All that `useGenkitChat` does, for the SDK's chat of any framework. Read the messages from `chat`, and the rest from
@@ -31,8 +44,8 @@ export class GenkitChat<
   readonly chat: Chat;
   private readonly runtime: Runtime;
   private loadingOlder: Promise<void> | undefined;
-  /** The stored question that `setMessages` has taken off the end in this task, and all after it. */
-  private removed: UI_MESSAGE[] = [];
+  /** The stored question that `setMessages` has taken off the end in this task, and all that was confirmed after it. */
+  private removed: UIMessage[] = [];
 
   /** @param options They are read anew for each use, so a wrapper may replace them. Another `id` needs a new instance. */
   constructor(
@@ -53,52 +66,59 @@ export class GenkitChat<
   readonly attach = (): (() => void) => {
     const { runtime } = this;
     const unwatch = watchPage(runtime);
-    runtime.dispatch({
-      type: 'attached',
-      page: visibility(),
-      stored: openOutbox(runtime.storage),
-      screen: this.chat.messages,
-    });
+    runtime.update((state) => afterAttach({ ...state, page: readVisibility() }, openOutbox(runtime.storage)));
     return () => {
       unwatch();
-      runtime.dispatch({ type: 'page-changed', page: 'away' });
+      runtime.sdk.releaseClaims();
+      runtime.update((state) => {
+        const { phase } = state;
+        return { ...state, page: 'away', phase: phase.kind === 'starting' && phase.join ? IDLE : phase };
+      });
     };
   };
 
   /** As the SDK's. A message that cannot go yet waits in `queue`, and an edit stops a running turn first. */
-  readonly sendMessage = async (given?: NewMessage<UI_MESSAGE>, options?: ChatRequestOptions): Promise<void> => {
+  readonly sendMessage = async (message?: NewMessage<UI_MESSAGE>, options?: ChatRequestOptions): Promise<void> => {
     const { runtime, chat } = this;
-    if (!given) {
-      return isBusy(runtime.state) ? undefined : runtime.call('retry', () => sendAgain(runtime, options));
+    if (!message) {
+      return isBusy(runtime.state) ? undefined : this.sendAgain(options);
     }
-    const message = this.asEditIfRemoved(given);
-    if (message.messageId !== undefined) {
-      const edit = toUIMessage(message as NewMessage, message.messageId);
-      return this.instead(() => runtime.call('edit', () => chat.sendMessage(message, options)), edit);
+    const editedId = message.messageId ?? this.putRemovedBack();
+    if (editedId === undefined) {
+      const id = ('id' in message && message.id) || chat.generateId();
+      return this.submit(afterAsk, newQuestionEntry(id, message, options?.body), options);
     }
-    const place = placeOfMessage(runtime.state, chat.messages);
-    if (place !== 'queue-end') {
-      runtime.dispatch({ type: 'moved-on', screen: chat.messages });
+    if (chat.messages.find(({ id }) => id === editedId)?.role !== 'user') {
+      throw new GenkitChatError('NOT_FOUND', `The user's message ${editedId} was not found.`);
     }
-    return place === 'out'
-      ? runtime.call('send', () => chat.sendMessage(message, options))
-      : runtime.queue.add(message as NewMessage, options, place === 'queue-front');
+    return this.submit(afterRedo, { ...newQuestionEntry(editedId, message, options?.body), isEdit: true }, options);
   };
 
   /** As the SDK's. It stops a running turn first. */
-  readonly regenerate: Chat['regenerate'] = (options) =>
-    this.instead(() => this.runtime.call('edit', () => this.chat.regenerate(options)));
+  readonly regenerate: Chat['regenerate'] = async ({ messageId, ...options } = {}) => {
+    const { messages } = this.chat;
+    const end = messageId === undefined ? messages.length : messages.findIndex(({ id }) => id === messageId) + 1;
+    const question = messages.slice(0, end).findLast(isQuestion);
+    if (!question) {
+      throw new GenkitChatError('NOT_FOUND', `The question for ${messageId ?? 'the last message'} was not found.`);
+    }
+    const asked = readAnswerMetadata(question).refused ? withoutMarks(question) : question;
+    return this.submit(afterRedo, newQuestionEntry(question.id, asked, options.body), options);
+  };
 
   /** Changes the screen alone. But a message that is sent in the same task, after stored ones were taken off the end, is an edit. */
   readonly setMessages = (given: UI_MESSAGE[] | ((messages: UI_MESSAGE[]) => UI_MESSAGE[])): void => {
-    const before = this.chat.messages;
+    const { runtime, chat } = this;
+    const before = chat.messages;
     const after = typeof given === 'function' ? given(before) : given;
     const first = before[after.length];
     const isStart = after.every(({ id }, index) => id === before[index]?.id);
-    const isStored = first && isQuestion(first) && !idsOf(this.runtime.state.outbox, 'ask').includes(first.id);
-    this.chat.messages = after;
-    this.removed = isStart && isStored ? before.slice(after.length) : [];
-    if (this.removed.length > 0) {
+    const { confirmed } = runtime.state;
+    const place = isStart && first && isQuestion(first) ? confirmed.findIndex(({ id }) => id === first.id) : -1;
+    this.removed = place < 0 ? [] : confirmed.slice(place);
+    chat.messages = after;
+    runtime.update(afterSetMessages);
+    if (place >= 0) {
       void nextTask().then(() => {
         this.removed = [];
       });
@@ -107,38 +127,33 @@ export class GenkitChat<
 
   /** Catches up with the server, and joins a turn that is running there. */
   readonly resumeStream = (options?: ChatRequestOptions): Promise<void> => {
-    this.runtime.transport.addTurnOptions(options);
-    this.runtime.dispatch({ type: 'may-have-changed' });
+    this.runtime.sdk.addTurnOptions(options);
+    this.runtime.update(doubted);
     return this.runtime.until(isAtRest);
   };
 
   /** Stops the turn. If the server cannot be reached, it is told as soon as it can. */
   readonly stop = (): Promise<void> => {
-    const { runtime } = this;
-    runtime.dispatch({ type: 'stopped' });
-    return runtime.until(({ turn }) => !('isStopped' in turn && turn.isStopped) && !('stop' in turn && turn.stop));
+    this.runtime.update(afterStop);
+    return this.runtime.until(
+      ({ phase }) => !('isStopped' in phase && phase.isStopped) && !('stop' in phase && phase.stop),
+    );
   };
 
   /** Dismisses the error, and lets the queue go on. */
   readonly clearError = (): void => {
     this.chat.clearError();
-    this.runtime.dispatch({ type: 'moved-on', screen: this.chat.messages });
+    this.runtime.update(afterMovingOn);
   };
 
   /** After any error, does the one right thing: loads again, rejoins the turn, goes on from the failed answer, or sends what did not arrive. */
   readonly retry = (): Promise<void> => {
-    this.runtime.dispatch({ type: 'retried', screen: this.chat.messages });
+    this.runtime.update(afterRetry);
     return this.runtime.until(isAtRest);
   };
 
   /** Takes back a message that is in `queue`, or a message, an edit or a regenerate that failed or was refused. */
-  readonly unqueue = (id: string): void => {
-    const { runtime } = this;
-    if (failedQuestionIn(runtime.state.outbox, id)) {
-      runtime.storage.forgetQuestion(id);
-    }
-    runtime.dispatch({ type: 'unqueued', id, screen: this.chat.messages });
-  };
+  readonly unqueue = (id: string): void => this.runtime.update((state) => afterUnqueue(state, id));
 
   /** Puts the page before the first message on the screen, if `hasOlder`. */
   readonly loadOlder = (): Promise<void> => {
@@ -148,46 +163,80 @@ export class GenkitChat<
     return this.loadingOlder;
   };
 
-  /** Shows another version of an answer, by the `index` in its `metadata.genkit.version`. The chat goes on from there. */
-  readonly switchVersion = (messageId: string, index: number): Promise<void> =>
-    this.instead(async () => {
-      await switchVersion(this.runtime, messageId, index);
-      tellOtherTabs(this.chat.id, this.runtime.tabId);
-    });
-
-  /** Stops the turn under way and then makes the call, with no gap for a queued message to take. */
-  private async instead(call: () => Promise<void>, edit?: UIMessage): Promise<void> {
+  /** Shows another version of a message, by the `index` in its `metadata.genkit.version`. The chat goes on from there. */
+  readonly switchVersion = async (messageId: string, index: number): Promise<void> => {
     const { runtime } = this;
-    const waiting = { edit };
-    runtime.dispatch({ type: 'stopped' });
-    runtime.dispatch({ type: 'call-waits', waiting, screen: this.chat.messages });
+    runtime.update((state) => afterStop({ ...state, waitingSwitches: state.waitingSwitches + 1 }));
     while (isBusy(runtime.state)) {
-      runtime.dispatch({ type: 'stopped' });
       await runtime.until((state) => !isBusy(state));
-      // The user has edited the same question again meanwhile.
-      if (!runtime.state.waitingCalls.includes(waiting)) {
-        return;
+    }
+    return switchVersion(runtime, messageId, index);
+  };
+
+  /** Resolves once the entry's request has ended, the entry has been taken back, or the page has left the chat. */
+  private async submit(
+    add: (state: State, screen: UIMessage[], entry: QuestionEntry) => State,
+    entry: QuestionEntry,
+    { headers, body }: ChatRequestOptions = {},
+  ): Promise<void> {
+    const { runtime } = this;
+    const findEntry = ({ outbox }: State) =>
+      outbox.filter(isQuestionEntry).filter((each) => each.requestId === entry.requestId);
+    const extras: Extras = { options: { headers, body } };
+    runtime.sdk.extras.set(entry.requestId, extras);
+    runtime.update((state, screen) => add(state, screen, entry));
+    runtime.startWhatIsDue();
+    if (isBeingRead(entry)) {
+      try {
+        const message = { ...entry.message, files: await readFiles(entry.message.files as FileList) };
+        runtime.update((state) => ({ ...state, outbox: withFields(state.outbox, findEntry(state), { message }) }));
+      } catch (error) {
+        runtime.update((state) => afterUnreadFiles(state, findEntry(state)));
+        throw error;
       }
     }
-    runtime.dispatch({ type: 'call-goes', waiting });
-    return call();
+    const isLeaving = (state: State) =>
+      state.page !== 'away' &&
+      findEntry(state).some(
+        (each) => isWaiting(each) || (each.status === 'sending' && state.phase.kind === 'starting'),
+      );
+    // A request that is refused may put its entries back in the queue.
+    do {
+      await runtime.until((state) => !isLeaving(state));
+      await extras.request;
+    } while (isLeaving(runtime.state));
   }
 
-  /** assistant-ui edits this way. What was removed goes back on the screen, for the SDK to replace. */
-  private asEditIfRemoved(message: NewMessage<UI_MESSAGE>): NewMessage<UI_MESSAGE> {
-    const { removed, chat } = this;
-    const [question] = removed;
-    this.removed = [];
-    if (!question || message.messageId !== undefined) {
-      return message;
+  private sendAgain(options: ChatRequestOptions | undefined): Promise<void> {
+    const { runtime } = this;
+    runtime.update(withRetryStarted);
+    return runtime.sdk.start(options);
+  }
+
+  /** assistant-ui edits by taking messages off the end and sending one. Gives the id of the question that is edited. */
+  private putRemovedBack(): string | undefined {
+    const removed = this.removed.splice(0);
+    if (removed.length > 0) {
+      this.runtime.update((state) => ({ ...state, confirmed: [...state.confirmed, ...removed] }));
     }
-    chat.messages = [...chat.messages, ...removed];
-    // An id of the message's own would replace the question's.
-    return Object.assign({ ...message, messageId: question.id }, { id: question.id });
+    return removed[0]?.id;
   }
 }
 
 function isAtRest(state: State): boolean {
-  const isLooking = state.sync.kind === 'unsure' || state.sync.kind === 'loading';
-  return state.page === 'away' || !(isBusy(state) || isLooking || state.isRetryDue);
+  const hasNext = state.isRetryDue || activeIn(state.outbox, 'due').length > 0;
+  return state.page === 'away' || !(isBusy(state) || isLooking(state) || hasNext);
+}
+
+/** A `FileList` cannot be stored, and empties when its input is reset. */
+function readFiles(files: FileList): Promise<FileUIPart[]> {
+  const readFile = (file: File) =>
+    new Promise<FileUIPart>((resolve, reject) => {
+      const reader = new FileReader();
+      reader.onload = () =>
+        resolve({ type: 'file', mediaType: file.type, filename: file.name, url: String(reader.result) });
+      reader.onerror = () => reject(reader.error);
+      reader.readAsDataURL(file);
+    });
+  return Promise.all(Array.from(files, readFile));
 }

@@ -1,4 +1,4 @@
-import type { AbstractChat, ChatInit, UIMessage } from 'ai';
+import type { AbstractChat, ChatInit, ChatStatus, UIMessage } from 'ai';
 import type { GenkitChatTransport } from '../client/transport';
 import type { Artifact } from '../genkit/protocol';
 import type { CustomStateOf } from '../history/genkit-ui-message';
@@ -43,3 +43,33 @@ export type GenkitChatOptions<UI_MESSAGE extends UIMessage = UIMessage> = Omit<
    */
   live?: boolean;
 };
+
+/** A message that waits to be sent. */
+export interface QueuedMessage<UI_MESSAGE extends UIMessage = UIMessage> {
+  /** For `unqueue`. The message keeps it once it is sent. */
+  id: string;
+  /** What was passed to `sendMessage`. */
+  message: NewMessage<UI_MESSAGE>;
+}
+
+/** What a `GenkitChat` knows beside its messages. Each change gives a new object. */
+export interface GenkitChatState<UI_MESSAGE extends UIMessage = UIMessage> {
+  /** As the SDK's, but it also tells of a failed load, and of a turn that is being joined. */
+  status: ChatStatus;
+  /** Set while `status` is `error`. */
+  error: Error | undefined;
+  /** True until the chat has first been loaded, or that has failed. */
+  isLoading: boolean;
+  /** True while a request that met an outage has attempts left, or a Stop waits for the network. */
+  isReconnecting: boolean;
+  /** The agent's custom state, as it was loaded, streamed or rewound. */
+  custom: CustomStateOf<UI_MESSAGE> | undefined;
+  /** The agent's artifacts, as they were loaded, streamed or rewound. */
+  artifacts: Artifact[];
+  /** Messages that were sent while the chat was loading or answering. They go in order, once no call is open. */
+  queue: QueuedMessage<UI_MESSAGE>[];
+  /** True if `loadOlder()` has more messages to bring. */
+  hasOlder: boolean;
+  /** The saved part of an answer that is being joined. It is among the messages until the stream replaces it. */
+  draft: UI_MESSAGE | undefined;
+}

@@ -1,36 +1,30 @@
 import type { AbstractChat, ChatInit, UIMessage } from 'ai';
+import { CONFIG } from '../client/hook-link';
 import { ChatStorage } from '../client/storage';
-import { CONFIG } from '../client/turn-observer';
 import { withAllFileUrls } from '../formats/files';
 import { randomId } from '../util/random-id';
 import { ignore } from '../util/waiting';
-import { activities } from './effects/activities';
-import type { Context } from './effects/context';
-import { Queue } from './effects/queue';
-import { callbacksFor, WatchedTransport } from './effects/sdk-chat';
-import { sendAgain } from './effects/sending';
-import { saveOutbox } from './effects/stored-outbox';
-import type { GenkitChatOptions } from './options';
-import { type GenkitChatState, publicStateOf } from './public-state';
-import { type Activity, activitiesOf, type Call, dueCallOf } from './state/due';
-import { type Action, reduce } from './state/reducer';
-import { canSendAgain, withDraft } from './state/screen';
-import { initialStateOf, type Purpose, type State } from './state/state';
+import { type Activity, activities, listActivities } from './effects';
+import type { GenkitChatOptions, GenkitChatState, NewMessage, QueuedMessage } from './options';
+import { awaitsServer, isBeingRead, queueIn, requestsNoted, withGivenAnswers, withNextStarted } from './outbox';
+import { activeIn, drawScreen, withDraft } from './screen';
+import { SdkLink } from './sdk-chat';
+import { type Context, initialState, type State } from './state';
+import { saveOutbox } from './stored-outbox';
 
+/** The state may have come to ask for these again just as they ended. The others are done once, until they are aborted. */
 const REPEATABLE: Activity[] = ['load', 'wait', 'deliver-stops'];
 
-/** Holds the state, and after each action makes the world follow it: the screen, `storage`, the app and the network. */
+/** Holds the state, and after each change makes the world follow it: the screen, `storage`, the app and the network. */
 export class Runtime implements Context {
   readonly chat: AbstractChat<UIMessage>;
-  readonly transport = new WatchedTransport(this);
-  readonly queue = new Queue(this);
+  readonly sdk = new SdkLink(this);
   state: State;
   publicState: GenkitChatState;
   private readonly listeners = new Set<() => void>();
   private readonly waiters = new Set<() => void>();
   private readonly running = new Map<Activity, AbortController>();
   private isReviewDue = false;
-  private callCount = 0;
   private madeTabId: string | undefined;
 
   constructor(
@@ -38,12 +32,12 @@ export class Runtime implements Context {
     createChat: (init: ChatInit<UIMessage>) => AbstractChat<UIMessage>,
   ) {
     const options = withAllFileUrls(owner.options, this.config.url);
-    this.state = initialStateOf(options);
-    this.publicState = publicStateOf(this.state, undefined);
+    this.state = initialState(options);
+    this.publicState = toPublicState(this.state, undefined);
     const messages = options.messages && withDraft(options.messages, options.draft);
     // The queue of `ai` 7 would hold back a message that is typed past a call. The outbox takes its place.
     const withoutSdkQueue = { ...options, experimental_queue: false };
-    this.chat = createChat({ ...withoutSdkQueue, messages, transport: this.transport, ...callbacksFor(this) });
+    this.chat = createChat({ ...withoutSdkQueue, messages, transport: this.sdk, ...this.sdk.callbacks() });
   }
 
   get options(): GenkitChatOptions {
@@ -64,9 +58,10 @@ export class Runtime implements Context {
     return new ChatStorage(this.config, this.chat.id);
   }
 
-  readonly dispatch = (action: Action): void => {
+  readonly update: Context['update'] = (change) => {
     const before = this.state;
-    const after = reduce(before, action, Date.now());
+    const shown = this.chat.messages;
+    const after = change(withGivenAnswers(before, shown), shown);
     if (after === before) {
       return;
     }
@@ -74,8 +69,12 @@ export class Runtime implements Context {
     if (after.outbox !== before.outbox) {
       saveOutbox(this.storage, before.outbox, after.outbox, after.seen);
     }
-    if (after.drawn && after.drawn !== before.drawn) {
-      this.draw(after.drawn);
+    const drawnFrom = (state: State) => [state.confirmed, state.outbox, state.draft, state.history, state.phase.kind];
+    if (!areSame(drawnFrom(before), drawnFrom(after))) {
+      const screen = drawScreen(after, shown);
+      if (!areSame(screen, shown)) {
+        this.chat.messages = screen;
+      }
     }
     this.publish();
     this.reviewSoon();
@@ -98,19 +97,16 @@ export class Runtime implements Context {
     });
   }
 
-  /** Makes a call to the SDK. The chat is busy from this moment until its request has ended. */
-  async call(purpose: Purpose, make: () => Promise<void>): Promise<void> {
-    const call = ++this.callCount;
-    this.dispatch({ type: 'call-began', call, purpose, screen: this.chat.messages });
-    try {
-      await make();
-    } finally {
-      this.dispatch({ type: 'call-ended', call, screen: this.chat.messages });
+  startWhatIsDue(): void {
+    this.update(withNextStarted);
+    const { phase, outbox } = this.state;
+    if (phase.kind === 'starting' && !activeIn(outbox, 'sending').some(isBeingRead)) {
+      this.sdk.start().catch(ignore);
     }
   }
 
-  /** Actions that come together, as StrictMode's detach and attach do, then start and stop nothing in between. */
-  reviewSoon(): void {
+  /** Changes that come together, as StrictMode's detach and attach do, then start and stop nothing in between. */
+  private reviewSoon(): void {
     if (!this.isReviewDue) {
       this.isReviewDue = true;
       queueMicrotask(() => this.review());
@@ -119,33 +115,15 @@ export class Runtime implements Context {
 
   private review(): void {
     this.isReviewDue = false;
-    this.dispatch({ type: 'rested' });
-    const call = dueCallOf(this.state, this.chat.messages);
-    if (call) {
-      this.make(call).catch(ignore);
-    }
-    this.runActivities(activitiesOf(this.state, { isLive: Boolean(this.options.live) }));
-    this.queue.settle();
+    this.startWhatIsDue();
+    this.runActivities(listActivities(this.state, { isLive: Boolean(this.options.live) }));
     for (const check of this.waiters) {
       check();
     }
-  }
-
-  private async make(call: Call): Promise<void> {
-    const { chat } = this;
-    const moveOn = () => this.dispatch({ type: 'moved-on', screen: chat.messages });
-    switch (call.kind) {
-      case 'join':
-        return this.call('join', () => chat.resumeStream());
-      case 'send-again':
-        return canSendAgain(chat.messages) ? this.call('retry', () => sendAgain(this, undefined)) : moveOn();
-      case 'move-on':
-        return moveOn();
-      case 'send-past':
-        moveOn();
-        return this.call('send', () => this.queue.send(call.entry));
-      case 'send-queued':
-        return this.call('send', () => this.queue.send(call.entry));
+    for (const requestId of this.sdk.extras.keys()) {
+      if (!this.state.outbox.some((entry) => entry.requestId === requestId)) {
+        this.sdk.extras.delete(requestId);
+      }
     }
   }
 
@@ -159,30 +137,62 @@ export class Runtime implements Context {
     for (const name of wanted.filter((each) => !this.running.has(each))) {
       const controller = new AbortController();
       this.running.set(name, controller);
-      void activities[name](this, controller.signal).then(() => this.onDone(name, controller));
-    }
-  }
-
-  /** The state may have come to ask for it again just as it ended. The others are done once, until they are aborted. */
-  private onDone(name: Activity, controller: AbortController): void {
-    if (REPEATABLE.includes(name) && this.running.get(name) === controller) {
-      this.running.delete(name);
-      this.reviewSoon();
-    }
-  }
-
-  private draw(messages: UIMessage[]): void {
-    const shown = this.chat.messages;
-    if (messages.length !== shown.length || messages.some((message, index) => message !== shown[index])) {
-      this.chat.messages = messages;
+      void activities[name](this, controller.signal).then(() => {
+        if (REPEATABLE.includes(name) && this.running.get(name) === controller) {
+          this.running.delete(name);
+          this.reviewSoon();
+        }
+      });
     }
   }
 
   private publish(): void {
     const before = this.publicState;
-    this.publicState = publicStateOf(this.state, before);
+    this.publicState = toPublicState(this.state, before);
     for (const listener of this.publicState === before ? [] : this.listeners) {
       listener();
     }
   }
+}
+
+function areSame(a: unknown[], b: unknown[]): boolean {
+  return a.length === b.length && a.every((item, index) => item === b[index]);
+}
+
+/** Gives `before` itself if nothing in it has changed. */
+function toPublicState(state: State, before: GenkitChatState | undefined): GenkitChatState {
+  const { phase, outbox, custom, artifacts, draft } = state;
+  const status = toStatus(state);
+  // The outbox holds what `sendMessage` was given.
+  const queue = queueIn(outbox).map(({ questionId, message }) => ({ id: questionId, message: message as NewMessage }));
+  const listGiven = (queued: QueuedMessage[]) => queued.map(({ message }) => message);
+  const isWaitingForNetwork = state.isInOutage || requestsNoted(outbox, 'stop').length > 0;
+  const after: GenkitChatState = {
+    status,
+    error: status === 'error' ? state.problem?.error : undefined,
+    isLoading: state.history === 'loading',
+    isReconnecting: phase.kind === 'request' ? phase.link === 'reconnecting' : isWaitingForNetwork,
+    custom,
+    artifacts,
+    queue: before && areSame(listGiven(before.queue), listGiven(queue)) ? before.queue : queue,
+    hasOlder: state.known.olderCursor !== undefined,
+    draft,
+  };
+  return before && areSame(Object.values(before), Object.values(after)) ? before : after;
+}
+
+function toStatus(state: State): GenkitChatState['status'] {
+  const { phase, problem, outbox } = state;
+  if (phase.kind === 'request' && phase.hasOutput) {
+    return 'streaming';
+  }
+  if (
+    phase.kind === 'request' ||
+    phase.kind === 'starting' ||
+    activeIn(outbox, 'due').length > 0 ||
+    awaitsServer(state)
+  ) {
+    return 'submitted';
+  }
+  return problem ? 'error' : 'ready';
 }

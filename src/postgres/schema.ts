@@ -1,3 +1,5 @@
+// The tables. Users have data in them, so a released migration never changes what it makes: see docs/formats.md.
+
 import { GenkitChatError } from '../genkit/errors';
 import { type Database, type Query, sqlStateOf } from './database';
 
@@ -61,19 +63,14 @@ const MIGRATIONS: string[][] = [
       primary key (stream, position)
     )`,
   ],
-];
-
-/** Changes that earlier releases can run on, as they do in a rolling deploy. They are counted apart from the version. */
-const ADDITIONS: string[][] = [
+  // Release 0.3 has run these without raising the version, so each leaves alone what is there.
   [
-    'create table genkit_chat_additions (number integer primary key)',
-    ...['additions', 'schema', 'chats', 'snapshots', 'links', 'items', 'streams', 'stream_batches'].flatMap(
-      closedToSupabase,
-    ),
-    // A sub-agent's session is deleted with its chat, by any release.
-    'alter table genkit_chat_chats add part_of bigint references genkit_chat_chats on delete cascade',
-    'create index genkit_chat_chats_by_whole on genkit_chat_chats (part_of) where part_of is not null',
-    `create table genkit_chat_files (
+    'drop table if exists genkit_chat_additions',
+    ...['schema', 'chats', 'snapshots', 'links', 'items', 'streams', 'stream_batches'].flatMap(closedToSupabase),
+    // A sub-agent's session is deleted with its chat.
+    'alter table genkit_chat_chats add if not exists part_of bigint references genkit_chat_chats on delete cascade',
+    'create index if not exists genkit_chat_chats_by_whole on genkit_chat_chats (part_of) where part_of is not null',
+    `create table if not exists genkit_chat_files (
       chat bigint not null references genkit_chat_chats on delete cascade,
       id text not null,
       media_type text not null,
@@ -84,13 +81,13 @@ const ADDITIONS: string[][] = [
     // Most files are compressed already.
     'alter table genkit_chat_files alter bytes set storage external',
     ...closedToSupabase('files'),
-    "alter table genkit_chat_chats add metadata jsonb not null default '{}'",
-    'create index genkit_chat_chats_by_metadata on genkit_chat_chats using gin (metadata jsonb_path_ops)',
-    'create index genkit_chat_chats_by_time on genkit_chat_chats (updated_at, key)',
+    "alter table genkit_chat_chats add if not exists metadata jsonb not null default '{}'",
+    'create index if not exists genkit_chat_chats_by_metadata on genkit_chat_chats using gin (metadata jsonb_path_ops)',
+    'create index if not exists genkit_chat_chats_by_time on genkit_chat_chats (updated_at, key)',
     // Both only help to find a snapshot. Its JSON says how it stands.
-    'alter table genkit_chat_snapshots add is_running boolean, add request_id text',
-    'create index genkit_chat_snapshots_running on genkit_chat_snapshots (key) where is_running',
-    'create index genkit_chat_snapshots_by_request on genkit_chat_snapshots (chat, request_id) where request_id is not null',
+    'alter table genkit_chat_snapshots add if not exists is_running boolean, add if not exists request_id text',
+    'create index if not exists genkit_chat_snapshots_running on genkit_chat_snapshots (key) where is_running',
+    'create index if not exists genkit_chat_snapshots_by_request on genkit_chat_snapshots (chat, request_id) where request_id is not null',
   ],
 ];
 
@@ -98,6 +95,7 @@ const ADDITIONS: string[][] = [
 function closedToSupabase(table: string): string[] {
   return [
     `alter table genkit_chat_${table} enable row level security`,
+    `drop policy if exists genkit_chat_server_only on genkit_chat_${table}`,
     `create policy genkit_chat_server_only on genkit_chat_${table} using (current_user not in ('anon', 'authenticated'))`,
   ];
 }
@@ -144,29 +142,20 @@ async function migrate(query: Query): Promise<void> {
 }
 
 async function statementsDue(query: Query): Promise<string[]> {
-  const version = await highestIn(query, 'genkit_chat_schema', 'version');
+  const version = await readVersion(query);
   if (version > MIGRATIONS.length) {
     const text = `The genkit_chat tables have version ${version}, and this release knows ${MIGRATIONS.length}. Upgrade genkit-chat-transport.`;
     throw new GenkitChatError('FAILED_PRECONDITION', text);
   }
-  const additions = await highestIn(query, 'genkit_chat_additions', 'number');
-  return [
-    ...stepsAfter(version, MIGRATIONS, 'genkit_chat_schema'),
-    ...stepsAfter(additions, ADDITIONS, 'genkit_chat_additions'),
-  ];
+  const due = MIGRATIONS.slice(version).flat();
+  return due.length > 0 ? [...due, `insert into genkit_chat_schema values (${MIGRATIONS.length})`] : [];
 }
 
-function stepsAfter(done: number, steps: string[][], table: string): string[] {
-  return done < steps.length ? [...steps.slice(done).flat(), `insert into ${table} values (${steps.length})`] : [];
-}
-
-async function highestIn(query: Query, table: string, column: string): Promise<number> {
+async function readVersion(query: Query): Promise<number> {
   // Not `to_regclass`, whose cache may not know yet of the tables that another instance has just made.
   const tables = await query(
-    'select 1 from pg_tables where tablename = $1 and schemaname = any(current_schemas(false))',
-    [table],
+    "select 1 from pg_tables where tablename = 'genkit_chat_schema' and schemaname = any(current_schemas(false))",
   );
-  const [row] =
-    tables.length > 0 ? await query<{ highest: number }>(`select max(${column}) as highest from ${table}`) : [];
-  return row?.highest ?? 0;
+  const [row] = tables.length > 0 ? await query<{ max: number }>('select max(version) from genkit_chat_schema') : [];
+  return row?.max ?? 0;
 }

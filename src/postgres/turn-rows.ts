@@ -30,13 +30,12 @@ export async function readRow(query: Query, lookup: Lookup): Promise<{ row: Row 
   return { row: found?.key ? found : undefined, now: found?.now ?? Date.now() };
 }
 
-export function readRecentRows(query: Query, chatId: string, count: number): Promise<(Row & { now: number })[]> {
+export function readRowsBefore(query: Query, { chat, key }: Row, count: number): Promise<(Row & { now: number })[]> {
   return query(
     `select chat::text, key::text, revision, json, now from ${CLOCK}, (
-      select * from genkit_chat_snapshots where chat = (select key from genkit_chat_chats where id = $1)
-      order by key desc limit $2
+      select * from genkit_chat_snapshots where chat = $1 and key < $2 order by key desc limit $3
     ) as snapshot order by snapshot.key desc`,
-    [toColumn(chatId), count],
+    [chat, key, count],
   );
 }
 
@@ -46,7 +45,7 @@ export function readRunningRows(query: Query): Promise<(Row & { now: number })[]
   );
 }
 
-/** For a turn that release 0.2, or a plain save, has closed. */
+/** For a turn that a plain save has closed. */
 export async function markAsClosed(query: Query, { chat, key, revision }: Row): Promise<void> {
   await query('update genkit_chat_snapshots set is_running = null where chat = $1 and key = $2 and revision = $3', [
     chat,

@@ -39,8 +39,8 @@ import {
   type Row,
   readItems,
   readLinks,
-  readRecentRows,
   readRow,
+  readRowsBefore,
   readRunningRows,
   type Stretch,
   updateRow,
@@ -86,8 +86,9 @@ export class PostgresTurns implements TurnStore {
     return (await this.find({ chatId, requestId }))?.head;
   }
 
-  async recent({ chatId }: ChatRef, count: number): Promise<Head[]> {
-    const rows = await readRecentRows(this.query, chatId, count);
+  async headsBefore(head: Head, count: number): Promise<Head[]> {
+    const later = this.stored.get(head)?.row;
+    const rows = later ? await readRowsBefore(this.query, later, count) : [];
     return Promise.all(rows.map(async (row) => (await this.toStored(row, row.now)).head));
   }
 

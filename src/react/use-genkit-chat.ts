@@ -4,16 +4,18 @@ import { Chat, type UseChatHelpers, type UseChatOptions, useChat } from '@ai-sdk
 import type { UIMessage } from 'ai';
 import { useEffect, useMemo, useSyncExternalStore } from 'react';
 import { GenkitChat } from '../hook/genkit-chat';
-import type { GenkitChatOptions } from '../hook/options';
-import type { GenkitChatState } from '../hook/public-state';
-import { withDraft } from '../hook/state/screen';
+import type { GenkitChatOptions, GenkitChatState } from '../hook/options';
+import { withDraft } from '../hook/screen';
 
 /** The options of `useChat`, with `id` and `transport` required. It always resumes, and makes its own `chat`. */
 export type UseGenkitChatOptions<UI_MESSAGE extends UIMessage = UIMessage> = GenkitChatOptions<UI_MESSAGE> &
   Omit<UseChatOptions<UI_MESSAGE>, 'chat' | 'resume'>;
 
-/** All that `useChat` gives, and what the hook adds. */
-export type UseGenkitChatHelpers<UI_MESSAGE extends UIMessage = UIMessage> = UseChatHelpers<UI_MESSAGE> &
+/** All that `useChat` gives but the queue of `ai` 7, and what the hook adds. */
+export type UseGenkitChatHelpers<UI_MESSAGE extends UIMessage = UIMessage> = Omit<
+  UseChatHelpers<UI_MESSAGE>,
+  `experimental_${string}`
+> &
   Omit<GenkitChatState<UI_MESSAGE>, 'draft'> &
   Pick<GenkitChat<UI_MESSAGE>, 'retry' | 'unqueue' | 'switchVersion' | 'loadOlder'>;
 
@@ -45,8 +47,9 @@ export function useGenkitChat<UI_MESSAGE extends UIMessage = UIMessage>(
   const messages = useMemo(() => withDraft(shown, draft), [shown, draft]);
   const { sendMessage, regenerate, setMessages, resumeStream, stop, clearError } = genkitChat;
   const { retry, unqueue, switchVersion, loadOlder } = genkitChat;
+  const { id, addToolOutput, addToolResult, addToolApprovalResponse } = helpers;
   return {
-    ...helpers,
+    ...{ id, addToolOutput, addToolResult, addToolApprovalResponse },
     ...state,
     messages,
     // The answer is not on the screen until the SDK has read its first chunk.

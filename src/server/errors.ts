@@ -1,4 +1,4 @@
-import { GenkitChatError } from '../genkit/errors';
+import { type ErrorFields, GenkitChatError } from '../genkit/errors';
 import { fieldsOf, isString, tryCopyAsJson } from '../util/json';
 import { ignore } from '../util/waiting';
 
@@ -24,11 +24,7 @@ const STATUSES: Record<string, { httpStatus: number; sentence: string }> = {
 /** The errors whose text may leave the server. */
 const publicErrors = new WeakSet<object>();
 
-export function publicError(
-  status: string,
-  text: string,
-  options: { httpStatus?: number; details?: unknown; cause?: unknown } = {},
-): GenkitChatError {
+export function publicError(status: string, text: string, options: ErrorFields = {}): GenkitChatError {
   const error = new GenkitChatError(status, text, { httpStatus: STATUSES[status]?.httpStatus, ...options });
   publicErrors.add(error);
   return error;
@@ -52,7 +48,7 @@ export function badRequest(text: string): GenkitChatError {
 }
 
 export function tabIsBehind(): GenkitChatError {
-  return publicError('ABORTED', 'The chat has moved on in another tab or device. Load it again.');
+  return publicError('ABORTED', 'The chat has moved on in another tab or device. Load it again.', { reason: 'behind' });
 }
 
 export function serverStopped(): GenkitChatError {
@@ -64,16 +60,13 @@ export function shuttingDown(): GenkitChatError {
 }
 
 export function chatIsDeleted(): GenkitChatError {
-  return publicError('ABORTED', 'The chat has been deleted.');
+  return publicError('NOT_FOUND', 'The chat has been deleted.', { reason: 'deleted' });
 }
 
 /** An error as Genkit's wire carries it. */
-export function toWireError({ status, message, details }: GenkitChatError): {
-  status: string;
-  message: string;
-  details?: unknown;
-} {
-  return { status, message: message.slice(`${status}: `.length), ...(details !== undefined && { details }) };
+export function toWireError({ status, message, reason, details }: GenkitChatError) {
+  const text = message.slice(`${status}: `.length);
+  return { status, message: text, ...(reason && { reason }), ...(details !== undefined && { details }) };
 }
 
 export class ErrorMask {

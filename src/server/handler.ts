@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { type FileStore, fileNamedBy } from '../formats/files';
 import { parseStreamId, toStreamId } from '../formats/ids';
+import type { GenkitChatError } from '../genkit/errors';
 import { HEARTBEAT_HEADER, STREAM_ID_HEADER } from '../genkit/post';
 import { fieldsOf } from '../util/json';
 import type { ChatAgent } from './agent/chat-agent';
@@ -14,7 +15,6 @@ import { badRequest, type ErrorMask, publicError, toWireError } from './errors';
 import type { UserChats } from './list';
 import type { AccessLevel } from './options';
 import {
-  assertHasFewParts,
   ChatIdSchema,
   GetSnapshotSchema,
   IdSchema,
@@ -23,12 +23,10 @@ import {
   readBody,
   StopSchema,
   SwitchVersionSchema,
-  TurnBodySchema,
   validate,
 } from './request-body';
-import { serveFile, streamBody, watchBody } from './response-body';
-import { LASTING_REQUEST } from './store';
-import { toCommand } from './to-command';
+import { type Reply, serveFile, streamBody, watchBody } from './response-body';
+import { isTurnBody, readCommand } from './to-command';
 
 /** The other fields of a body are the app's. */
 const WIRE_FIELDS = ['data', 'init', 'genkitChat'];
@@ -44,24 +42,30 @@ interface Route {
   files: FileStore | undefined;
   signIn(request: Request): Promise<Caller>;
 }
+const JSON_HEADERS = { 'content-type': 'application/json' };
 const STREAM_HEADERS = { 'content-type': 'text/event-stream; charset=utf-8', 'x-accel-buffering': 'no' };
 
 export function createHandler(route: Route): (request: Request) => Promise<Response> {
-  return async (request) => {
-    const response = await respond(request, route).catch(async (cause: unknown) => {
-      const error = await route.errors.mask(cause);
-      return Response.json(toWireError(error), { status: error.httpStatus });
-    });
-    response.headers.set(HEARTBEAT_HEADER, String(route.heartbeatMs));
-    response.headers.set('cache-control', response.headers.get('cache-control') ?? 'no-store, no-transform');
-    response.headers.set('x-content-type-options', 'nosniff');
+  const commonHeaders = {
+    [HEARTBEAT_HEADER]: String(route.heartbeatMs),
+    'cache-control': 'no-store, no-transform',
+    'x-content-type-options': 'nosniff',
     // A page on another origin has to read these, whatever the app's CORS set-up exposes.
-    response.headers.set('access-control-expose-headers', `${STREAM_ID_HEADER}, ${HEARTBEAT_HEADER}`);
-    return response;
+    'access-control-expose-headers': `${STREAM_ID_HEADER}, ${HEARTBEAT_HEADER}`,
+  };
+  return async (request) => {
+    const { body, status, headers } = await respond(request, route).catch(async (cause: unknown) =>
+      toErrorReply(await route.errors.mask(cause)),
+    );
+    return new Response(body, { status, headers: { ...commonHeaders, ...headers } });
   };
 }
 
-async function respond(request: Request, route: Route): Promise<Response> {
+function toErrorReply(error: GenkitChatError): Reply {
+  return { body: JSON.stringify(toWireError(error)), status: error.httpStatus, headers: JSON_HEADERS };
+}
+
+async function respond(request: Request, route: Route): Promise<Reply> {
   const { agent, engine, list } = route;
   const signedIn = await route.signIn(request);
   const file = ['GET', 'HEAD'].includes(request.method) ? fileNamedBy(new URL(request.url).pathname) : undefined;
@@ -70,10 +74,8 @@ async function respond(request: Request, route: Route): Promise<Response> {
     return serveFile(request, chat, validate(IdSchema, file.fileId), route.files);
   }
   if (request.method !== 'POST') {
-    return Response.json(toWireError(publicError('UNIMPLEMENTED', 'Only POST is served here, and GET for files.')), {
-      status: 405,
-      headers: { allow: 'POST' },
-    });
+    const error = publicError('UNIMPLEMENTED', 'Only POST is served here, and GET for files.', { httpStatus: 405 });
+    return { ...toErrorReply(error), headers: { ...JSON_HEADERS, allow: 'POST' } };
   }
   const body = await readBody(request, route.maxRequestBytes);
   const appFields = Object.fromEntries(Object.entries(fieldsOf(body)).filter(([key]) => !WIRE_FIELDS.includes(key)));
@@ -81,37 +83,33 @@ async function respond(request: Request, route: Route): Promise<Response> {
   const call = { agent, engine, list, caller, body, heartbeatMs: route.heartbeatMs };
 
   const path = new URL(request.url).pathname.split('/').findLast(Boolean) ?? '';
-  const action = Object.hasOwn(actions, path) ? actions[path] : undefined;
+  const givenId = request.headers.get(STREAM_ID_HEADER);
+  // The route itself may end in the name of an action.
+  const action = !givenId && !isTurnBody(body) && Object.hasOwn(actions, path) ? actions[path] : undefined;
   if (action) {
     const result = await action(call);
     return result instanceof ReadableStream
-      ? new Response(result, { headers: STREAM_HEADERS })
-      : Response.json({ result: result ?? null });
+      ? { body: result, headers: STREAM_HEADERS }
+      : { body: JSON.stringify({ result: result ?? null }), headers: JSON_HEADERS };
   }
 
   const left = new AbortController();
-  const givenId = request.headers.get(STREAM_ID_HEADER);
   const { feed, streamId } = givenId ? await rejoinTurn(call, givenId, left.signal) : await submitTurn(call);
   if (!feed) {
-    return new Response(null, { status: 204 });
+    return { body: null, status: 204 };
   }
   // Genkit's `runFlow` asks for the result alone.
   if (!request.headers.get('accept')?.includes('text/event-stream')) {
     await feed.ended;
     left.abort();
-    return new Response(`{"result":${feed.result}}`, { headers: { 'content-type': 'application/json' } });
+    return { body: `{"result":${feed.result}}`, headers: JSON_HEADERS };
   }
   const headers = { ...STREAM_HEADERS, [STREAM_ID_HEADER]: streamId };
-  return new Response(streamBody(feed, route.heartbeatMs, left), { headers });
+  return { body: streamBody(feed, route.heartbeatMs, left), headers };
 }
 
 async function submitTurn(call: ActionRequest): Promise<{ feed: Feed; streamId: string }> {
-  assertHasFewParts(call.body);
-  const { data, init = {}, genkitChat } = validate(TurnBodySchema, call.body);
-  if (genkitChat?.requestId.startsWith(LASTING_REQUEST)) {
-    throw badRequest('That request id is reserved for server code.');
-  }
-  const command = toCommand(data, init.snapshotId, genkitChat);
+  const { command, init } = readCommand(call.body);
   const chat = await openChat(call, init.sessionId || init.snapshotId ? init : { sessionId: randomUUID() }, 'write');
   const { feed } = await call.engine.submit(chat, call.agent, command);
   return { feed, streamId: toStreamId(chat.chatId, command.requestId) };
@@ -120,7 +118,7 @@ async function submitTurn(call: ActionRequest): Promise<{ feed: Feed; streamId: 
 async function rejoinTurn({ engine, caller }: ActionRequest, streamId: string, signal: AbortSignal) {
   const named = parseStreamId(streamId);
   const chat = named && engine.chat(validate(IdSchema, named.sessionId), caller, 'read');
-  return { feed: chat && (await engine.rejoin(chat, named.key, signal)), streamId };
+  return { feed: chat && (await engine.rejoin(chat, named, signal)), streamId };
 }
 
 /** One request that has passed `authenticate`. */
@@ -176,12 +174,7 @@ export const actions: Record<string, (call: ActionRequest) => Promise<unknown>> 
     const { sessionId, ...version } = data;
     list.assertIsKept();
     const chat = engine.chat(sessionId, caller, 'write');
-    return readClientView(
-      chat,
-      agent,
-      await switchVersion(chat, { kind: 'switch-version', ...version }),
-      request && { limit: request.limit },
-    );
+    return readClientView(chat, agent, await switchVersion(chat, version), request && { limit: request.limit });
   },
 };
 

@@ -1,15 +1,10 @@
 // Reading and checking a request. A few megabytes of JSON can hold millions of objects, so its size alone bounds nothing.
 import * as v from 'valibot';
-import { TurnIntentSchema } from '../formats/chat-wire';
-import { StampSchema } from '../formats/stamp';
-import { PartSchema, ToolRequestSchema, ToolResponseSchema } from '../genkit/protocol';
-import { fieldsOf, parseJson } from '../util/json';
-import { AnyObject, maybe, openObject } from '../util/schema';
+import { parseJson } from '../util/json';
+import { AnyObject, maybe } from '../util/schema';
 import { ignore } from '../util/waiting';
 import { badRequest, publicError } from './errors';
 
-const MAX_MESSAGES = 100;
-const MAX_PARTS = 1000;
 /** Far beyond real messages, and it leaves room for the levels that a snapshot adds. */
 const MAX_DEPTH = 200;
 /** More than any model takes in one prompt. */
@@ -100,66 +95,23 @@ function endOfString(json: string, start: number): number {
   return json.length;
 }
 
-/** Takes a turn's body before any schema has gone through it. */
-export function assertHasFewParts(body: unknown): void {
-  const { message, resume } = fieldsOf(fieldsOf(body).data);
-  const responses = asList(fieldsOf(resume).respond);
-  const messages = [message, ...responses].flatMap(messagesStampedOn);
-  if (messages.length > MAX_MESSAGES) {
-    throw badRequest(`A request can hold ${MAX_MESSAGES} messages at most.`);
-  }
-  // The content and the stamp describe the same parts.
-  const stampedParts = messages.flatMap((each) => asList(fieldsOf(each).parts));
-  const questionParts = Math.max(asList(fieldsOf(message).content).length, stampedParts.length);
-  if (questionParts + responses.length + asList(fieldsOf(resume).restart).length > MAX_PARTS) {
-    throw badRequest(`A request can hold ${MAX_PARTS} parts at most.`);
-  }
-}
-
-function messagesStampedOn(holder: unknown): unknown[] {
-  const { questions, greeting } = fieldsOf(fieldsOf(fieldsOf(fieldsOf(holder).metadata).genkitChat).turn);
-  return [...asList(greeting), ...asList(questions)];
-}
-
-function asList(value: unknown): unknown[] {
-  return Array.isArray(value) ? value : [];
-}
-
 /** Stores use an id as a key or a file's name, and a header carries it. */
 export const IdSchema = v.pipe(v.string(), v.maxLength(256), v.regex(/^(?!\s*$)\P{Cc}+$/u, 'Expected an id'));
 
-const Metadata = maybe(v.pipe(AnyObject, openObject({ genkitChat: v.optional(StampSchema) })));
+export const RequestIdSchema = v.pipe(v.string(), v.regex(/^[\w-]{1,64}$/));
 
 /** To a schema an array is an object as well. */
-function object<Entries extends v.ObjectEntries>(entries: Entries) {
+export function object<Entries extends v.ObjectEntries>(entries: Entries) {
   return v.pipe(AnyObject, v.object(entries));
 }
 
-const InputSchema = object({
-  message: maybe(object({ role: v.literal('user'), content: v.array(PartSchema), metadata: Metadata })),
-  resume: maybe(
-    object({
-      respond: maybe(v.array(object({ toolResponse: ToolResponseSchema, metadata: Metadata }))),
-      restart: maybe(v.array(object({ toolRequest: ToolRequestSchema, metadata: Metadata }))),
-    }),
-  ),
-  detach: maybe(v.literal(false, 'A turn goes on by itself when its client leaves, so it cannot be detached')),
-});
-
-export const TurnBodySchema = object({
-  data: InputSchema,
-  init: maybe(
-    object({
-      sessionId: maybe(IdSchema),
-      snapshotId: maybe(v.string()),
-      state: maybe(v.never('The server keeps the state, so a client cannot send it')),
-    }),
-  ),
-  genkitChat: maybe(TurnIntentSchema),
-});
-
 const ViewRequestSchema = maybe(
-  object({ since: maybe(v.string()), limit: maybe(v.number()), before: maybe(v.string()) }),
+  object({
+    since: maybe(v.string()),
+    limit: maybe(v.number()),
+    before: maybe(v.string()),
+    requests: maybe(object({ ids: v.array(RequestIdSchema), since: maybe(v.string()) })),
+  }),
 );
 
 export const GetSnapshotSchema = object({
@@ -167,7 +119,7 @@ export const GetSnapshotSchema = object({
   genkitChat: ViewRequestSchema,
 });
 export const StopSchema = object({
-  data: object({ sessionId: IdSchema, requestId: maybe(v.pipe(v.string(), v.regex(/^[\w-]{1,100}$/))) }),
+  data: object({ sessionId: IdSchema, requestId: maybe(RequestIdSchema) }),
 });
 export const ListChatsSchema = object({
   data: object({

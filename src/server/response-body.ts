@@ -137,12 +137,12 @@ export async function serveFile(
   chat: Chat,
   fileId: string,
   store: FileStore | undefined,
-): Promise<Response> {
+): Promise<Reply> {
   // The browser asks again each time, so a delete or a loss of access holds at once.
-  const headers = new Headers({ etag: `"${fileId}"`, 'cache-control': 'private, no-cache' });
+  const caching = { etag: `"${fileId}"`, 'cache-control': 'private, no-cache' };
   const exists = store && (await chat.peek());
-  if (exists && request.headers.get('if-none-match') === headers.get('etag')) {
-    return new Response(null, { status: 304, headers });
+  if (exists && request.headers.get('if-none-match') === caching.etag) {
+    return { body: null, status: 304, headers: caching };
   }
   const file = exists && (await store.get(chat.chatId, fileId));
   if (!file) {
@@ -150,19 +150,19 @@ export async function serveFile(
   }
 
   const type = /^[\w.+-]+\/[\w.+-]+(?=;|$)/.exec(file.mediaType)?.[0].toLowerCase() ?? 'application/octet-stream';
-  headers.set('content-type', type);
-  headers.set('content-disposition', (SHOWN_TYPES.test(type) ? 'inline' : 'attachment') + toNameParameter(file));
-  headers.set('content-security-policy', "sandbox; default-src 'none'; img-src 'self'; media-src 'self'");
-  headers.set('accept-ranges', 'bytes');
-
   const { length } = file.bytes;
   const range = parseRange(request, length);
-  if (range) {
-    headers.set('content-range', `bytes ${range.start}-${range.end - 1}/${length}`);
-  }
   const bytes = new Uint8Array(file.bytes.subarray(range?.start, range?.end));
-  headers.set('content-length', String(bytes.length));
-  return new Response(request.method === 'HEAD' ? null : bytes, { status: range ? 206 : 200, headers });
+  const headers = {
+    ...caching,
+    'content-type': type,
+    'content-disposition': (SHOWN_TYPES.test(type) ? 'inline' : 'attachment') + toNameParameter(file),
+    'content-security-policy': "sandbox; default-src 'none'; img-src 'self'; media-src 'self'",
+    'content-length': String(bytes.length),
+    'accept-ranges': 'bytes',
+    ...(range && { 'content-range': `bytes ${range.start}-${range.end - 1}/${length}` }),
+  };
+  return { body: request.method === 'HEAD' ? null : bytes, status: range ? 206 : 200, headers };
 }
 
 function toNameParameter({ filename = '' }: StoredFile): string {
@@ -178,4 +178,11 @@ function parseRange({ headers }: Request, length: number): { start: number; end:
   const [, first, last] = /^bytes=(\d+)-(\d*)$/.exec(headers.get('range') ?? '') ?? [];
   const [start, end] = [Number(first), Math.min(last ? Number(last) + 1 : length, length)];
   return start < end ? { start, end } : undefined;
+}
+
+/** A response before the headers that they all have. A host may not see a header that is set on a finished `Response`. */
+export interface Reply {
+  body: BodyInit | null;
+  status?: number;
+  headers?: Record<string, string>;
 }

@@ -4,13 +4,10 @@ import { createHash, randomUUID } from 'node:crypto';
 import type { FileUIPart, UIMessage } from 'ai';
 import type { Agent } from 'genkit/beta';
 import * as v from 'valibot';
-import { toChatError } from '../genkit/errors';
-import type { AgentInput } from '../genkit/protocol';
-import { answerOf, findOpenCalls } from '../history/call-answers';
-import { packQuestions } from '../history/questions';
+import { type CallAnswer, type Command, type NamedAnswer, newCommandIds } from '../formats/command';
+import { findOpenCalls } from '../history/call-answers';
 import { restore } from '../history/restore';
-import { toResume } from '../history/resume';
-import type { ToolPart } from '../history/ui-parts';
+import { readRestartMarker, requestOf, toolNameOf } from '../history/ui-parts';
 import type { NeedsApproval } from '../translate/needs-approval';
 import { copyAsJson } from '../util/json';
 import { randomId } from '../util/random-id';
@@ -24,17 +21,17 @@ import { readClientView } from './engine/view';
 import { keepTrying } from './engine/work';
 import { badRequest, type ErrorMask, publicError } from './errors';
 import type { ChatAuth } from './options';
-import { assertHasFewParts, validate } from './request-body';
+import { validate } from './request-body';
 import { type Head, LASTING_REQUEST } from './store';
-import { toCommand } from './to-command';
+import { assertIsSound } from './to-command';
 
-type CallAnswer = { toolCallId: string } & ({ approved: boolean; reason?: string } | { output: unknown });
+type GivenAnswer = { toolCallId: string } & ({ approved: boolean; reason?: string } | { output: unknown });
 
 /** A question, or the answers to all the calls that the chat waits on. */
 export type SendInput =
   | { text?: string; files?: FileUIPart[]; metadata?: unknown }
   | {
-      answers: CallAnswer[];
+      answers: GivenAnswer[];
       /** The `metadata.genkit.snapshotId` of the answer that showed the calls. Without it, a tool that has asked again is not answered. */
       snapshotId?: string;
     };
@@ -58,7 +55,7 @@ export interface SentTurn<UI_MESSAGE extends UIMessage = UIMessage> {
   readonly answer: Promise<UI_MESSAGE>;
 }
 
-const RequestIdSchema = v.optional(v.pipe(v.string(), v.nonEmpty(), v.maxLength(256)));
+const GivenIdSchema = v.optional(v.pipe(v.string(), v.nonEmpty(), v.maxLength(256)));
 const QuestionSchema = v.object({
   text: v.optional(v.string()),
   files: v.optional(
@@ -93,7 +90,7 @@ export class Sending {
   async send(input: SendInput): Promise<SentTurn> {
     const head = await this.store(input);
     let answer: Promise<UIMessage> | undefined;
-    const read = () => keepTrying(() => this.answerOf(head), this.errors.report);
+    const read = () => keepTrying(() => this.awaitAnswer(head), this.errors.report);
     return {
       // A turn whose answer nobody asks for is not watched.
       get answer() {
@@ -105,7 +102,7 @@ export class Sending {
 
   private async store(input: SendInput): Promise<Head> {
     const { chat, agent } = this;
-    const given = validate(v.object({ requestId: RequestIdSchema }), this.options).requestId;
+    const given = validate(v.object({ requestId: GivenIdSchema }), this.options).requestId;
     const requestId = given
       ? LASTING_REQUEST + createHash('sha256').update(JSON.stringify(given)).digest('base64url')
       : randomUUID();
@@ -117,42 +114,14 @@ export class Sending {
     }
 
     const shown = isAnswer && latest && !isRunning(latest) ? (await this.lastTurnAt(latest)).at(-1) : undefined;
-    const data = copyAsJson(isAnswer ? this.toAnswers(input, shown) : toQuestion(input));
-    assertHasFewParts({ data });
-    const lastAnswer = shown && { id: shown.id, snapshotId: validate(AnswersSchema, input).snapshotId ?? '' };
-    const turn = await this.engine.submit(
-      chat,
-      agent,
-      toCommand(data, undefined, { requestId, action: 'send', lastAnswer }),
-    );
+    const command = copyAsJson({ ...(isAnswer ? toAnswer(input, shown) : toAsk(input)), requestId, isOneOff: !given });
+    assertIsSound(command);
+    const turn = await this.engine.submit(chat, agent, command);
     const stored = await turn.stored;
     return stored instanceof Error ? Promise.reject(stored) : stored;
   }
 
-  private toAnswers(input: SendInput, answer: UIMessage | undefined): AgentInput {
-    const given = new Map(validate(AnswersSchema, input).answers.map((each) => [each.toolCallId, each]));
-    const open = answer?.role === 'assistant' ? findOpenCalls(answer) : [];
-    const waitingIds = new Set(open.filter(({ interrupted }) => interrupted).map(({ part }) => part.toolCallId));
-    if (![...given.keys()].every((id) => waitingIds.has(id))) {
-      throw publicError('ABORTED', 'The chat does not wait on that call. It may have been answered already.');
-    }
-    const answered = open.map((call) => {
-      const { toolCallId: id, approved, reason, output } = given.get(call.part.toolCallId) ?? {};
-      const fields =
-        approved === undefined
-          ? { state: 'output-available', output }
-          : { state: 'approval-responded', approval: { id, approved, reason } };
-      // These are the fields that the SDK sets for each kind of answer.
-      return id ? { ...call, answer: answerOf({ ...call.part, ...fields } as ToolPart) } : call;
-    });
-    try {
-      return { resume: toResume(answered) };
-    } catch (error) {
-      throw badRequest(toChatError(error).message.replace(/^\w+: /, ''));
-    }
-  }
-
-  private async answerOf(begun: Head): Promise<UIMessage> {
+  private async awaitAnswer(begun: Head): Promise<UIMessage> {
     const chat = this.chat.admitted();
     let head = await chat.readHead(begun.snapshotId);
     while (head && isRunning(head)) {
@@ -172,10 +141,40 @@ export class Sending {
   }
 }
 
-function toQuestion(input: SendInput): AgentInput {
+function toAsk(input: SendInput): Command {
   const { text, files, metadata } = validate(QuestionSchema, input);
   const parts = [...files, ...(text === undefined ? [] : [{ type: 'text' as const, text }])];
-  return {
-    message: packQuestions({ questions: [{ id: randomId(), role: 'user', metadata, parts }], answerId: randomId() }),
-  };
+  const questions = [{ id: randomId(), role: 'user' as const, metadata, parts }];
+  return { kind: 'ask', ...newCommandIds(), seen: {}, questions, answers: [] };
+}
+
+/** Server code names a call by the id of its card in `shown`, the chat's last message. */
+function toAnswer(input: SendInput, shown: UIMessage | undefined): Command {
+  const { answers, snapshotId } = validate(AnswersSchema, input);
+  const given = new Map(answers.map((answer) => [answer.toolCallId, answer]));
+  const open = shown?.role === 'assistant' ? findOpenCalls(shown).filter(({ interrupted }) => interrupted) : [];
+  const named = open.map(({ part }): NamedAnswer | undefined => {
+    const answer = given.get(part.toolCallId);
+    return answer && { ...requestOf(part), ...toCallAnswer(answer) };
+  });
+  if (!shown || named.filter(Boolean).length < given.size) {
+    const text = 'The chat does not wait on that call. It may have been answered already.';
+    throw publicError('ABORTED', text, { reason: 'behind' });
+  }
+  const unanswered = open[named.indexOf(undefined)];
+  if (unanswered) {
+    throw badRequest(
+      `${toolNameOf(unanswered.part)} has no answer yet. Answer it, or send a message to skip the call.`,
+    );
+  }
+  const seen = { answerId: shown.id, snapshotId };
+  return { kind: 'answer', ...newCommandIds(), answerId: shown.id, seen, answers: named.flatMap((each) => each ?? []) };
+}
+
+function toCallAnswer({ approved, reason, output }: v.InferOutput<typeof AnswerSchema>): CallAnswer {
+  if (approved !== undefined) {
+    return approved ? { kind: 'approve' } : { kind: 'deny', reason };
+  }
+  const marker = readRestartMarker({ output });
+  return marker ? { kind: 'restart', resumed: marker.metadata ?? true } : { kind: 'output', output };
 }

@@ -65,8 +65,8 @@ export interface TurnStore {
   findChatId(snapshotId: string, context: ActionContext): Promise<string | undefined>;
   /** The latest snapshot of a request whose id lasts, however long ago. Not every store can tell. */
   findRequest?(chat: ChatRef, requestId: string): Promise<Head | undefined>;
-  /** The chat's last heads, latest first, if the store can read them at once. */
-  recent?(chat: ChatRef, count: number): Promise<Head[]>;
+  /** The heads that were stored before this one, latest first, if the store can read them at once. */
+  headsBefore?(head: Head, count: number): Promise<Head[]>;
   /** The turns of all chats that have not been closed. Not every store can tell. */
   running?(): Promise<Head[]>;
   /** The state, with the messages from `offset` on. A running turn may have moved on. `undefined` after a delete. */

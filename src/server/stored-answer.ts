@@ -1,11 +1,9 @@
-// What the chat server notes on an answer's messages: how the answer ended, and how its cards look.
+// What the chat server notes on an answer's messages: how the answer ended, and how its calls did.
 
 import type { AnswerReport } from '../formats/answer-metadata';
 import { type Outcome, readStamp, readTurnStamp, withStamp } from '../formats/stamp';
-import { queueCalls } from '../genkit/call-queue';
-import { isRequest } from '../genkit/parts';
 import type { Message, Part, RequestPart, ResponsePart } from '../genkit/protocol';
-import { NOT_RUN, OUTCOME_UNKNOWN } from '../translate/tool-card';
+import { OUTCOME_UNKNOWN } from '../translate/tool-card';
 
 export function lastReportIn(messages: Message[]): AnswerReport {
   const reply = messages[lastReplyIndex(messages)];
@@ -29,27 +27,6 @@ export function lastReplyIndex(messages: Message[]): number {
   return message && !readTurnStamp(message) && !hasNewQuestion ? index : -1;
 }
 
-/** Lists the cards of a message's calls on its first response, where a restore looks for them. */
-export function withCardList(message: Message, responses: ResponsePart[]): ResponsePart[] {
-  const unlisted = queueCalls(responses, ({ toolResponse }) => toolResponse);
-  const cards = message.content.filter(isRequest).map((request) => {
-    const response = unlisted.take(request.toolRequest);
-    return response && readStamp(response).card;
-  });
-  const [first, ...rest] = responses;
-  return first && cards.some(Boolean) ? [withStamp(first, { cards }), ...rest] : responses;
-}
-
-export function withoutCardList<Response extends Part>(part: Response): Response {
-  return readStamp(part).cards ? withStamp(part, { cards: undefined }) : part;
-}
-
-/** Whether a response only takes the place of a result that a draft did not have yet. */
-export function isStandInResponse(part: Part): boolean {
-  const errorText = readStamp(part).card?.errorText;
-  return errorText === OUTCOME_UNKNOWN || errorText === NOT_RUN;
-}
-
 /** What one user gave a restart, such as a PIN, is for the tool alone. */
 export function withoutResumed(part: Part): Part {
   return readStamp(part).resumed === undefined ? part : withStamp(part, { resumed: undefined });
@@ -62,14 +39,17 @@ export function errorResponse(
 ): ResponsePart {
   return withStamp<ResponsePart>(
     { toolResponse: { name, ref, output: { error: forModel } } },
-    { card: { state: 'output-error', errorText, outcome } },
+    { outcome, card: { errorText } },
   );
 }
 
 /** What a draft holds for a call that has no result yet. */
 export function standInResponse(request: RequestPart, { mayHaveRun }: { mayHaveRun: boolean }): ResponsePart {
-  return errorResponse(
+  const response = errorResponse(
     request,
-    mayHaveRun ? { outcome: 'unknown', errorText: OUTCOME_UNKNOWN } : { outcome: 'not-run', errorText: NOT_RUN },
+    mayHaveRun
+      ? { outcome: 'unknown', errorText: OUTCOME_UNKNOWN }
+      : { outcome: 'not-run', errorText: 'The tool did not run.' },
   );
+  return withStamp(response, { isStandIn: true });
 }

@@ -18,6 +18,8 @@ export interface StepsOptions {
   resumed?: ResumedCall[];
   /** `open` if the answer that goes on ends in an empty step, which is then used. */
   stepState?: StepState;
+  /** Tells which card each response belongs to. */
+  onResponse?(toolCallId: string, response: ResponsePart): void;
 }
 
 /** The model message that is being written. */
@@ -32,6 +34,7 @@ export class Steps {
   private readonly cards = new WaitingCards();
   private readonly newCallId: (ref: string | undefined) => string;
   private readonly needsApproval: NeedsApproval;
+  private readonly onResponse: StepsOptions['onResponse'];
   /** Unset once results have come, so that the model's next part begins a new step. */
   private message: CurrentMessage | undefined;
   /** Interrupts wait for the result, so that a replay after a lost connection never runs a client tool again. */
@@ -43,12 +46,13 @@ export class Steps {
 
   constructor(
     private readonly emit: Emit,
-    { answerId, takenIds, needsApproval = [], resumed = [], stepState = 'awaited' }: StepsOptions,
+    { answerId, takenIds, needsApproval = [], resumed = [], stepState = 'awaited', onResponse }: StepsOptions,
   ) {
     this.writer = new StepWriter(emit, stepState);
     this.hasSpareStep = stepState === 'open';
     this.newCallId = createCallIds(answerId, takenIds);
     this.needsApproval = needsApproval;
+    this.onResponse = onResponse;
     const resumedCards = resumed.map((call) => new ToolCard(emit, { ...call }));
     for (const card of resumedCards) {
       this.cards.add(card);
@@ -221,6 +225,7 @@ export class Steps {
     const card = this.cards.answeredBy(part) ?? this.addUnstreamedCall(part.toolResponse);
     this.writer.endMessage();
     card.showResponse(part);
+    this.onResponse?.(card.call.id, part);
     if (isFinalResponse(part)) {
       this.cards.delete(card);
     }

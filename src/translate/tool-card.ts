@@ -1,5 +1,5 @@
-import type { ProviderMetadata, UIMessageChunk } from 'ai';
-import { type Card, readStamp } from '../formats/stamp';
+import type { UIMessageChunk } from 'ai';
+import { type Outcome, readStamp } from '../formats/stamp';
 import type { ResumedCall } from '../formats/turn-record';
 import { CallQueue, queueCalls } from '../genkit/call-queue';
 import { kindOf } from '../genkit/parts';
@@ -10,7 +10,6 @@ import { isApprovalNeeded, type NeedsApproval } from './needs-approval';
 import { isBlank, ToolInput } from './tool-input';
 
 export const OUTCOME_UNKNOWN = 'The tool may have run. Its outcome is unknown.';
-export const NOT_RUN = 'The tool did not run.';
 
 /** One tool part on the screen, from its request to its outcome. */
 export class ToolCard {
@@ -68,19 +67,21 @@ export class ToolCard {
     this.endInput();
     const toolCallId = this.call.id;
     const { output = null, content = [] } = part.toolResponse;
-    const { card, isFinal } = readStamp(part);
-    const { partial, ...metadata } = part.metadata ?? {};
+    const { outcome = 'succeeded', card, isFinal } = readStamp(part);
+    const { partial, genkitChat, ...metadata } = part.metadata ?? {};
     if (partial && isFinal) {
-      const { genkitChat: _, ...ownMetadata } = metadata;
-      this.showResponse({ ...part, metadata: card ? metadata : nonEmpty(ownMetadata) });
+      this.showResponse({ ...part, metadata: { ...metadata, genkitChat } });
       // The step's results will bring it again.
       this.call.confirmation = [];
     } else if (partial) {
       this.emit({ type: 'tool-output-available', toolCallId, output: this.growPreview(part), preliminary: true });
-    } else if (card && card.state !== 'output-available') {
-      this.emit(toOutcomeChunk(toolCallId, card));
-    } else {
-      this.emit({ type: 'tool-output-available', toolCallId, output, ...withProviderMetadata(part.metadata) });
+    } else if (outcome === 'denied') {
+      this.emit({ type: 'tool-output-denied', toolCallId });
+    } else if (outcome !== 'succeeded' && outcome !== 'skipped') {
+      this.emit(toErrorChunk(toolCallId, outcome, card?.errorText));
+    } else if (outcome === 'succeeded') {
+      const shown = { output: card ? card.output : output, ...withProviderMetadata(nonEmpty(metadata)) };
+      this.emit({ type: 'tool-output-available', toolCallId, ...shown });
       for (const media of content.filter(isMedia)) {
         this.emit(toAttachment(media));
       }
@@ -111,13 +112,7 @@ export class ToolCard {
       return;
     }
     this.endInput();
-    this.emit(
-      toOutcomeChunk(toolCallId, {
-        state: 'output-error',
-        errorText: interrupted ? OUTCOME_UNKNOWN : errorText,
-        outcome: 'unknown',
-      }),
-    );
+    this.emit(toErrorChunk(toolCallId, 'unknown', interrupted ? OUTCOME_UNKNOWN : errorText));
   }
 
   private growPreview(part: ResponsePart): unknown {
@@ -138,25 +133,8 @@ function isMedia(part: Part): boolean {
   return kindOf(part) === 'attachment' && part.media !== undefined;
 }
 
-/** The chunk that gives a tool part this outcome. */
-export function toOutcomeChunk(toolCallId: string, card: Card): UIMessageChunk {
-  const { state, output, errorText = OUTCOME_UNKNOWN } = card;
-  if (state === 'output-denied') {
-    return { type: 'tool-output-denied', toolCallId };
-  }
-  if (state === 'output-available') {
-    return { type: 'tool-output-available', toolCallId, output };
-  }
-  return { type: 'tool-output-error', toolCallId, errorText, providerMetadata: toOutcomeMetadata(card) };
-}
-
-/** Cards that release 0.2 stored, and those that an app answered with an error, have only their text. */
-export function toOutcomeMetadata({ outcome, errorText = OUTCOME_UNKNOWN }: Card): ProviderMetadata {
-  const byText = new Map([
-    [OUTCOME_UNKNOWN, 'unknown'],
-    [NOT_RUN, 'not-run'],
-  ]);
-  return { genkit: { outcome: outcome ?? byText.get(errorText) ?? 'failed' } };
+export function toErrorChunk(toolCallId: string, outcome: Outcome, errorText = OUTCOME_UNKNOWN): UIMessageChunk {
+  return { type: 'tool-output-error', toolCallId, errorText, providerMetadata: { genkit: { outcome } } };
 }
 
 /** Finds the card that a request or a response belongs to, among those that have no result yet. */

@@ -2,7 +2,7 @@ import * as sdk from 'ai';
 import { getInterrupt, restartInterrupt } from 'genkit-chat-transport/client';
 import { describe, expect, test, vi } from 'vitest';
 import { hold, linesOf, request, responsesIn, serveAgent, viaJson } from '../support/agent';
-import { chatWith, expectRestoreToEqualScreen, outline, until, userSays } from '../support/chat';
+import { chatWith, expectRestoreToEqualScreen, outline, reload, until, userSays } from '../support/chat';
 
 const outputsIn = (prompt) => responsesIn(prompt).map(({ output }) => output);
 
@@ -197,6 +197,7 @@ describe('calls that share a name and have no ref', () => {
     await chat.say('never mind');
     expect(outputsIn(server.prompts[1])).toMatchObject([{ skipped: true }, { skipped: true }]);
     expect(server.ran()).toEqual([]);
-    await expectRestoreToEqualScreen(server, chat);
+    const skipped = { state: 'input-available', callProviderMetadata: { genkit: { skipped: true } } };
+    expect((await reload(server, chat)).cards).toMatchObject([skipped, skipped]);
   });
 });

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { hold, linesOf, request, responsesIn, serveAgent } from '../support/agent';
-import { chatWith, expectRestoreToEqualScreen, outline } from '../support/chat';
+import { chatWith, expectRestoreToEqualScreen, outline, reload } from '../support/chat';
 
 const file = { type: 'file', filename: 'scan.png', mediaType: 'image/png', url: 'data:image/png;base64,AAAA' };
 const approvals = { needsApproval: ['pay'] };
@@ -19,7 +19,11 @@ describe('typing past an open call', () => {
     expect(server.ran()).toEqual(['identity']);
     expect(server.turns).toHaveLength(2);
     expect(outline(chat.lastMessage)).toEqual(['text ok']);
-    await expectRestoreToEqualScreen(server, chat, approvals);
+    const { cards } = await reload(server, chat, approvals);
+    expect(cards.map(({ state, callProviderMetadata }) => [state, callProviderMetadata?.genkit.skipped])).toEqual([
+      ['output-available', undefined],
+      ['approval-requested', true],
+    ]);
   });
 
   test('closes the call for good', async () => {

@@ -42,7 +42,7 @@ describe.each([
     void page.hook.sendMessage(withPicture('look', 'AAAA'));
     await until(() => expect(server.prompts).toHaveLength(1));
     void edit(page, withPicture('look', 'BBBB'));
-    await until(() => expect([...page.storage.values()].join()).toContain('"waiting"'));
+    await until(() => expect([...page.storage.values()].join()).toContain('"due"'));
     isHanging = false;
     await page.reload();
     await page.fails(/did not reach/);
@@ -126,17 +126,6 @@ test.each([
   ['in one edit', swap],
   ['and tried again', (page) => swap(page).then(() => page.hook.retry())],
   ['in the second of two edits', (page) => edit(page, withPicture('look again', 'BBBB')).then(() => swap(page))],
-  [
-    'on the screen, before a regenerate',
-    (page) => {
-      const [question, answer] = page.messages;
-      page.hook.chat.messages = [
-        { ...question, parts: question.parts.with(0, withPicture('', 'BBBB').files[0]) },
-        answer,
-      ];
-      return page.hook.regenerate();
-    },
-  ],
 ])('a refused picture, swapped %s, stays when the user writes on', async (_, act) => {
   const page = await refusedIn(act);
   await page.say('next');

@@ -125,12 +125,12 @@ test('a Retry ends with the message that it was for', async () => {
   expect([page.lines, server.prompts.length]).toEqual([['q1', 'One'], 1]);
 });
 
-test('an approval that did not arrive is asked for again when a regenerate past it is taken back', async () => {
+test('an approval that did not arrive comes back, with its error, when a regenerate past it is taken back', async () => {
   const page = await (await openHook(await serveChats([request('pay', { amount: 1 })]))).say('q1');
   page.network.mode = 'offline';
   await page.approve();
   await page.fails();
   await page.hook.regenerate();
   page.hook.unqueue(page.messages[0].id);
-  expect(page.cards.map(({ state }) => state)).toEqual(['approval-requested']);
+  expect([page.cards[0].state, page.state.status]).toEqual(['approval-responded', 'error']);
 });

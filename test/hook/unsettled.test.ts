@@ -120,10 +120,10 @@ test('an unsent edit keeps its error through a switch of versions that fails', a
 });
 
 test.each([
-  ['had not arrived', 'offline', ['edited', 'a1'], []],
-  ['had arrived unnoticed', 'lossy', ['q1', 'a1'], ['ABORTED']],
-])('a failed edit of a question that %s is delivered, or handed back', async (_, mode, lines, told) => {
-  const server = await serveChats(['a1']);
+  ['had not arrived', 'offline', 'a1'],
+  ['had arrived unnoticed', 'lossy', 'a2'],
+])('a failed edit of a question that %s is delivered', async (_, mode, answer) => {
+  const server = await serveChats(['a1', 'a2']);
   const page = await openHook(server);
   page.network.mode = mode;
   await page.send('q1');
@@ -131,8 +131,8 @@ test.each([
   await page.hook.resumeStream();
   expect(page.lines).toEqual(['edited']);
   await page.hook.retry();
-  await page.endsWith(...lines);
-  expect(page.errors.map(({ status }) => status).filter((status) => status !== 'UNAVAILABLE')).toEqual(told);
+  await page.endsWith('edited', answer);
+  expect(page.errors.map(({ status }) => status).filter((status) => status !== 'UNAVAILABLE')).toEqual([]);
 });
 
 test('a load that meets a change of the chat is made again', async () => {

@@ -56,13 +56,13 @@ const fileOf = (url) => (url === FILE.url || /^genkit-file:|\/files\//.test(url)
 const summaryIn = ([{ content }]) => /Summary: .*/.exec(content[0].text)?.[0];
 const questionsIn = (messages) => messages.filter(({ role }) => role === 'user').map(textOf);
 
-/** What a person sees. */
-const viewOf = (messages) =>
+/** What a person sees. A transport cannot write to a question, so plain `useChat` gets its arrows only with a load. */
+const viewOf = (messages, { allowsLag }) =>
   viaJson(
-    messages.map(({ id, role, parts, metadata }) => ({
+    messages.map(({ id, role, parts, metadata: { genkit } = {} }) => ({
       id,
       role,
-      marks: [metadata?.genkit?.stopped && 'stopped', metadata?.genkit?.error, metadata?.genkit?.version].filter(
+      marks: [genkit?.stopped && 'stopped', genkit?.error, !(allowsLag && role === 'user') && genkit?.version].filter(
         Boolean,
       ),
       parts: parts.map(({ type, text, url, filename, state, input, output, errorText, toolCallId }) => ({
@@ -302,13 +302,13 @@ export class Conversation {
   }
 
   isCurrent(tab) {
-    return JSON.stringify(viewOf(tab.chat.messages)) === JSON.stringify(this.storedFor(tab));
+    return JSON.stringify(viewOf(tab.chat.messages, this)) === JSON.stringify(this.storedFor(tab));
   }
 
   /** A tab that loads pages has the end of the chat, from some question on. */
   storedFor({ chat }) {
     const start = this.stored.findIndex(({ id, role }) => id === chat.messages[0]?.id && role === 'user');
-    return viewOf(this.stored.slice(this.cluster.isLong ? Math.max(start, 0) : 0));
+    return viewOf(this.stored.slice(this.cluster.isLong ? Math.max(start, 0) : 0), this);
   }
 
   async check({ tab, action, rivalQuestions, mustEqual }) {
@@ -324,12 +324,12 @@ export class Conversation {
       }
       await this.load();
       for (const each of this.allowsLag ? [] : this.tabs) {
-        expect(viewOf(each.chat.messages), `${each.name} equals the store`).toEqual(this.storedFor(each));
+        expect(viewOf(each.chat.messages, this), `${each.name} equals the store`).toEqual(this.storedFor(each));
         expect(each.isBusy).toBe(false);
       }
     });
     if (mustEqual && !action.leavesLag) {
-      expect(viewOf(tab.chat.messages), 'a restore equals the screen').toEqual(this.storedFor(tab));
+      expect(viewOf(tab.chat.messages, this), 'a restore equals the screen').toEqual(this.storedFor(tab));
     }
     if (this.stored.length > 0) {
       await sdk.validateUIMessages({ messages: viaJson(this.stored) });

@@ -159,16 +159,10 @@ async function serveCustom(promptOf, script?) {
 test.each([
   ['adds a message before the question', (all) => all.toSpliced(-1, 0, fact), ['This', 'fact', 'q3']],
   ['adds a message before the history', (all) => [fact, ...all], ['fact', 'This', 'q3']],
-  ['rebuilds and masks its messages', (all) => [fact, ...all].map(masked), ['fact', 'This', '***']],
   ['leaves out its answers', (all) => [fact, ...all.filter(isUser)], ['fact', 'This', 'q3']],
-  ['rebuilds only its questions', (all) => all.filter(isUser).map(masked), ['This', '***']],
-  [
-    'rebuilds and adds an exchange',
-    (all) => all.toSpliced(-1, 0, fact, noted).map(masked),
-    ['This', 'fact', 'noted', '***'],
-  ],
   ['adds to its latest turns', (all) => all.slice(-3).toSpliced(-1, 0, fact), ['This', 'fact', 'q3']],
   ['begins with an answer', (all) => all.slice(-4).toSpliced(-3, 0, fact), ['This', 'fact', 'q3']],
+  ['adds a message between a question and its answer', (all) => all.toSpliced(1, 0, fact), ['This', 'fact', 'q3']],
   ['adds a model message', (all) => all.toSpliced(-1, 0, noted), ['This', 'noted', 'q3']],
   ['adds an example with an answer that it has given', (all) => [fact, fine, ...all], ['fact', 'Fine.', 'This', 'q3']],
   [
@@ -181,7 +175,6 @@ test.each([
     (all) => [{ ...all.at(-1), role: 'system' }, ...all.with(-1, { ...fact, content: all[0].content })],
     ['q3', 'This', 'q1'],
   ],
-  ['sends the question alone', (all) => all.slice(-1).map(masked), ['This', '***']],
 ])('a custom agent that %s keeps its own prompt in the turn that compacts', async (_, promptOf, firstWords) => {
   const { chat, prompts } = await serveCustom(promptOf);
   await chat.say(long('q1'), long('q2'), long('q3').repeat(5));
@@ -192,20 +185,19 @@ const wrapped = ({ role, content }) => ({ role, content: [{ text: `Question: ${c
 const withQuestions = (change) => (all) => all.flatMap((message) => (isUser(message) ? change(message) : message));
 
 test.each([
-  ['rebuilds them, and the user says the same each time', (all) => all.map(masked), ['This', 'more']],
-  ['wraps their questions', withQuestions(wrapped), ['This', 'Question:']],
-  ['adds a message after the first question', (all) => all.toSpliced(1, 0, fact), ['This', 'fact', 'more']],
-  [
-    'wraps each question and adds a message after it',
-    withQuestions((question) => [wrapped(question), fact]),
-    ['This', 'fact', 'fact', 'Question:', 'fact'],
-  ],
-])('old turns are known by their answers where a custom agent %s', async (_, promptOf, firstWords) => {
-  let count = 0;
-  const { chat, prompts } = await serveCustom(promptOf, () => long(`a${++count}`).repeat(3));
-  await chat.say('more', 'more', 'more');
-  expect([genkitOf(chat).compacted, firstWordsOf(prompts.at(-1))]).toEqual([true, firstWords]);
-});
+  ['rebuilds its messages', (all) => all.map(masked), 5],
+  ['wraps its questions', withQuestions(wrapped), 5],
+  ['sends the question alone', (all) => all.slice(-1).map(masked), 1],
+])(
+  'a custom agent that %s keeps its whole prompt, and is shortened from its next turn on',
+  async (_, promptOf, length) => {
+    const { chat, prompts } = await serveCustom(promptOf);
+    await chat.say(long('q1'), long('q2'), long('q3').repeat(5));
+    expect([genkitOf(chat).compacted, prompts.at(-1).length]).toEqual([true, length]);
+    await chat.say('more');
+    expect(prompts.at(-1)).toHaveLength(Math.min(length, 4));
+  },
+);
 
 test.each([
   ['before', (all) => [fact, ...all], ['fact', 'This', 'q3']],
@@ -219,18 +211,6 @@ test.each([
     expect([genkitOf(chat).compacted, firstWordsOf(prompts.at(-1))]).toEqual([true, words]);
   },
 );
-
-test('an earlier summary is not taken for the wrapped question after it, though it has its text in it', async () => {
-  let count = 0;
-  const { chat, prompts } = await serveCustom(
-    (all) => all.map((message) => (message.content[0].text === 'hi' ? wrapped(message) : message)),
-    () => `a${++count}`,
-  );
-  await chat.say(long('q1'), long('q2').repeat(5), 'hi');
-  expect(firstWordsOf(prompts.at(-1))).toEqual(['This', 'Question:']);
-  await chat.say(long('q4').repeat(5));
-  expect([genkitOf(chat).compacted, firstWordsOf(prompts.at(-1))]).toEqual([true, ['This', 'q4']]);
-});
 
 test('a summary in mid-turn replaces the older turns, though middleware has rewritten their text', async () => {
   const generate = (envelope, context, next) =>

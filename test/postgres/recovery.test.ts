@@ -271,3 +271,25 @@ test('supervise recovers a turn that nobody looks at, and can be undone', async 
   undo();
   expect([process.emit, process.listenerCount('SIGTERM')]).toEqual(before);
 });
+
+test('while the only instance is replaced in mid-answer, the hook is reconnecting and has no error', async () => {
+  const server = await serveWithDatabase([['Once', hold()]], { recovery: true });
+  const successor = await server.another(['Once upon a time.']);
+  let origin = server.origin;
+  const config = {
+    ...as('ann'),
+    reconnect: { initialDelayMs: 2, maxAttempts: 100 },
+    fetch: async (url, init) =>
+      origin ? fetch(url.replace(server.origin, origin), init) : new Response('', { status: 502 }),
+    onError: (error) => page.errors.push(error),
+  };
+  const page = await openHook(server, { config });
+  void page.send('story');
+  await page.shows('story', 'Once');
+  origin = undefined;
+  await server.chats.drain({ timeoutMs: 0 });
+  await page.has({ isReconnecting: true, status: 'submitted' });
+  origin = successor.origin;
+  await page.endsWith('story', 'Once upon a time.');
+  expect(page.errors).toEqual([]);
+});

@@ -9,7 +9,7 @@ import { numbered, serveOnPostgres, textsOf, userOf } from '../support/listed-ch
 test('instances that start together make the tables once, in the schema on the search path', async () => {
   const { db, schema, openStore } = await emptyDatabase();
   await Promise.all(Array.from({ length: 6 }, () => openStore().getSnapshot({ sessionId: 'chat' })));
-  expect((await db.query(`select version from ${schema}.genkit_chat_schema`)).rows).toEqual([{ version: 1 }]);
+  expect((await db.query(`select version from ${schema}.genkit_chat_schema`)).rows).toEqual([{ version: 2 }]);
   const { rows } = await db.query('select tablename from pg_tables where schemaname = $1', [schema]);
   expect(rows.filter(({ tablename }) => !tablename.startsWith('genkit_chat_'))).toEqual([]);
 });
@@ -52,13 +52,6 @@ test("no table is open to Supabase's two roles, and every one is to any other ro
     await expect(runAs(role, "insert into genkit_chat_chats (id) values ('x')")).rejects.toThrow('row-level security');
   }
   expect(await runAs('chat_reports', 'select title from genkit_chat_chats')).toEqual([{ title: 'private' }]);
-});
-
-test('additions of a later release are no reason to refuse', async () => {
-  const { db, openStore } = await emptyDatabase();
-  await openStore().getSnapshot({ sessionId: 'chat' });
-  await db.query('insert into genkit_chat_additions values (99)');
-  expect(await openStore().getSnapshot({ sessionId: 'chat' })).toBeUndefined();
 });
 
 describe.each(['schema-v1.sql', 'schema-v1-additions.sql'])('the dump %s', (name) => {

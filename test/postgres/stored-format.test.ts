@@ -3,7 +3,7 @@ import { messagesFromSnapshot } from 'genkit-chat-transport';
 import { compactHistory } from 'genkit-chat-transport/server';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { linesOf, viaJson } from '../support/agent';
-import { MemoryStorage, outline } from '../support/chat';
+import { MemoryStorage, outline, withTypedPastClosed } from '../support/chat';
 import { approvals, expectReloadToMatch, expectValidPrompts } from '../support/chat-requests';
 import { as, openTab } from '../support/chat-server';
 import { openHook } from '../support/hook-page';
@@ -43,7 +43,7 @@ describe.each(Object.keys(fixture.chats))('the chat "%s"', (name) => {
   test('restores its screen', async () => {
     const { tab } = await openChat(name);
     const { screen } = fixture.chats[name];
-    expect(tab.messages.map(detailsOf)).toEqual(screen.map(detailsOf));
+    expect(tab.messages.map(detailsOf)).toEqual(withTypedPastClosed(screen).map(detailsOf));
     expect(tab.messages.map(notesOf)).toEqual(screen.map(notesOf));
   });
 
@@ -58,7 +58,7 @@ describe.each(Object.keys(fixture.chats))('the chat "%s"', (name) => {
 
 test("the cards of a chat on Genkit's own route are restored", () => {
   const { snapshot, screen } = fixture.genkitRoute;
-  expect(messagesFromSnapshot(snapshot, approvals).map(detailsOf)).toEqual(screen.map(detailsOf));
+  expect(messagesFromSnapshot(snapshot, approvals).map(detailsOf)).toEqual(withTypedPastClosed(screen).map(detailsOf));
 });
 
 test('a summary stands for the turns before it', async () => {

@@ -1,10 +1,11 @@
 import { expect, test } from 'vitest';
 import { hold, linesOf, request, serveAgent } from '../support/agent';
-import { chatWith, expectRestoreToEqualScreen, userSays } from '../support/chat';
-import { as } from '../support/chat-server';
+import { chatWith, expectRestoreToEqualScreen, until, userSays } from '../support/chat';
+import { as, untilStopped } from '../support/chat-server';
 import { randomFrom } from '../support/database';
-import { lastRelease } from '../support/last-release';
+import { openHook } from '../support/hook-page';
 import { lastLineOf, serveOnPostgres, textsOf } from '../support/listed-chats';
+import { serveWithDatabase } from '../support/postgres-server';
 
 const versionAt = ({ messages }, position) => messages[position].metadata.genkit.version;
 const edit = (tab, position, text) => tab.sendMessage({ text, messageId: tab.messages[position].id });
@@ -208,20 +209,16 @@ test('a switch needs no authenticate', async () => {
   expect(textsOf(await switchAt(tab, 1, 0))).toEqual(['hi', 'answer 1']);
 });
 
-test('a switch that the last release left half done is completed, not marked as failed', async () => {
-  const { ann, openStore, another } = await serveOnPostgres(undefined, { heartbeatMs: 50 });
+test('a switch that release 0.2 stored as a running turn, and left half done, is not marked as failed', async () => {
+  const { ann, store } = await serveOnPostgres();
   const tab = await ann.newTab().say('hi');
-  await tab.regenerate();
-  const store = openStore();
-  let saves = 0;
-  const saveSnapshot = (...args) => (++saves > 1 ? Promise.reject(new Error('died')) : store.saveSnapshot(...args));
-  const dying = await another({
-    store: { ...store, saveSnapshot },
-    heartbeatMs: 50,
-    createChatServer: lastRelease().createChatServer,
-  });
-  await expect(dying.ann.via.switchVersion(tab.id, tab.messages[1].id, 0)).rejects.toThrow();
-  await new Promise((resolve) => setTimeout(resolve, 200));
+  const { snapshotId: parentId, state, ...latest } = await store.getSnapshot({ sessionId: tab.id });
+  const turn = { requestId: 'switch', token: 'switch', answerId: tab.messages[1].id, startsAt: 2, heartbeatMs: 50 };
+  const pending = { ...latest, parentId, status: 'pending', heartbeatAt: new Date(0).toISOString() };
+  await store.saveSnapshot('switch', () => ({
+    ...pending,
+    state: { ...state, genkitChat: { ...state.genkitChat, turn } },
+  }));
   const { messages } = await ann.via.loadChat(tab.id);
   expect(textsOf({ messages })).toEqual(['hi', 'answer 1']);
   expect(messages[1].metadata.genkit.error).toBeUndefined();
@@ -236,4 +233,24 @@ test('a switch through a wrapped store does not bring back a chat that was delet
   const wrapped = await another({ store: { ...store, saveSnapshot } });
   await expect(wrapped.ann.via.switchVersion(tab.id, tab.messages[1].id, 0)).rejects.toThrow('deleted');
   expect((await ann.via.listChats()).chats).toEqual([]);
+});
+
+test('a version without an answer is on its question, which leads back to the others', async () => {
+  const point = untilStopped();
+  const server = await serveWithDatabase(['a1', 'a2', point, 'a3', 'a4']);
+  const page = await (await openHook(server, { config: as('ann') })).say('q1', 'q2');
+  void page.hook.regenerate({ messageId: page.messages[1].id });
+  await until(() => expect(point.isReached).toBe(true));
+  await page.hook.stop();
+  await page.say('q3');
+  const versions = () => page.messages.map(({ metadata }) => metadata?.genkit?.version);
+  expect(versions()).toEqual([{ index: 1, count: 2 }, undefined, undefined]);
+
+  await page.hook.switchVersion(page.messages[0].id, 0);
+  expect(page.lines).toEqual(['q1', 'a1', 'q2', 'a2']);
+  await page.hook.switchVersion(page.messages[1].id, 1);
+  expect(page.lines).toEqual(['q1', 'q3', 'a3']);
+  await page.hook.regenerate({ messageId: page.messages[0].id });
+  await page.hook.resumeStream();
+  expect(versions()).toEqual([undefined, { index: 2, count: 3 }]);
 });

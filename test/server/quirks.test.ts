@@ -1,7 +1,8 @@
 // What the library leans on that Genkit does not promise, one test each. None of these goes through the chat server,
 // so when a new Genkit breaks an assumption, the failing test names it.
 import { describe, expect, test } from 'vitest';
-import { isRefusedResume, isWithoutStore, reportedError } from '../../src/genkit/errors';
+import { reportedError } from '../../src/genkit/errors';
+import { isRefusedResume, isWithoutStore } from '../../src/genkit/quirks';
 import * as internals from '../../src/server/agent/quirks';
 import { defineAgent, genkitBeta, request, require } from '../support/agent';
 import { failure } from '../support/chat-requests';
@@ -55,7 +56,7 @@ describe('middleware', () => {
     const use = using(({ ai }) => ({
       async generate(envelope, context, next) {
         found = await Promise.all(
-          ['refund', 'scan', 'pay'].map((name) => internals.toolNamed(name, ai, envelope.request.tools)),
+          ['refund', 'scan', 'pay'].map((name) => internals.toolNamed(name, ai, envelope.request)),
         );
         return next(envelope, context);
       },
@@ -64,15 +65,17 @@ describe('middleware', () => {
     expect(found.map(({ isIdempotent }) => isIdempotent)).toEqual([true, true, false]);
   });
 
-  test("can tell what the agent's prompt has added to the history", async () => {
-    let marks;
-    const generate = (envelope, context, next) => {
-      marks = envelope.request.messages.map(internals.isPreamble);
-      return next(envelope, context);
-    };
-
-    await run(['Done.'], { use: using(() => ({ generate })), system: 'Be kind.', prompt: 'Answer briefly.' });
-    expect(marks).toEqual([true, false, true]);
+  test("can tell the tools of the agents middleware from the agent's own", async () => {
+    let found;
+    const use = using(({ ai }) => ({
+      async generate(envelope, context, next) {
+        const names = ['delegate_to_helper', 'pay'];
+        found = await Promise.all(names.map((name) => internals.toolNamed(name, ai, envelope.request)));
+        return next(envelope, context);
+      },
+    }));
+    await run(['Done.'], { use: [...use, agents({ agents: ['helper'] })] });
+    expect(found.map(({ mayDelegate }) => mayDelegate)).toEqual([true, false]);
   });
 
   test("may take the prompt out of a response, and the agent's result keeps its message", async () => {

@@ -1,5 +1,5 @@
 import { getRequestListener } from '@hono/node-server';
-import * as current from 'genkit-chat-transport/server';
+import { createChatServer } from 'genkit-chat-transport/server';
 import { onTestFinished } from 'vitest';
 import { defineAgent, genkitBeta } from './agent';
 import { chatWith, MemoryStorage, reload, transportTo } from './chat';
@@ -40,14 +40,7 @@ export const serveHandler = (handler) => serve(getRequestListener(handler, { ove
  */
 export async function serveChats(
   script,
-  {
-    store = new genkitBeta.InMemorySessionStore(),
-    streamManager,
-    use = [],
-    agent,
-    createChatServer = current.createChatServer,
-    ...options
-  } = {},
+  { store = new genkitBeta.InMemorySessionStore(), streamManager, use = [], agent, ...options } = {},
 ) {
   const life = { isOver: false, calls: new Set() };
   const errors = [];

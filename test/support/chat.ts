@@ -158,3 +158,14 @@ export class MemoryStorage extends Map {
   };
   removeItem = (key) => this.delete(key);
 }
+
+/** A screen of plain `useChat` as a load shows it. No chunk can reach the cards that a later message has closed. */
+export const withTypedPastClosed = (messages) =>
+  messages.map((message, index) => {
+    const close = ({ approval: { id, approved, reason }, ...card }) =>
+      approved
+        ? { ...card, state: 'approval-requested', approval: { id } }
+        : { ...card, state: 'output-denied', providerExecuted: true, approval: { id, approved, reason } };
+    const isClosed = (part) => part.state === 'approval-responded' && index < messages.length - 1;
+    return { ...message, parts: message.parts.map((part) => (isClosed(part) ? close(part) : part)) };
+  });

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import type { ActionContext } from 'genkit';
 import type { Agent } from 'genkit/beta';
+import { readStamp } from '../../formats/stamp';
 import { reportedError } from '../../genkit/errors';
 import { isRequest } from '../../genkit/parts';
-import type { AgentChunk, AgentInput, Message, SessionState } from '../../genkit/protocol';
+import type { AgentChunk, Message, SessionState } from '../../genkit/protocol';
 import { readAppMetadata } from '../../translate/translator';
 import { copyAsJson } from '../../util/json';
 import { ignore, whenAborted, within } from '../../util/waiting';
@@ -51,9 +52,8 @@ export class ChatAgent {
 
   /** Never rejects. */
   async run(run: AgentRun, context: ActionContext, store: DraftStore): Promise<Ending> {
-    const { input } = run.job;
-    const running = input && this.runAgent(run, context, store, input).catch((error: unknown) => run.fail(error));
-    const givenUp = whenAborted(run.signal).then(() => running && within(TOOL_GRACE_MS + AGENT_GRACE_MS, running));
+    const running = this.runAgent(run, context, store).catch((error: unknown) => run.fail(error));
+    const givenUp = whenAborted(run.signal).then(() => within(TOOL_GRACE_MS + AGENT_GRACE_MS, running));
     return run.end(await Promise.race([running, givenUp, run.abandoned]));
   }
 
@@ -67,8 +67,9 @@ export class ChatAgent {
     return { ...run.sent.message(), metadata: readAppMetadata(lastSpokenIn(shown)) };
   }
 
-  private async runAgent(run: AgentRun, context: ActionContext, store: DraftStore, input: AgentInput) {
+  private async runAgent(run: AgentRun, context: ActionContext, store: DraftStore) {
     const { chatId: sessionId } = run;
+    const { input } = run.job;
     const { custom, artifacts = [], messages = [] } = run.job.state;
     const stored = input.resume ? messages.with(-1, withoutPendingOutputs(messages.at(-1))) : messages;
     const history = withSummaryInPlace(forAgent(stored), run.job.offset);
@@ -110,7 +111,7 @@ export class ChatAgent {
     }
     const hooksFor = (ai: GenkitAi) => hooksOfAgent(ai, run, store, { isCustom });
     // Genkit types a part as a union with one member for each field. Ours set one field, but do not say so.
-    const genkitInput = copyAsJson(input) as Parameters<Agent['run']>[0];
+    const genkitInput = copyAsJson(input.message ? { message: history.at(-1) } : input) as Parameters<Agent['run']>[0];
     const { result } = await scope.run(
       { chatId: sessionId, prepared: { snapshot, onSave }, hooksFor, compactWith },
       () =>
@@ -133,7 +134,7 @@ export class ChatAgent {
           `Give the agent "${this.name}" the chat server's middleware: \`use: chats.middleware()\`.`,
         );
       }
-      await this.keepOwnAnswer(run, context, saved, replies.length > 0 ? replies : findNewMessages(result, history));
+      await this.keepOwnAnswer(run, context, saved, replies.length > 0 ? replies : findNewMessages(result));
     }
     return result.finishReason;
   }
@@ -169,9 +170,9 @@ function hooksOfAgent(ai: GenkitAi, run: AgentRun, store: DraftStore, agent: { i
   return new Generation(run, store, ai, agent);
 }
 
-/** An agent that has said nothing gives the session's last message as its result. */
-function findNewMessages({ message }: { message?: Message }, history: Message[]): Message[] {
-  return message && JSON.stringify(message.content) !== JSON.stringify(history.at(-1)?.content) ? [message] : [];
+/** An agent that has said nothing gives the session's last message as its result, which has its position. */
+function findNewMessages({ message }: { message?: Message }): Message[] {
+  return message?.role === 'model' && readStamp(message).position === undefined ? [message] : [];
 }
 
 function lastSpokenIn({ messages = [] }: SessionState): Message | undefined {

@@ -1,15 +1,13 @@
 // A summary is a stamp on the question of the turn that made it. So an edit drops it, and a version keeps it.
 
-import { type Compaction, readStamp, readTurnStamp, withStamp } from '../../formats/stamp';
+import { type Compaction, readStamp, withStamp } from '../../formats/stamp';
 import { GenkitChatError } from '../../genkit/errors';
-import { textOf } from '../../genkit/parts';
 import type { Message, Part } from '../../genkit/protocol';
 import { toStoredTurns } from '../../history/stored-turns';
-import { isEqualJson } from '../../util/json';
 import { mediaIn } from '../files';
 import type { Middleware } from './middleware';
 import { forAgent, type Shorten } from './prompt-retries';
-import { type Envelope, type GenkitAi, isPreamble, isReasoning } from './quirks';
+import { type Envelope, type GenkitAi, isReasoning } from './quirks';
 import type { AgentRun } from './run';
 import { type CompactionOptions, scope } from './scope';
 
@@ -19,6 +17,7 @@ const INTRODUCTION = 'This is a summary of our conversation so far, in place of 
 const LENGTH_OF_TOKEN = 4;
 /** About what providers count for a picture. */
 const TOKENS_OF_FILE = 1000;
+const SPEAKERS = { system: 'System', user: 'User', model: 'Assistant', tool: 'Tools' };
 
 /**
  * Middleware that keeps a long chat within the model's window. When a prompt would pass `maxTokens`, a model summarises
@@ -109,10 +108,12 @@ export function createCompactor(
       run.draft.settled = withCompaction(run.draft.settled, question, compaction);
       run.compacted = true;
     }
-    const history = withSummaryInPlace(forAgent(settled), offset);
-    const recentCount = settled.length - cut;
-    const summarised = history.slice(0, -recentCount);
-    return { messages: withSummaryFor(prompt, { summary, summarised, recent: history.slice(-recentCount) }), keep };
+    const messages = withSummaryFor(prompt, summary, { cut, question });
+    if (!messages) {
+      // The agent's next turn gets a history that is short already.
+      keep();
+    }
+    return messages && { messages, keep };
   };
 }
 
@@ -123,8 +124,14 @@ function countTokens(prompt: Message[], sinceSummary: Message[]): number {
   return counted ? counted + estimateTokens(sinceSummary.slice(index + 1)) : estimateTokens(prompt);
 }
 
+/** The positions of the first message that is kept whole, and of the question that is being answered. */
+interface Cut {
+  cut: number;
+  question: number;
+}
+
 /** The start of the recent turns that fit, which is never later than the question that is being answered. */
-function planCut(messages: Message[], maxTokens: number): { cut: number; question: number } {
+function planCut(messages: Message[], maxTokens: number): Cut {
   // Only between turns, so that no call is parted from its result.
   const starts = toStoredTurns(messages).flatMap(({ start }) => (messages[start]?.role === 'user' ? start : []));
   const question = starts.pop() ?? 0;
@@ -168,11 +175,8 @@ export function withSummaryInPlace(history: Message[], offset: number): Message[
 }
 
 function toSummaryMessage(summary: string): Message {
-  return { role: 'user', content: [{ text: `${INTRODUCTION}\n\n${summary}` }] };
-}
-
-function isSummaryMessage({ role, content }: Message): boolean {
-  return role === 'user' && Boolean(content[0]?.text?.startsWith(INTRODUCTION));
+  const content = [{ text: `${INTRODUCTION}\n\n${summary}` }];
+  return withStamp<Message>({ role: 'user', content }, { isSummary: true });
 }
 
 /** Claude refuses reasoning that was signed over another prefix. */
@@ -180,90 +184,26 @@ function withoutReasoning(message: Message): Message {
   return { ...message, content: message.content.filter((part) => !isReasoning(part)) };
 }
 
-/** The history that a prompt was made from, in two parts, and the summary of the first. */
-interface Cut {
-  summary: string;
-  summarised: Message[];
-  recent: Message[];
-}
-
-/** A user message with all that answers it. A prompt that begins in mid-turn has no user message in its first. */
-type Exchange = Message[];
-
-/** Puts the summary in place of the turns that it stands for. Whatever cannot be recognised as one of those stays. */
-function withSummaryFor(given: Message[], cut: Cut): Message[] {
-  // An agent may put one object in several places, of which only some are replaced.
-  const prompt = given.map((message) => ({ ...message }));
-  const replaced = new Set(summarisedIn(prompt, cut));
-  const place = prompt.findIndex((message) => (replaced.size > 0 ? replaced.has(message) : !isPreamble(message)));
-  const later = prompt.slice(place).filter((message) => !replaced.has(message));
-  return [...prompt.slice(0, place), toSummaryMessage(cut.summary), ...later.map(withoutReasoning)];
-}
-
-function summarisedIn(prompt: Message[], { summarised, recent }: Cut): Message[] {
-  const storedBySign = new Map(
-    exchangesIn(summarised).flatMap((stored) => stored.flatMap(signsOf).map((sign) => [sign, stored])),
-  );
-  for (const sign of recent.flatMap(signsOf)) {
-    storedBySign.delete(sign);
-  }
-  const storedOf = (message: Message | undefined) => message && storedBySign.get(signsOf(message)[0] ?? '');
-  // A repeated or wrapped question is known by its answer. An answer alone proves nothing: an agent may add an "OK".
-  const partKnownByAnswer = (exchange: Exchange) => {
-    const [question, ...answers] = exchange;
-    const stored = answers.map(storedOf).find((each) => each && asks(question, each));
-    return stored && storedPartOf(exchange, stored);
+/**
+ * Puts the summary in place of the messages before `cut`. A prompt is the agent's own work, so whatever it has added
+ * stays. Gives `undefined` if it has dropped their metadata, and with that their positions.
+ */
+function withSummaryFor(prompt: Message[], summary: string, { cut, question }: Cut): Message[] | undefined {
+  const isSummarised = (message: Message) => {
+    const { isSummary, position = cut } = readStamp(message);
+    return isSummary || position < cut;
   };
-  // The last is being answered, whatever it looks like.
-  const earlier = exchangesIn(prompt).slice(0, -1);
-  return earlier.flatMap((exchange, index) => {
-    const stored = storedOf(exchange[0]);
-    if (stored) {
-      return storedPartOf(exchange, stored);
-    }
-    // What opens this exchange may be the agent's own message, between a question and its answer.
-    const before = earlier[index - 1]?.slice(-1) ?? [];
-    const rejoined = [...before, ...exchange.slice(1)];
-    const askedBefore = storedOf(before[0]);
-    const answersThat = askedBefore && exchange.some((message) => storedOf(message) === askedBefore);
-    const [likelier, other] = answersThat ? [rejoined, exchange] : [exchange, rejoined];
-    return partKnownByAnswer(likelier) ?? partKnownByAnswer(other) ?? [];
-  });
+  if (!prompt.some((message) => readStamp(message).position === question)) {
+    return undefined;
+  }
+  const isHistory = (message: Message) => message.role !== 'system' && readStamp(message).position !== undefined;
+  const place = Math.max(
+    prompt.findIndex((message) => isSummarised(message) || isHistory(message)),
+    0,
+  );
+  const later = prompt.slice(place).filter((message) => !isSummarised(message));
+  return [...prompt.slice(0, place), toSummaryMessage(summary), ...later.map(withoutReasoning)];
 }
-
-/** Whether a message has the text of an exchange's question in it. */
-function asks(message: Message | undefined, [question]: Exchange): boolean {
-  const text = question && textOf(question.content);
-  return text && message?.role === 'user' ? textOf(message.content).includes(text) : false;
-}
-
-/** The surest first. A question that middleware has rewritten keeps its stamp, and one that an agent has rebuilt its text. */
-function signsOf(message: Message): string[] {
-  const answerId = readTurnStamp(message)?.answerId;
-  const text = textOf(message.content);
-  return [
-    answerId ? `turn ${answerId}` : [],
-    isSummaryMessage(message) ? 'summary' : [],
-    text ? `${message.role} ${text}` : [],
-  ].flat();
-}
-
-/** The messages of an exchange that come from the stored one. The agent has added the rest. */
-function storedPartOf(exchange: Exchange, stored: Exchange): Message[] {
-  const isWhole = stored.every(({ role }, index) => role === exchange[index]?.role);
-  const isStored = ({ content }: Message) => stored.some((message) => isEqualJson(message.content, content));
-  const count = isWhole ? stored.length : Math.max(exchange.findLastIndex(isStored) + 1, 1);
-  // A call is never parted from its result.
-  return exchange.slice(0, exchange[count]?.role === 'tool' ? count + 1 : count);
-}
-
-function exchangesIn(prompt: Message[]): Exchange[] {
-  const messages = prompt.filter((message) => !isPreamble(message));
-  const starts = messages.flatMap(({ role }, index) => (role === 'user' || index === 0 ? index : []));
-  return starts.map((start, index) => messages.slice(start, starts[index + 1]));
-}
-
-const SPEAKERS = { system: 'System', user: 'User', model: 'Assistant', tool: 'Tools' };
 
 function estimateTokens(messages: Message[]): number {
   const parts = messages.flatMap(({ content }) => content);

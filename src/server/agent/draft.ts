@@ -5,7 +5,7 @@ import { isRequest, isServerToolDump, kindOf, textOf } from '../../genkit/parts'
 import type { Message, Metadata, ModelChunk, Part, RequestPart, ResponsePart, Resume } from '../../genkit/protocol';
 import { StreamedContent } from '../../translate/streamed-content';
 import { isRecord } from '../../util/json';
-import { standInResponse, withCardList, withoutResumed } from '../stored-answer';
+import { standInResponse, withoutResumed } from '../stored-answer';
 import { GrowingContent, isStartOf, withFinalParts } from './growing-content';
 import { type Job, RERUN_MS } from './job';
 import type { CurrentCall } from './scope';
@@ -25,7 +25,7 @@ export class Draft {
 
   /** With a `resume`, the job's last message is the one whose calls it answers. */
   constructor({ state: { messages: history = [] }, input, mayHaveRun = [], takenOver }: Job) {
-    const { resume } = input ?? {};
+    const { resume } = input;
     const resumed = resume && history.at(-1);
     this.settled = resumed ? history.slice(0, -1) : [...history];
     this.step = resumed && Step.resuming(resumed, resume, mayHaveRun);
@@ -253,7 +253,7 @@ export class Step {
     );
     const given: Message = { role: 'model', content, metadata: this.metadata };
     const message = this.isWhole || !content.some(isRequest) ? given : withStamp(given, { isCutOff: true });
-    const responses = withCardList(message, this.allResponses());
+    const responses = this.allResponses();
     if (responses.length > 0) {
       return [message, { role: 'tool', content: responses }];
     }

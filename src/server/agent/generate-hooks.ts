@@ -14,7 +14,7 @@ import {
 import { AnswerStream } from './answer-stream';
 import { sideScope } from './middleware';
 import { ModelCall, serializeContent } from './model-call';
-import { Round, verdictOn, withPosition } from './prompt-retries';
+import { classifyRejection, Round, withPosition } from './prompt-retries';
 import {
   type CallGenerate,
   type CallTool,
@@ -44,7 +44,7 @@ export class Generation implements Hooks {
   private last: { content?: string; finishReason?: string; message?: Message } = {};
   private readonly runningTools = new Set<Promise<unknown>>();
   private resultSaved: Promise<void> = Promise.resolve();
-  private toolKeys: string[] | undefined;
+  private request: Partial<Envelope['request']> = {};
   private runningModel: Promise<unknown> | undefined;
 
   constructor(
@@ -55,7 +55,7 @@ export class Generation implements Hooks {
   ) {}
 
   generate(envelope: Envelope, context: HookContext, next: CallGenerate): Promise<ModelResponse> {
-    this.toolKeys = envelope.request.tools;
+    this.request = envelope.request;
     return this.stream ? this.nextRound(envelope, context, next) : this.allRounds(envelope, context, next);
   }
 
@@ -80,7 +80,7 @@ export class Generation implements Hooks {
 
   async tool(request: RequestPart, context: HookContext<unknown>, next: CallTool): Promise<ResponsePart | undefined> {
     this.run.signal.throwIfAborted();
-    const tool = toolNamed(request.toolRequest.name, this.ai, this.toolKeys);
+    const tool = toolNamed(request.toolRequest.name, this.ai, this.request);
     const call = new ToolCall(this.run, this.store, this.answer, withRealName(request), tool);
     const running = call.call(context, next);
     this.run.addCall(running);
@@ -164,7 +164,8 @@ export class Generation implements Hooks {
   /** JSON that the token limit has cut off cannot fit its schema, and that is no failure of the model's. */
   private afterError(error: unknown): ModelResponse | undefined {
     const { last, run } = this;
-    const isCutOff = run.draft.step?.isWhole && last.finishReason === 'length' && verdictOn(error) === 'refused';
+    const isCutOff =
+      run.draft.step?.isWhole && last.finishReason === 'length' && classifyRejection(error) === 'refused';
     return isCutOff ? { message: last.message, finishReason: 'length' } : run.fail(explained(error));
   }
 

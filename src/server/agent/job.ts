@@ -11,8 +11,7 @@ export interface Job {
   state: ChatState;
   /** How many of the chat's messages come before those. */
   offset: number;
-  /** Unset if the turn only closes calls. */
-  input: AgentInput | undefined;
+  input: AgentInput;
   /** The restarts whose tool had started before. */
   mayHaveRun?: RequestPart[];
   /** True if the resume is for calls that the screen shows as ended. */

@@ -14,7 +14,7 @@ import {
 import { errorResponse } from '../stored-answer';
 import type { AnswerStream } from './answer-stream';
 import { saysSomething, toPrompt } from './prompt';
-import { type Round, verdictOn } from './prompt-retries';
+import { classifyRejection, type Round } from './prompt-retries';
 import { findFlaw, forModel, providerOf, STAND_IN, withAroundModel, withTotal } from './quirks';
 import type { AgentRun } from './run';
 
@@ -83,7 +83,7 @@ export class ModelCall {
       }
       return response;
     } catch (error) {
-      round.noteRejected(this.hasOutput ? 'failed' : verdictOn(error));
+      round.noteRejected(this.hasOutput ? 'failed' : classifyRejection(error));
       throw error;
     }
   };

@@ -1,8 +1,7 @@
 import type { Refusal } from '../../formats/refusal';
-import { readStamp, withStamp } from '../../formats/stamp';
-import { isRefusal, isVague } from '../../genkit/errors';
+import { readOutcome, readStamp, withStamp } from '../../formats/stamp';
 import type { Message, Part } from '../../genkit/protocol';
-import { fieldsOf } from '../../util/json';
+import { isRefusal, isVague } from '../../genkit/quirks';
 import type { ModelResponse } from '../genkit-route/complete-tool-calls';
 import { saysSomething } from './prompt';
 import { isReasoning, isUnknownResource, isUnsupportedContent } from './quirks';
@@ -12,9 +11,9 @@ const QUESTION_NOTE = { text: '[A message is left out here, because the model co
 const RESULT_NOTE = { note: 'The tool ran. Its result is left out, because the model could not take it.' };
 
 /** Why a model's own call gave no answer. After `failed`, asking again with less would prove nothing. */
-type Verdict = 'refused' | 'vague' | 'failed';
+type Rejection = 'refused' | 'vague' | 'failed';
 
-export function verdictOn(error: unknown): Verdict {
+export function classifyRejection(error: unknown): Rejection {
   if (isRefusal(error) || isUnsupportedContent(error)) {
     return 'refused';
   }
@@ -37,7 +36,7 @@ export type Shorten = (messages: Message[], why: 'if-too-long' | 'refused') => P
 export class Round {
   private attempt: Attempt | undefined;
   /** Unset if the model was not reached, as when the app's middleware threw. */
-  private verdict: Verdict | undefined;
+  private rejection: Rejection | undefined;
   private isAccepted = false;
 
   constructor(private readonly mark: (marks: Marks) => void) {}
@@ -50,8 +49,8 @@ export class Round {
     }
   }
 
-  noteRejected(verdict: Verdict): void {
-    this.verdict = verdict;
+  noteRejected(rejection: Rejection): void {
+    this.rejection = rejection;
   }
 
   async ask(
@@ -62,7 +61,7 @@ export class Round {
     let firstError: unknown;
     for await (const attempt of this.attempts(messages, shorten)) {
       this.attempt = attempt;
-      this.verdict = undefined;
+      this.rejection = undefined;
       try {
         return await send(attempt.messages);
       } catch (error) {
@@ -70,8 +69,8 @@ export class Round {
           throw error;
         }
         firstError ??= error;
-        this.verdict ??= isUnknownResource(error) ? 'refused' : 'failed';
-        if (this.verdict === 'failed') {
+        this.rejection ??= isUnknownResource(error) ? 'refused' : 'failed';
+        if (this.rejection === 'failed') {
           break;
         }
       }
@@ -87,7 +86,7 @@ export class Round {
     yield { messages };
 
     const suspects = thingsToLeaveOut(messages);
-    if (this.verdict === 'vague' && (suspects.length > 0 || shorten)) {
+    if (this.rejection === 'vague' && (suspects.length > 0 || shorten)) {
       yield { messages };
     }
     const shorter = await shorten?.(messages, 'refused');
@@ -115,17 +114,14 @@ export class Round {
 /** What to leave out of each message, by its position in the draft. */
 export type Marks = Map<number, Refusal>;
 
-/** Genkit's prompt holds copies, and more than the chat. Those that could be left out carry their position in the draft. */
+/** Genkit's prompt holds copies, and more than the chat. So each of the chat's messages carries its position in the draft. */
 export function withPosition(message: Message, position: number): Message {
   return withStamp(message, { position });
 }
 
 /** The history as the agent gets it. */
 export function forAgent(history: Message[]): Message[] {
-  const firstUnanswered = firstUnansweredIn(history);
-  return withoutMarked(history).map((message, position) =>
-    position >= firstUnanswered || message.content.some(isFile) ? withPosition(message, position) : message,
-  );
+  return withoutMarked(history).map(withPosition);
 }
 
 /** What to try leaving out of a prompt that was refused, least first. The question being asked is never among it. */
@@ -150,15 +146,18 @@ function thingsToLeaveOut(messages: Message[]): Marks[] {
 }
 
 function withoutThese(prompt: Message[], marks: Marks): Message[] {
-  return withoutMarked(withMarks(prompt, (message) => marks.get(readStamp(message).position ?? -1)));
+  return withoutMarked(withRefusals(prompt, (message) => marks.get(readStamp(message).position ?? -1)));
 }
 
 export function markedIn(draft: Message[], marks: Marks): Message[] {
-  return withMarks(draft, (_, position) => marks.get(position));
+  return withRefusals(draft, (_, position) => marks.get(position));
 }
 
 /** Claude refuses reasoning whose prefix has changed, so all that was signed over a marked message goes with it. */
-function withMarks(messages: Message[], markOf: (message: Message, index: number) => Refusal | undefined): Message[] {
+function withRefusals(
+  messages: Message[],
+  markOf: (message: Message, index: number) => Refusal | undefined,
+): Message[] {
   let isPrefixChanged = false;
   return messages.map((message, index) => {
     const refused = markOf(message, index);
@@ -170,15 +169,13 @@ function withMarks(messages: Message[], markOf: (message: Message, index: number
 }
 
 function withoutMarked(messages: Message[]): Message[] {
-  return messages.map((message, index) => {
+  return messages.map((message) => {
     const { refused, hasStaleReasoning } = readStamp(message);
     if (!refused && !hasStaleReasoning) {
       return message;
     }
     const content = hasStaleReasoning ? message.content.filter((part) => !isReasoning(part)) : message.content;
-    // Release 0.2 marked questions on a guess, and some of them were answered after all.
-    const isAnswered = message.role === 'user' && isAnswer(messages[index + 1]);
-    if (refused === 'all' && !isAnswered) {
+    if (refused === 'all') {
       return { ...message, content: message.role === 'tool' ? content.map(withoutResult) : [QUESTION_NOTE] };
     }
     return { ...message, content: refused === 'files' ? content.map(withoutFile) : content };
@@ -208,9 +205,7 @@ function withoutFile(part: Part): Part {
 /** A response which says that the tool did not run, or may not have, stays as it is. */
 function withoutResult(part: Part): Part {
   const { toolResponse } = part;
-  const { state, outcome = 'failed' } = readStamp(part).card ?? {};
-  const hasRun = state !== 'output-denied' && outcome === 'failed' && !fieldsOf(toolResponse?.output).skipped;
-  return toolResponse && hasRun
+  return toolResponse && ['succeeded', 'failed'].includes(readOutcome(part))
     ? { toolResponse: { name: toolResponse.name, ref: toolResponse.ref, output: RESULT_NOTE } }
     : part;
 }

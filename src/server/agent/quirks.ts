@@ -30,6 +30,7 @@ export interface Envelope {
     model?: string;
     config?: unknown;
     tools?: string[];
+    use?: { name: string }[];
     resume?: Resume;
     output?: { jsonSchema?: unknown };
   };
@@ -87,23 +88,26 @@ function tryCurrentSession(ai: GenkitAi): LiveSession | undefined {
   }
 }
 
-/** A tool's own `metadata` is on its action. The model knows a tool by the last piece of its key. */
+export interface ToolFacts {
+  isIdempotent: boolean;
+  /** True if the `agents` middleware may have added it, to run a sub-agent. */
+  mayDelegate: boolean;
+}
+
+/** A tool's own `metadata` is on its action. The model knows a tool by the last piece of its key, and middleware's have none. */
 export async function toolNamed(
   name: string,
   { registry }: GenkitAi,
-  toolKeys: string[] = [],
-): Promise<{ isIdempotent: boolean }> {
-  const key = toolKeys.find((each) => each === name || each.endsWith(`/${name}`)) ?? name;
+  { tools = [], use = [] }: Pick<Envelope['request'], 'tools' | 'use'>,
+): Promise<ToolFacts> {
+  const ownKey = tools.find((each) => each === name || each.endsWith(`/${name}`));
+  const key = ownKey ?? name;
   const keys = key.startsWith('/') ? [key] : [`/tool/${key}`, `/tool.v2/${key}`];
   const actions = await Promise.all(keys.map((each) => registry.lookupAction(each).catch(() => undefined)));
   return {
     isIdempotent: actions.some((action) => fieldsOf(fieldsOf(Object(action).__action).metadata).idempotent === true),
+    mayDelegate: !ownKey && use.some((middleware) => middleware.name === 'agents'),
   };
-}
-
-/** The agent marks what its prompt adds to the history, such as the system message and examples. */
-export function isPreamble({ role, metadata }: Message): boolean {
-  return role === 'system' || Boolean(metadata?.agentPreamble);
 }
 
 /** Genkit registers a prompt under the name of each agent but a custom one. */

@@ -199,10 +199,8 @@ export class AgentRun {
   }
 
   private messages(ending?: AnswerReport): Message[] {
-    const { job, usage, traceId, compacted } = this;
-    return job.input
-      ? withReport(this.draft.messages(), { usage, traceId, compacted, ...ending })
-      : (job.state.messages ?? []);
+    const { usage, traceId, compacted } = this;
+    return withReport(this.draft.messages(), { usage, traceId, compacted, ...ending });
   }
 
   /** State that cannot be stored fails the turn, and the store keeps the last that could. */

@@ -6,7 +6,7 @@ import { errorResponse, standInResponse } from '../stored-answer';
 import type { AnswerStream } from './answer-stream';
 import type { Step } from './draft';
 import { type Host, sideScope } from './middleware';
-import { type CallTool, interruptIn, schemaProblemsIn, subAgentFailureIn } from './quirks';
+import { type CallTool, interruptIn, schemaProblemsIn, subAgentFailureIn, type ToolFacts } from './quirks';
 import type { AgentRun } from './run';
 import { scope } from './scope';
 
@@ -29,7 +29,7 @@ export class ToolCall {
     private readonly store: DraftStore,
     private readonly stream: AnswerStream,
     private readonly request: RequestPart,
-    private readonly tool: Promise<{ isIdempotent: boolean }>,
+    private readonly tool: Promise<ToolFacts>,
   ) {
     this.step = run.draft.currentStep();
   }
@@ -72,7 +72,7 @@ export class ToolCall {
     };
     try {
       const response = await scope.run(sideScope(run, host), () => next(request, toolContext));
-      const failure = subAgentFailureIn(response?.toolResponse.output);
+      const failure = (await this.tool).mayDelegate && subAgentFailureIn(response?.toolResponse.output);
       if (failure) {
         throw this.subAgentFailure ?? new Error(failure);
       }

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
+import type { Command } from '../../formats/command';
 import type { GenkitChatError } from '../../genkit/errors';
 import { deferred, InOrder, ignore, onAbort, unlessAborted } from '../../util/waiting';
 import type { ChatAgent } from '../agent/chat-agent';
 import { chatIsDeleted, publicError, shuttingDown, tabIsBehind } from '../errors';
 import type { Head } from '../store';
 import { beginTurn, type Repeated } from './begin-turn';
-import type { TurnCommand } from './command';
 import { Feed } from './feed';
 import { isRunning, turnOf } from './heads';
 import { type Begun, RunningTurn, type RunSetting } from './run-turn';
@@ -43,7 +43,7 @@ export class Turn {
   constructor(
     private readonly chat: Chat,
     private readonly agent: ChatAgent,
-    private readonly command: TurnCommand,
+    private readonly command: Command,
     private readonly setting: TurnSetting,
   ) {}
 
@@ -82,7 +82,7 @@ export class Turn {
     this.assertIsNotDraining();
     let latest = await setting.lines.arrive(chat);
     // No call is open while a turn runs, so an answer has nothing to wait for.
-    const mayWait = command.kind !== 'answer-calls';
+    const mayWait = command.kind !== 'answer';
     if (mayWait && !this.repeats(latest)) {
       this.place = setting.lines.enter(chat, latest, this);
       latest = this.place.ahead ? await this.waitFor(this.place.ahead, latest) : latest;
@@ -106,9 +106,7 @@ export class Turn {
   }
 
   private repeats(latest: Head | undefined): boolean {
-    const { requestId, retriesBy } = this.command;
-    const isRetry = retriesBy === 'repeating' && latest?.finishReason === 'failed';
-    return turnOf(latest)?.requestId === requestId && !isRetry;
+    return turnOf(latest)?.requestId === this.command.requestId;
   }
 
   private async waitFor(turnsAhead: Promise<unknown>, before: Head | undefined): Promise<Head | undefined> {

@@ -1,6 +1,8 @@
 import { setTimeout as delay } from 'node:timers/promises';
+import { withMarks, withoutMarks } from '../../formats/answer-metadata';
 import { type ChatMetadata, mergeMetadata } from '../../formats/chat-list';
 import type { TurnInStore } from '../../formats/chat-record';
+import type { Command } from '../../formats/command';
 import { readTurnStamp } from '../../formats/stamp';
 import type { Message } from '../../genkit/protocol';
 import { unpackQuestions } from '../../history/questions';
@@ -10,16 +12,15 @@ import { ignore } from '../../util/waiting';
 import type { ChatAgent } from '../agent/chat-agent';
 import { recentFromIn } from '../agent/compaction';
 import { AgentRun } from '../agent/run';
-import { isPublicError, publicError, shuttingDown, tabIsBehind } from '../errors';
+import { chatIsDeleted, isPublicError, publicError, shuttingDown, tabIsBehind } from '../errors';
 import { assertUrlsAreAllowed, TurnFiles } from '../files';
 import type { ChatInfo } from '../options';
 import type { Head } from '../store';
-import type { TurnCommand } from './command';
 import { decide, findRedoneTurn, type Plan, type Situation } from './decide';
 import type { Feed } from './feed';
-import { closedHeader, idOfTurnAfter, isRunning, MISSED_HEARTBEATS, turnOf } from './heads';
-import { findTurnAsking, splitIntoTurns, withAuthor, withoutSystem } from './questions';
-import { revisionOf } from './revisions';
+import { closedHeader, idOfTurnAfter, isRunning, MISSED_HEARTBEATS, revisionOf, turnOf } from './heads';
+import { findTurnAsking, splitIntoTurns, withoutSystem } from './questions';
+import { hasUnseenTurn } from './revisions';
 import { authOf, type Rules } from './rules';
 import type { Begun } from './run-turn';
 import type { Base, Chat } from './stored-chat';
@@ -34,7 +35,7 @@ export interface Repeated {
 
 interface Beginning extends Rules {
   agent: ChatAgent;
-  command: TurnCommand;
+  command: Command;
   token: string;
   feed: Feed;
   drainSignal: AbortSignal;
@@ -46,14 +47,17 @@ export async function beginTurn(
   latest: Head | undefined,
   beginning: Beginning,
 ): Promise<Begun | Repeated | { kind: 'outrun'; rival: Head }> {
-  const { requestId, retriesBy, seenSnapshotId, seenRevision } = beginning.command;
+  const { requestId, seen, isOneOff } = beginning.command;
   // After a regenerate or an edit, the messages alone no longer show that a request has had its turn.
-  const earlier = retriesBy === 'new-request' && (await chat.findTurn(requestId, latest, seenSnapshotId));
+  const earlier = !isOneOff && (await chat.findTurn(requestId, latest, seen.snapshotId));
   if (earlier) {
     return { kind: 'repeated', head: earlier };
   }
-  if (seenRevision && !latest) {
-    throw publicError('NOT_FOUND', 'The chat has been deleted.');
+  if (seen.revision && !latest) {
+    throw chatIsDeleted();
+  }
+  if (beginning.command.kind === 'redo' && (await hasUnseenTurn(chat, latest, seen))) {
+    throw tabIsBehind();
   }
 
   const files = new TurnFiles(beginning.files, chat.chatId);
@@ -99,20 +103,19 @@ export async function beginTurn(
   return { kind: 'begun', head, run, content: { offset: base.offset, state }, isSenderBehind, info };
 }
 
-function isBehind(command: TurnCommand, latest: Head | undefined): boolean {
-  const { seenRevision, seenSnapshotId } = command;
-  const showsDeletedQuestions = !latest && 'storedIds' in command && command.storedIds.length > 0;
+function isBehind({ seen }: Command, latest: Head | undefined): boolean {
+  const showsDeletedQuestions = !latest && Boolean(seen.questionIds?.length);
   const hasSeenLatest =
-    seenRevision === undefined ? seenSnapshotId === latest?.snapshotId : seenRevision === revisionOf(latest);
+    seen.revision === undefined ? seen.snapshotId === latest?.snapshotId : seen.revision === revisionOf(latest);
   return showsDeletedQuestions || !hasSeenLatest;
 }
 
-function asStored(command: TurnCommand, files: TurnFiles, author: string | undefined): TurnCommand {
+function asStored(command: Command, files: TurnFiles, author: string | undefined): Command {
   if (!('questions' in command)) {
     return command;
   }
-  const questions = command.questions.map(files.inQuestion);
-  return { ...command, questions: author ? questions.map((question) => withAuthor(question, author)) : questions };
+  const questions = command.questions.map(withoutMarks).map(files.inQuestion);
+  return { ...command, questions: author ? questions.map((question) => withMarks(question, { author })) : questions };
 }
 
 function newTurnRecord(
@@ -125,7 +128,7 @@ function newTurnRecord(
   return {
     ...{ requestId: command.requestId, answerId: plan.answerId, questionId: plan.questionId, sender: caller.userId },
     ...{ token, startsAt, heartbeatMs, recentFrom: recentFromIn(messages) },
-    recovery: recovery && plan.input && { takeovers: 0, attempts: 0, progress: startsAt },
+    recovery: recovery && { takeovers: 0, attempts: 0, progress: startsAt },
   };
 }
 
@@ -165,7 +168,7 @@ async function releaseIfStored(chat: Chat, snapshotId: string, { token, heartbea
 
 interface Reading {
   agent: ChatAgent;
-  command: TurnCommand;
+  command: Command;
   keepsVersions: boolean;
 }
 
@@ -178,17 +181,16 @@ async function readSituation(chat: Chat, latest: Head | undefined, reading: Read
 }
 
 /** Most commands need only what follows the summary. */
-async function startOfNeeded(chat: Chat, recent: Situation, command: TurnCommand): Promise<number> {
+async function startOfNeeded(chat: Chat, recent: Situation, command: Command): Promise<number> {
   const redone = findRedoneTurn(recent, command);
   if (redone) {
     // A redo from before a summary cannot use it, but it can use the one before that.
     const keepsSummary = recentFromIn(recent.history.slice(0, redone.start)) === recent.offset;
     return keepsSummary ? recent.offset : (turnOf(await chat.readHead(redone.stamp?.base))?.recentFrom ?? 0);
   }
-  const mayRedoOlder = command.kind === 'redo' && command.goesBack !== 'if-answer-is-new';
   // An unanswered question travels along with later ones, so it may be stored already.
   const travelling = 'questions' in command ? command.questions.slice(0, -1) : [];
-  return mayRedoOlder || travelling.some(({ id }) => !findTurnAsking(recent, id)) ? 0 : recent.offset;
+  return command.kind === 'redo' || travelling.some(({ id }) => !findTurnAsking(recent, id)) ? 0 : recent.offset;
 }
 
 async function readFrom(
@@ -202,7 +204,6 @@ async function readFrom(
   const history = state.messages ?? [];
   const situation: Situation = {
     latest,
-    revision: revisionOf(latest),
     state,
     snapshotId,
     history,
@@ -210,7 +211,7 @@ async function readFrom(
     turns: splitIntoTurns(history, offset),
   };
 
-  if (command.kind === 'answer-calls') {
+  if (command.kind === 'answer') {
     const shown = await agent.transformState({ ...state, messages: withoutSystem(history) }, chat.context);
     situation.shownCalls = shown.messages?.at(-1);
   }
@@ -232,13 +233,11 @@ async function headBefore(
     return chat.readHead(stamp?.base);
   }
   // Another client stored the turn, and left no note of where it began.
-  const visited = new Set<string>();
-  for (let head = latest; head && !visited.has(head.snapshotId); head = await chat.readHead(head.parentId)) {
+  for await (const head of chat.history(latest)) {
     // A snapshot of the chat server may be from another version.
     if ((head.status ?? 'completed') === 'completed' && !head.record?.turn && head.length <= start) {
       return head;
     }
-    visited.add(head.snapshotId);
   }
   return undefined;
 }
@@ -255,13 +254,13 @@ async function admit(
   chat: Chat,
   { latest, history }: Situation,
   plan: Plan,
-  command: TurnCommand,
+  command: Command,
   rules: Rules,
 ): Promise<Admission> {
   const { allowFileUrl, onTurnStart, onTurnEnd, catalog } = rules;
   const auth = authOf(chat.caller);
   if (rules.files || allowFileUrl) {
-    const parts = [...plan.asked.flatMap(({ content }) => content), ...command.answers.respond];
+    const parts = plan.asked.flatMap(({ content }) => content);
     await assertUrlsAreAllowed(parts, { chatId: chat.chatId, history }, (url) => allowFileUrl?.(url, { auth }));
   }
   const info = onTurnStart || onTurnEnd ? await chat.info(latest) : undefined;

@@ -1,26 +1,24 @@
 // What a command does to a chat. Nothing here reads or writes the store.
 
 import { type ChatState, type Fork, readForks } from '../../formats/chat-record';
-import { hasSeenTurnOf } from '../../formats/ids';
+import type { Answer, Ask, Command, Redo } from '../../formats/command';
 import { readStamp, withStamp } from '../../formats/stamp';
 import type { AgentInput, Message } from '../../genkit/protocol';
 import type { StoredTurn } from '../../history/stored-turns';
 import { isRestoredId } from '../../history/ui-messages';
 import { isEqualJson } from '../../util/json';
 import { type Job, RERUN_MS } from '../agent/job';
-import { badRequest } from '../errors';
+import { badRequest, chatIsDeleted } from '../errors';
 import type { CallDecision } from '../options';
 import type { Head } from '../store';
 import { lastReportIn, withReport } from '../stored-answer';
-import type { Ask, Redo, TurnCommand } from './command';
 import { turnOf } from './heads';
-import { answerCalls, areStoredIn, decisionsOn, findWaitingMessage, reopenCalls, skipCalls } from './open-calls';
+import { answerCalls, findWaitingMessage, reopenCalls, skipCalls, toDecisions } from './open-calls';
 import { findTurnAsking, toStoredQuestion, withAuthorKept } from './questions';
 
 /** A chat that no turn holds, as a command finds it. */
 export interface Situation {
   latest: Head | undefined;
-  revision: string;
   /** The state that the chat goes on from, and the snapshot that has it. */
   state: ChatState;
   snapshotId: string | undefined;
@@ -46,23 +44,27 @@ export interface Plan extends Job {
 /** `behind`: the chat has moved on, so the command does nothing. `answered`: the latest turn is what it asks for. */
 type Decision = Plan | 'behind' | 'answered';
 
-export function decide(chat: Situation, command: TurnCommand): Decision {
+export function decide(chat: Situation, command: Command): Decision {
   if (command.kind === 'ask' || command.kind === 'redo') {
     return decideOnQuestions(chat, command);
   }
-  if (command.kind === 'go-on' && !chat.latest && !command.lastAnswerId) {
-    throw badRequest('The request has neither a message nor a resume.');
+  if (!chat.latest) {
+    throw command.seen.answerId ? chatIsDeleted() : badRequest('The chat is new, so the request needs a message.');
   }
   if (!seesLastAnswer(chat, command)) {
     return 'behind';
   }
-  return command.kind === 'go-on' || isRetryByAnswers(chat, command) ? goOn(chat) : resume(chat, command);
+  return command.kind === 'continue' ? goOn(chat) : resume(chat, command);
 }
 
 /** The stored turn that a command goes back to, if it does. */
-export function findRedoneTurn(chat: Situation, command: TurnCommand): StoredTurn | undefined {
+export function findRedoneTurn(chat: Situation, command: Command): StoredTurn | undefined {
   const asked = command.kind === 'redo' ? findAskedTurn(chat, command) : undefined;
-  return asked && command.kind === 'redo' && goesBack(command, asked) ? asked : undefined;
+  if (command.kind !== 'redo' || !command.mayBeRetry || !asked) {
+    return asked;
+  }
+  const isUnchanged = isEqualJson(command.questions.at(-1)?.parts, asked.questions.at(-1)?.parts);
+  return isUnchanged && asked.replies.length === 0 ? undefined : asked;
 }
 
 function findAskedTurn(chat: Situation, { questions }: Ask | Redo): StoredTurn | undefined {
@@ -70,49 +72,28 @@ function findAskedTurn(chat: Situation, { questions }: Ask | Redo): StoredTurn |
   return last && findTurnAsking(chat, last.id);
 }
 
-function goesBack(command: Redo, asked: StoredTurn): boolean {
-  switch (command.goesBack) {
-    case 'always':
-      return true;
-    case 'if-answer-is-new':
-      return command.answerId !== asked.answerId;
-    case 'if-changed-or-answered':
-      return asked.replies.length > 0 || !isEqualJson(command.questions.at(-1)?.parts, asked.questions.at(-1)?.parts);
-  }
-}
-
-function seesLastAnswer(
-  { turns, history, latest }: Situation,
-  { lastAnswerId: id, seenSnapshotId }: TurnCommand,
-): boolean {
+function seesLastAnswer({ turns, history, latest }: Situation, { seen: { answerId, snapshotId } }: Command): boolean {
   // A tool that has asked again is in the same answer. Approving its $5 must not approve its $500.
   if (findWaitingMessage(history)?.content.some((part) => readStamp(part).isAskedAgain)) {
-    return seenSnapshotId === latest?.snapshotId;
+    return snapshotId === latest?.snapshotId;
   }
-  return id === undefined || isRestoredId(id) || id === turns.at(-1)?.answerId;
+  return answerId === undefined || isRestoredId(answerId) || answerId === turns.at(-1)?.answerId;
 }
 
-/** A client that retries by repeating sends the results on its screen again. */
-function isRetryByAnswers({ history, turns, latest }: Situation, { retriesBy, answers }: TurnCommand): boolean {
-  const mayBeRetry = retriesBy === 'repeating' && latest?.finishReason === 'failed';
-  return mayBeRetry && areStoredIn(history.slice(turns.at(-1)?.start), answers);
-}
-
-function resume(chat: Situation, { answers }: TurnCommand): Decision {
+function resume(chat: Situation, { answers }: Answer): Decision {
   const waiting = findWaitingMessage(chat.history);
   const closed = waiting && answerCalls(waiting, answers, chat.shownCalls);
   if (!waiting || !closed) {
     return 'behind';
   }
-  const { message, responses: respond, restarts: restart } = closed;
-  const plan = toPlan(chat, chat.history.with(-1, message), { resume: { respond, restart } });
-  return { ...plan, decisions: decisionsOn(waiting, answers) };
+  const plan = toPlan(chat, chat.history.with(-1, closed.message), { resume: closed.resume });
+  return { ...plan, decisions: toDecisions(waiting, answers) };
 }
 
 function goOn(chat: Situation): Decision {
-  const { stopped, error, finishReason, ...summary } = lastReportIn(chat.history);
+  const { stopped, error, errorReason: _, finishReason, ...report } = lastReportIn(chat.history);
   const isCutShort = chat.turns.at(-1)?.replies.length === 0 || stopped || error || finishReason === 'length';
-  const history = withReport(chat.history, summary);
+  const history = withReport(chat.history, report);
   const last = history.at(-1);
   if (!isCutShort || !last) {
     return 'behind';
@@ -130,7 +111,7 @@ function goOn(chat: Situation): Decision {
       );
     return { ...toPlan(chat, messages, input), mayHaveRun, decisions, isRerun: true };
   }
-  // Release 0.2 may have marked the question as refused, and the one that is being asked is never cut.
+  // The question that is being asked is never cut, whatever mark it has.
   const unmarked = last.role === 'user' && readStamp(last).refused ? withStamp(last, { refused: undefined }) : last;
   return toPlan(
     chat,
@@ -143,9 +124,7 @@ function decideOnQuestions(chat: Situation, command: Ask | Redo): Decision {
   const redone = findRedoneTurn(chat, command);
   if (redone) {
     // With the same answer, this very redo has been stored before.
-    const isRepeated = redone.answerId === command.answerId;
-    const wouldHideUnseen = command.seenRevision !== undefined && !hasSeenTurnOf(command.seenRevision, chat.revision);
-    return isRepeated || wouldHideUnseen ? 'behind' : redo(chat, command, redone);
+    return redone.answerId === command.answerId ? 'behind' : redo(chat, command, redone);
   }
   const asked = findAskedTurn(chat, command);
   if (!asked) {
@@ -154,7 +133,7 @@ function decideOnQuestions(chat: Situation, command: Ask | Redo): Decision {
   if (asked !== chat.turns.at(-1)) {
     return 'behind';
   }
-  if (asked.replies.length === 0 || command.retriesBy === 'repeating') {
+  if (asked.replies.length === 0) {
     return goOn(chat);
   }
   return turnOf(chat.latest)?.questionId === command.questions.at(-1)?.id ? 'answered' : 'behind';
@@ -173,26 +152,26 @@ function redo(chat: Situation, command: Ask | Redo, redone: StoredTurn): Plan {
 
 /** Earlier questions travel along with a new one in case they never arrived. */
 function askNewQuestions(chat: Situation, command: Ask | Redo): Decision {
-  const isRegenerate = command.kind === 'redo' && command.goesBack === 'always';
-  const isDeleted = !chat.latest && command.lastAnswerId !== undefined;
+  const { answerId, questionIds = [] } = command.seen;
+  const isRegenerate = command.kind === 'redo' && !command.mayBeRetry;
+  const isDeleted = !chat.latest && answerId !== undefined;
   if (isDeleted && isRegenerate) {
-    return 'behind';
+    throw chatIsDeleted();
   }
   // One that had arrived and is not here has been deleted, and comes back only if the user sends it anew.
   const sentNow = isRegenerate ? undefined : command.questions.at(-1)?.id;
   const arrivedIds = new Set([
     ...chat.turns.flatMap(({ questions }) => questions.map(({ id }) => id)),
-    ...command.storedIds.filter((id) => id !== sentNow),
+    ...questionIds.filter((id) => id !== sentNow),
   ]);
   const questions = command.questions.slice(isDeleted ? -1 : 0).filter(({ id }) => !arrivedIds.has(id));
-  const onlyClosesCalls = command.questions.length === 0 && findWaitingMessage(chat.history) !== undefined;
-  return questions.length > 0 || onlyClosesCalls ? ask(chat, { ...command, questions }) : 'behind';
+  return questions.length > 0 ? ask(chat, { ...command, questions }) : 'behind';
 }
 
 function ask(chat: Situation, command: Ask | Redo): Plan {
   const { questions, answerId } = command;
   const waiting = findWaitingMessage(chat.history);
-  const answers = seesLastAnswer(chat, command) ? command.answers : undefined;
+  const answers = seesLastAnswer(chat, command) ? command.answers : [];
   const earlier = waiting ? [...chat.history.slice(0, -1), ...skipCalls(waiting, answers)] : chat.history;
   const asked = questions.map((question, index) =>
     toStoredQuestion({
@@ -202,17 +181,16 @@ function ask(chat: Situation, command: Ask | Redo): Plan {
       greeting: chat.offset + earlier.length + index === 0 ? command.greeting : undefined,
     }),
   );
-  const message = asked.at(-1);
   return {
-    ...toPlan(chat, [...earlier, ...asked], message && { message }),
+    ...toPlan(chat, [...earlier, ...asked], { message: asked.at(-1) }),
     asked,
-    decisions: waiting ? decisionsOn(waiting, { respond: answers?.respond }) : [],
+    decisions: waiting ? toDecisions(waiting, answers) : [],
     answerId,
     questionId: questions.at(-1)?.id,
   };
 }
 
-function toPlan({ state, turns, offset }: Situation, messages: Message[], input: AgentInput | undefined): Plan {
+function toPlan({ state, turns, offset }: Situation, messages: Message[], input: AgentInput): Plan {
   return {
     state: { ...state, messages },
     offset,
@@ -266,8 +244,9 @@ function forksAfterRedo(
   const at = offset + redoneStart;
   const forks = readForks(state);
   const { index, versions } = forks.find((fork) => fork.at === at) ?? { index: 0, versions: [] };
-  // A question that got no answer is no version.
-  const leftAnswerId = turns.find(({ start, replies }) => start >= redoneStart && replies.length > 0)?.answerId;
+  const answered = turns.find(({ start, replies }) => start >= redoneStart && replies.length > 0);
+  // What has no answer at all is no version. One that has been a version keeps its name.
+  const leftAnswerId = answered && (versions[index]?.answerId ?? answered.answerId);
   const left = leftAnswerId ? [{ answerId: leftAnswerId, snapshotId: latest?.snapshotId }] : [];
   const others = versions.toSpliced(index, 1, ...left);
   const fork = others.length > 0 ? [{ at, index: others.length, versions: [...others, { answerId }] }] : [];

@@ -1,4 +1,6 @@
 import type { StreamManager } from 'genkit/beta';
+import type { Command } from '../../formats/command';
+import type { StreamName } from '../../formats/ids';
 import { sleep, within } from '../../util/waiting';
 import type { ChatAgent } from '../agent/chat-agent';
 import { TOOL_GRACE_MS } from '../agent/run';
@@ -6,9 +8,8 @@ import type { Caller } from '../caller';
 import type { AccessLevel } from '../options';
 import type { Head, TurnStore } from '../store';
 import { Lines, Turn, type TurnSetting } from './accept-turn';
-import type { TurnCommand } from './command';
 import { Feed } from './feed';
-import { isRunning, nameOfTurn, turnOf, withTurn } from './heads';
+import { attemptOf, isRunning, turnOf, withTurn } from './heads';
 import { DeadTurns, Recovery } from './recovery';
 import type { Rules } from './rules';
 import { Chat } from './stored-chat';
@@ -61,7 +62,7 @@ export class Engine {
   }
 
   /** Gives the turn once it is stored or begins to wait. */
-  async submit(chat: Chat, agent: ChatAgent, command: TurnCommand): Promise<Pick<Turn, 'feed' | 'stored'>> {
+  async submit(chat: Chat, agent: ChatAgent, command: Command): Promise<Pick<Turn, 'feed' | 'stored'>> {
     await agent.assertUsesOurStore(chat.context);
     // Chromium sends a POST again by itself when its connection drops before the headers.
     const known = this.ownTurn(chat, command.requestId);
@@ -85,21 +86,21 @@ export class Engine {
   }
 
   /** The stream of an earlier request, from its start, or `undefined` if there is none. `signal` tells that the client has left. */
-  async rejoin(chat: Chat, requestId: string, signal: AbortSignal): Promise<Feed | undefined> {
+  async rejoin(chat: Chat, stream: StreamName, signal: AbortSignal): Promise<Feed | undefined> {
+    const { key: requestId, attempt } = stream;
     const deadline = performance.now() + Math.min(ARRIVAL_PATIENCE_MS, this.options.heartbeatMs);
     for (;;) {
       const latest = await chat.latest();
       const stored = await chat.findTurn(requestId, latest);
       if (stored) {
-        const turn = turnOf(stored);
-        return turn && nameOfTurn(turn) === requestId ? this.setting.followers.follow(chat, stored, signal) : undefined;
+        return attemptOf(stored) === attempt ? this.setting.followers.follow(chat, stored, signal) : undefined;
       }
       const own = this.ownTurn(chat, requestId);
       if (own) {
         return own.feed;
       }
       if (latest && isRunning(latest)) {
-        return this.rejoinAfter(latest, chat, requestId, signal);
+        return this.rejoinAfter(latest, chat, stream, signal);
       }
       if (performance.now() >= deadline || signal.aborted) {
         return undefined;
@@ -142,7 +143,7 @@ export class Engine {
     await within(STOP_PATIENCE_MS, Promise.resolve(turn?.feed.ended));
   }
 
-  private start(chat: Chat, agent: ChatAgent, command: TurnCommand): Turn {
+  private start(chat: Chat, agent: ChatAgent, command: Command): Turn {
     const turn = new Turn(chat, agent, command, this.setting);
     const key = keyOf(chat, command.requestId);
     this.turns.set(key, turn);
@@ -156,11 +157,11 @@ export class Engine {
   }
 
   /** The request may be waiting, on another instance, for the turn that runs. */
-  private rejoinAfter(running: Head, chat: Chat, requestId: string, signal: AbortSignal): Feed {
+  private rejoinAfter(running: Head, chat: Chat, stream: StreamName, signal: AbortSignal): Feed {
     const feed = new Feed();
     const copy = async () => {
       await chat.untilClosed(running, signal);
-      const rejoined = signal.aborted ? undefined : await this.rejoin(chat, requestId, signal);
+      const rejoined = signal.aborted ? undefined : await this.rejoin(chat, stream, signal);
       await (rejoined?.copyTo(feed) ?? Promise.reject(streamIsGone()));
     };
     copy().catch(async (cause: unknown) => {

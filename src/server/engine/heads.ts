@@ -1,7 +1,10 @@
 // Reading and changing a snapshot's header, and how one snapshot follows from the one before.
 
 import { createHash } from 'node:crypto';
+import type { AnswerReport } from '../../formats/answer-metadata';
 import type { ChatState, TurnInStore } from '../../formats/chat-record';
+import { NO_CHAT, RUNNING } from '../../formats/ids';
+import type { GenkitChatError } from '../../genkit/errors';
 import type { Message } from '../../genkit/protocol';
 import type { Ending } from '../agent/run';
 import { toWireError } from '../errors';
@@ -24,17 +27,26 @@ export function offsetOfAnswer(running: Header): number {
 }
 
 /** A snapshot's id alone recurs once its chat has been deleted. */
-export function nameIncarnation({ createdAt, snapshotId }: Header): string {
+function nameIncarnation({ createdAt, snapshotId }: Header): string {
   return `${Date.parse(createdAt)}.${snapshotId}`;
 }
 
-/** What clients know a turn's stream by. A client skips a replay's chunks by their count, so a takeover needs a new name. */
-export function nameOfTurn({ requestId, recovery }: TurnInStore): string {
-  return recovery?.takeovers ? `${requestId}--takeover-${recovery.takeovers}` : requestId;
+/** A client skips a replay's chunks by their count, so each takeover begins a stream of its own. */
+export function attemptOf(header: Header): number {
+  return turnOf(header)?.recovery?.takeovers ?? 0;
 }
 
-export function requestIdIn(name: string): string {
-  return name.replace(/--takeover-\d+$/, '');
+export function revisionOf(head: Header | undefined): string {
+  if (!head) {
+    return NO_CHAT;
+  }
+  const phase = isRunning(head) ? RUNNING + turnOf(head)?.token?.slice(0, 8) : (head.status ?? 'completed');
+  return `${phase}.${nameIncarnation(head)}`;
+}
+
+/** Whether a revision is one of this snapshot, at any time of its turn. */
+export function isRevisionOf(revision: string | undefined, header: Header): boolean {
+  return revision?.endsWith(`.${nameIncarnation(header)}`) ?? false;
 }
 
 /** The body is kept only while its turn runs. */
@@ -73,8 +85,7 @@ export function closedMessages(messages: Message[], ending: Ending): Message[] {
   if (ending.kind === 'finished') {
     return messages;
   }
-  const mark =
-    ending.kind === 'stopped' ? { stopped: true } : { error: ending.error.message, finishReason: 'error' as const };
+  const mark = ending.kind === 'stopped' ? { stopped: true } : reportOnError(ending.error);
   return withReport(messages, { ...lastReportIn(messages), ...mark });
 }
 
@@ -107,4 +118,8 @@ export function idOfTurnAfter(chatId: string, latest: Head | undefined): string 
     .digest('hex');
   // Shaped as the UUIDs that Genkit gives a store.
   return hash.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5');
+}
+
+export function reportOnError({ message, reason }: GenkitChatError): AnswerReport {
+  return { error: message, ...(reason && { errorReason: reason }), finishReason: 'error' };
 }

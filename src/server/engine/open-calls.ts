@@ -1,23 +1,31 @@
 // Closing the calls that the stored chat waits on, and opening those again that never got their result.
 
-import { type Card, readStamp, withStamp } from '../../formats/stamp';
+import { isRerun, type NamedAnswer, toResumed } from '../../formats/command';
+import { readStamp, withStamp } from '../../formats/stamp';
 import { queueCalls } from '../../genkit/call-queue';
 import { isOpenInterrupt, isRequest, isResponse } from '../../genkit/parts';
 import type { Message, Part, RequestPart, ResponsePart, Resume } from '../../genkit/protocol';
-import { DENIED, SKIPPED } from '../../history/call-answers';
-import { fieldsOf, isEqualJson } from '../../util/json';
+import { SKIP, toResponse, toVerdict } from '../../history/call-answers';
+import { isEqualJson } from '../../util/json';
 import type { Job } from '../agent/job';
 import { badRequest } from '../errors';
 import type { CallDecision } from '../options';
-import { isStandInResponse, lastReportIn, withCardList, withoutCardList, withReport } from '../stored-answer';
-import type { CallAnswers } from './command';
+import { lastReportIn, withReport } from '../stored-answer';
 
-interface ClosedCalls {
-  /** The model's message, with its interrupts marked as resolved. */
-  message: Message;
-  responses: ResponsePart[];
-  restarts: RequestPart[];
+/** A call of the message that the chat waits on, and the user's answer if it is open and has one. */
+interface AnsweredCall {
+  request: RequestPart;
+  answer: NamedAnswer | undefined;
 }
+
+const DECISIONS = {
+  approve: 'approve',
+  restart: 'approve',
+  deny: 'deny',
+  output: 'output',
+  error: 'output',
+  skip: 'skip',
+} as const;
 
 /** The last message, if the agent waits for answers to its calls. */
 export function findWaitingMessage(history: Message[]): Message | undefined {
@@ -25,120 +33,61 @@ export function findWaitingMessage(history: Message[]): Message | undefined {
   return last?.role === 'model' && last.content.some(isOpenInterrupt) ? last : undefined;
 }
 
-/** Gives `undefined` if an answer is to a call that is not open. `shown` is the message after `clientTransform`. */
+function pairAnswers({ content }: Message, answers: NamedAnswer[]): AnsweredCall[] {
+  const unpaired = queueCalls(answers, (answer) => answer);
+  return content
+    .filter(isRequest)
+    .map((request) => ({ request, answer: isOpenInterrupt(request) ? unpaired.take(request.toolRequest) : undefined }));
+}
+
+/** Gives `undefined` if an answer is to a call that the message does not have. `shown` is it after `clientTransform`. */
 export function answerCalls(
   message: Message,
-  answers: CallAnswers,
+  answers: NamedAnswer[],
   shown: Message | undefined,
-): ClosedCalls | undefined {
-  const requests = message.content.filter(isRequest);
-  const given = [
-    ...answers.respond.map(({ toolResponse }) => toolResponse),
-    ...answers.restart.map(({ toolRequest }) => toolRequest),
-  ];
-  const known = queueCalls(requests, ({ toolRequest }) => toolRequest);
-  if (!given.every((call) => known.find(call))) {
+): { message: Message; resume: Resume } | undefined {
+  const known = queueCalls(message.content.filter(isRequest), ({ toolRequest }) => toolRequest);
+  if (!answers.every((answer) => known.find(answer))) {
     return undefined;
   }
-
-  const responses = queueCalls(answers.respond, ({ toolResponse }) => toolResponse);
-  const restarts = queueCalls(answers.restart, ({ toolRequest }) => toolRequest);
   const shownRequests = queueCalls(shown?.content.filter(isRequest) ?? [], ({ toolRequest }) => toolRequest);
-  const closed: ClosedCalls = { message: resolved(message), responses: [], restarts: [] };
-  for (const [index, request] of requests.entries()) {
-    const response = isOpenInterrupt(request) ? responses.take(request.toolRequest) : undefined;
+  const respond: ResponsePart[] = [];
+  const restart: RequestPart[] = [];
+  for (const { request, answer } of pairAnswers(message, answers)) {
+    const { toolRequest } = request;
+    const shownInput = (shownRequests.take(toolRequest) ?? request).toolRequest.input;
     if (!isOpenInterrupt(request)) {
-      closed.responses.push(toPendingResponse(request));
-    } else if (response) {
-      const card = answers.cards[index];
-      closed.responses.push(
-        responseTo(request, response.toolResponse.output, card?.state.startsWith('output-') ? card : undefined),
-      );
+      respond.push(toPendingResponse(request));
+    } else if (!answer) {
+      throw badRequest(`The call to ${toolRequest.name} has no answer.`);
+    } else if (!isRerun(answer)) {
+      respond.push(toResponse(toolRequest, answer));
+    } else if ([toolRequest.input, shownInput].some((input) => isEqualJson(answer.input ?? {}, input ?? {}))) {
+      restart.push({ toolRequest, metadata: { resumed: toResumed(answer) ?? true } });
     } else {
-      closed.restarts.push(
-        toRestart(request, {
-          given: restarts.take(request.toolRequest),
-          shown: shownRequests.take(request.toolRequest),
-        }),
-      );
+      throw badRequest(`A restart of ${toolRequest.name} must have the input that the model gave.`);
     }
   }
-  return closed;
+  return { message: resolved(message), resume: { respond, restart } };
 }
 
-/** What these responses and restarts say to each open call. A call that has neither is skipped. */
-export function decisionsOn(message: Message, { respond = [], restart = [] }: Resume): CallDecision[] {
-  const responses = queueCalls(respond, ({ toolResponse }) => toolResponse);
-  const restarts = queueCalls(restart, ({ toolRequest }) => toolRequest);
-  function kindOf({ toolRequest }: RequestPart): CallDecision['kind'] {
-    const response = responses.take(toolRequest);
-    if (!response) {
-      return restarts.take(toolRequest) ? 'approve' : 'skip';
-    }
-    const { output } = response.toolResponse;
-    if (isEqualJson(output, SKIPPED)) {
-      return 'skip';
-    }
-    return fieldsOf(output).denied === true && fieldsOf(output).message === DENIED.message ? 'deny' : 'output';
-  }
-  const open = message.content.filter(isRequest).filter(isOpenInterrupt);
-  return open.map((call) => ({ toolName: call.toolRequest.name, input: call.toolRequest.input, kind: kindOf(call) }));
-}
-
-/** Whether the answers only repeat results that the messages hold. */
-export function areStoredIn(messages: Message[], { respond, restart }: CallAnswers): boolean {
-  const stored = queueCalls(
-    messages.flatMap(({ content }) => content.filter(isResponse)),
-    ({ toolResponse }) => toolResponse,
+/** The two messages that close every call for a user who has typed past them. */
+export function skipCalls(message: Message, answers: NamedAnswer[]): Message[] {
+  const content = pairAnswers(message, answers).map(({ request, answer }) =>
+    isOpenInterrupt(request) ? toResponse(request.toolRequest, toVerdict(answer)) : toPendingResponse(request),
   );
-  const isStored = ({ toolResponse }: ResponsePart) => {
-    const response = stored.take(toolResponse);
-    return response !== undefined && isEqualJson(response.toolResponse.output, toolResponse.output);
-  };
-  return restart.length === 0 && respond.every(isStored);
+  return [resolved(message), withStamp<Message>({ role: 'tool', content }, { isTypedPast: true })];
 }
 
-/** The two messages that close every call for a user who has typed past them. A call without an answer is skipped. */
-export function skipCalls(message: Message, answers: CallAnswers | undefined): Message[] {
-  const responses = queueCalls(answers?.respond ?? [], ({ toolResponse }) => toolResponse);
-  const content = message.content.filter(isRequest).map((request, index) => {
-    if (!isOpenInterrupt(request)) {
-      return toPendingResponse(request);
-    }
-    const response = responses.take(request.toolRequest);
-    // The card stays on the screen as it was.
-    const card = response && answers?.cards[index];
-    const closing = responseTo(request, response ? response.toolResponse.output : SKIPPED, card);
-    return card ? closing : withStamp(closing, { card: { state: 'input-available' } });
-  });
-  return [
-    resolved(message),
-    withStamp<Message>({ role: 'tool', content: withCardList(message, content) }, { isTypedPast: true }),
-  ];
-}
-
-/** The tool always gets the stored input. A client can only repeat that as it was shown. */
-function toRestart(
-  { toolRequest }: RequestPart,
-  { given, shown }: { given?: RequestPart; shown?: RequestPart },
-): RequestPart {
-  if (!given) {
-    throw badRequest(`The call to ${toolRequest.name} has no answer.`);
-  }
-  const inputs = [toolRequest.input, (shown?.toolRequest ?? toolRequest).input];
-  if (!inputs.some((input) => isEqualJson(given.toolRequest.input ?? {}, input ?? {}))) {
-    throw badRequest(`A restart of ${toolRequest.name} must have the input that the model gave.`);
-  }
-  return { toolRequest, metadata: { resumed: given.metadata?.resumed ?? true } };
-}
-
-function responseTo(
-  { toolRequest: { name, ref } }: RequestPart,
-  output: unknown,
-  card: Card | undefined,
-): ResponsePart {
-  const response: ResponsePart = { toolResponse: { name, ref, output } };
-  return card ? withStamp(response, { card }) : response;
+/** What `onTurnStart` is told of each open call. */
+export function toDecisions(message: Message, answers: NamedAnswer[]): CallDecision[] {
+  return pairAnswers(message, answers)
+    .filter(({ request }) => isOpenInterrupt(request))
+    .map(({ request: { toolRequest }, answer = SKIP }) => ({
+      toolName: toolRequest.name,
+      input: toolRequest.input,
+      kind: DECISIONS[answer.kind],
+    }));
 }
 
 /** A call that ran beside the interrupts keeps the server's result, whatever the client says. */
@@ -180,14 +129,15 @@ export function reopenCalls(
   for (const request of calls.content.filter(isRequest)) {
     const response = responses.take(request.toolRequest);
     const { resumed, rerunsUntil = 0 } = readStamp(request);
-    const hasStarted = readStamp(response ?? {}).card?.outcome === 'unknown';
-    const runsAgain = response && isStandInResponse(response) && (hasStarted ? now < rerunsUntil : runsUnstarted);
+    const { outcome, isStandIn } = readStamp(response ?? {});
+    const hasStarted = outcome === 'unknown';
+    const runsAgain = isStandIn && (hasStarted ? now < rerunsUntil : runsUnstarted);
     if (runsAgain) {
       // With any other `resumed` than it had, a tool would skip its approval.
       restart.push({ toolRequest: request.toolRequest, ...(resumed !== undefined && { metadata: { resumed } }) });
       mayHaveRun.push(...(hasStarted ? [request] : []));
     } else if (response) {
-      respond.push(withoutCardList(response));
+      respond.push(response);
     }
   }
   const messages = withReport(history.slice(0, -1), lastReportIn(history));

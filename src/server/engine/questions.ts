@@ -1,11 +1,12 @@
 import type { UIMessage } from 'ai';
+import { readAnswerMetadata, withMarks, withoutMarks } from '../../formats/answer-metadata';
 import type { TurnStamp } from '../../formats/stamp';
 import { isRequest, isResponse } from '../../genkit/parts';
 import { type Message, type Metadata, PartSchema } from '../../genkit/protocol';
 import { packQuestions } from '../../history/questions';
 import { asks, type StoredTurn, toStoredTurns } from '../../history/stored-turns';
 import { isRestoredId, restoredId } from '../../history/ui-messages';
-import { fieldsOf, isEqualJson } from '../../util/json';
+import { isEqualJson } from '../../util/json';
 import { read } from '../../util/schema';
 import { badRequest } from '../errors';
 
@@ -43,19 +44,13 @@ export function toolPartsRefused() {
   return badRequest('A user message cannot hold a tool request or response.');
 }
 
-export function withAuthor(question: UIMessage, author: unknown): UIMessage {
-  const metadata = fieldsOf(question.metadata);
-  return { ...question, metadata: { ...metadata, genkit: { ...fieldsOf(metadata.genkit), author } } };
-}
-
 /** A question stays its author's, or nobody's, when someone else regenerates the answer. An edit is the editor's. */
 export function withAuthorKept(question: UIMessage, stored: UIMessage | undefined): UIMessage {
-  const isKept = stored && authorOf(question) !== authorOf(stored) && isEqualJson(question.parts, stored.parts);
-  return isKept ? withAuthor(question, authorOf(stored)) : question;
-}
-
-function authorOf({ metadata }: UIMessage): unknown {
-  return fieldsOf(fieldsOf(metadata).genkit).author;
+  if (!stored || !isEqualJson(question.parts, stored.parts)) {
+    return question;
+  }
+  const { author } = readAnswerMetadata(stored);
+  return author === undefined ? withoutMarks(question) : withMarks(question, { author });
 }
 
 export function withoutSystem(messages: Message[]): Message[] {

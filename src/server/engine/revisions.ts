@@ -1,25 +1,18 @@
-import { NO_CHAT, RUNNING } from '../../formats/ids';
+import type { ViewRequest } from '../../formats/chat-wire';
+import type { Seen } from '../../formats/command';
+import { hasSeenTurnOf } from '../../formats/ids';
 import { deferred, unlessAborted, within } from '../../util/waiting';
-import type { Head, Header } from '../store';
-import { idOfTurnAfter, isRunning, nameIncarnation, turnOf } from './heads';
+import type { Head } from '../store';
+import { idOfTurnAfter, isRevisionOf, isRunning, revisionOf, turnOf } from './heads';
 import type { Chat } from './stored-chat';
 
 /** A client that is more turns behind than this loads the chat anew. */
 const MAX_TURNS_BEHIND = 30;
 
-export function revisionOf(head: Header | undefined): string {
-  if (!head) {
-    return NO_CHAT;
-  }
-  const phase = isRunning(head) ? RUNNING + turnOf(head)?.token?.slice(0, 8) : (head.status ?? 'completed');
-  return `${phase}.${nameIncarnation(head)}`;
-}
-
 /** How many messages at the start have stayed the same since a revision, or `undefined` if the heads do not tell. */
 export async function keptSince(chat: Chat, latest: Head, since: string): Promise<number | undefined> {
   let kept = latest.length;
-  let head: Head | undefined = latest;
-  for (let count = 0; head && count < MAX_TURNS_BEHIND; count++) {
+  for await (const head of chat.history(latest, MAX_TURNS_BEHIND)) {
     if (!isRunning(head) && revisionOf(head) === since) {
       return kept;
     }
@@ -29,12 +22,40 @@ export async function keptSince(chat: Chat, latest: Head, since: string): Promis
     }
     kept = Math.min(kept, keptByTurn);
     // The client saw this turn while it ran.
-    if (since.endsWith(`.${nameIncarnation(head)}`)) {
+    if (isRevisionOf(since, head)) {
       return kept;
     }
-    head = await chat.readHead(head.parentId);
   }
   return undefined;
+}
+
+/** Those of a client's requests that have had their turn, in any version of the chat. */
+export async function findStoredRequests(
+  chat: Chat,
+  latest: Head | undefined,
+  { ids, since }: NonNullable<ViewRequest['requests']>,
+): Promise<string[]> {
+  const wanted = new Set<string | undefined>(ids);
+  for await (const head of chat.history(latest)) {
+    wanted.delete(turnOf(head)?.requestId);
+    if (wanted.size === 0 || isRevisionOf(since, head)) {
+      break;
+    }
+  }
+  return ids.filter((id) => !wanted.has(id));
+}
+
+/** Whether the chat has a turn that the sender has neither seen nor sent. Only the hook says what it has seen. */
+export async function hasUnseenTurn(chat: Chat, latest: Head | undefined, seen: Seen): Promise<boolean> {
+  for await (const head of chat.history(seen.revision === undefined ? undefined : latest)) {
+    if (hasSeenTurnOf(seen.revision, revisionOf(head))) {
+      return false;
+    }
+    if (!seen.ownRequests?.some((id) => id === turnOf(head)?.requestId)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 /**

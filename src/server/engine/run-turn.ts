@@ -1,10 +1,9 @@
 import { type ChatState, readVersions } from '../../formats/chat-record';
-import { readStamp } from '../../formats/stamp';
+import { readOutcome, readStamp } from '../../formats/stamp';
 import { keyOfCall } from '../../genkit/call-queue';
 import { GenkitChatError } from '../../genkit/errors';
 import { isResponse } from '../../genkit/parts';
-import type { AgentResult, Message, ResponsePart } from '../../genkit/protocol';
-import { OUTCOME_UNKNOWN } from '../../translate/tool-card';
+import type { AgentResult, Message, Part, ResponsePart } from '../../genkit/protocol';
 import { deferred, ignore, onAbort, sleep, within } from '../../util/waiting';
 import type { ChatAgent } from '../agent/chat-agent';
 import { recentFromIn } from '../agent/compaction';
@@ -12,7 +11,6 @@ import type { AgentRun, Ending } from '../agent/run';
 import { type ErrorMask, publicError, serverStopped } from '../errors';
 import type { ChatInfo } from '../options';
 import type { Content, Head, Header } from '../store';
-import { withCardList, withoutCardList } from '../stored-answer';
 import type { Feed } from './feed';
 import {
   closedHeader,
@@ -21,6 +19,7 @@ import {
   isSameSnapshot,
   MISSED_HEARTBEATS,
   offsetOfAnswer,
+  revisionOf,
   sharedLength,
   turnOf,
   withHeartbeat,
@@ -28,7 +27,6 @@ import {
   withoutBody,
   withTurn,
 } from './heads';
-import { revisionOf } from './revisions';
 import { authOf, type Rules } from './rules';
 import type { Chat } from './stored-chat';
 import type { Streams } from './streams';
@@ -355,16 +353,13 @@ async function tryToStore(chat: Chat, begun: Head, result: ResponsePart): Promis
 
 /** Gives `undefined` unless the messages say that this call's outcome is unknown. */
 function withResult(messages: Message[], result: ResponsePart): Message[] | undefined {
-  const isUnknown = (part: ResponsePart) =>
+  const isUnknown = (part: Part) =>
+    isResponse(part) &&
     keyOfCall(part.toolResponse) === keyOfCall(result.toolResponse) &&
-    readStamp(part).card?.errorText === OUTCOME_UNKNOWN;
-  const index = messages.findLastIndex(({ content }) => content.filter(isResponse).some(isUnknown));
-  const [calls, results] = [messages[index - 1], messages[index]];
-  if (!calls || !results) {
-    return undefined;
-  }
-  const responses = results.content
-    .filter(isResponse)
-    .map((part) => (isUnknown(part) ? result : withoutCardList(part)));
-  return messages.with(index, { ...results, content: withCardList(calls, responses) });
+    readStamp(part).isStandIn &&
+    readOutcome(part) === 'unknown';
+  const index = messages.findLastIndex(({ content }) => content.some(isUnknown));
+  const results = messages[index];
+  const content = results?.content.map((part) => (isUnknown(part) ? result : part)) ?? [];
+  return results && messages.with(index, { ...results, content });
 }

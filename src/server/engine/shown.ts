@@ -1,6 +1,6 @@
 import { readStamp, withStamp } from '../../formats/stamp';
 import type { Message } from '../../genkit/protocol';
-import { isStandInResponse, withoutCardList, withoutResumed } from '../stored-answer';
+import { withoutResumed } from '../stored-answer';
 import { withoutSystem } from './questions';
 
 /** A summary may hold what `clientTransform` hides, in words that it does not look for. */
@@ -19,6 +19,6 @@ export function asRunning(draft: Message[]): Message[] {
   }
   return draft.with(-1, {
     ...last,
-    content: last.content.filter((part) => !isStandInResponse(part)).map(withoutCardList),
+    content: last.content.filter((part) => !readStamp(part).isStandIn),
   });
 }

@@ -1,5 +1,6 @@
 import { deriveTitle } from '../../formats/chat-list';
 import type { ChatState, TurnInStore } from '../../formats/chat-record';
+import { upgradeMessages } from '../../formats/upgrade';
 import { deferred, within } from '../../util/waiting';
 import type { Caller } from '../caller';
 import { chatIsDeleted, tabIsBehind } from '../errors';
@@ -16,7 +17,7 @@ import {
   type Slice,
   type TurnStore,
 } from '../store';
-import { idOfTurnAfter, isRunning, isSameSnapshot, requestIdIn, sharedLength, turnOf } from './heads';
+import { idOfTurnAfter, isRunning, isSameSnapshot, sharedLength, turnOf } from './heads';
 import { assertAccess, type Rules, readChatInfo } from './rules';
 
 const MAX_POLL_MS = 1000;
@@ -92,24 +93,34 @@ export class Chat implements ChatRef {
     return snapshotId ? this.store.head(this, snapshotId) : undefined;
   }
 
+  /** Up to `count` heads, from `latest` backwards through all versions, since a snapshot's parent is always the one before. */
+  async *history(latest: Head | undefined, count = Infinity): AsyncGenerator<Head> {
+    let batch: Head[] = [];
+    // Genkit's own route can store a snapshot that is its own parent.
+    const given = new Set<string>();
+    for (let head = latest; head && !given.has(head.snapshotId); ) {
+      yield head;
+      const parentId: string | undefined = given.add(head.snapshotId).size < count ? head.parentId : undefined;
+      const isParent = ({ snapshotId }: Head) => snapshotId === parentId;
+      if (parentId && !batch.some(isParent)) {
+        batch = (await this.store.headsBefore?.(head, LOOK_BACK)) ?? [];
+      }
+      head = batch.find(isParent) ?? (await this.readHead(parentId));
+    }
+  }
+
   /** The head of a recent turn with this request id. A turn cannot be older than a snapshot that its sender had seen. */
-  async findTurn(name: string, latest: Head | undefined, seenSnapshotId?: string): Promise<Head | undefined> {
-    const requestId = requestIdIn(name);
+  async findTurn(requestId: string, latest: Head | undefined, seenSnapshotId?: string): Promise<Head | undefined> {
     if (latest && requestId.startsWith(LASTING_REQUEST) && this.store.findRequest) {
       return this.store.findRequest(this, requestId);
     }
-    let head = latest;
-    let recent: Head[] | undefined;
-    for (let count = 0; head && count < LOOK_BACK; count++) {
+    for await (const head of this.history(latest, LOOK_BACK)) {
       if (turnOf(head)?.requestId === requestId) {
         return head;
       }
-      const { snapshotId, parentId } = head;
-      if (snapshotId === seenSnapshotId || !parentId) {
-        return undefined;
+      if (head.snapshotId === seenSnapshotId) {
+        break;
       }
-      recent ??= await this.store.recent?.(this, LOOK_BACK);
-      head = recent?.find((each) => each.snapshotId === parentId) ?? (await this.readHead(parentId));
     }
     return undefined;
   }
@@ -119,7 +130,7 @@ export class Chat implements ChatRef {
     if (!slice) {
       throw chatIsDeleted();
     }
-    return slice;
+    return { ...slice, state: { ...slice.state, messages: upgradeMessages(slice.state.messages ?? []) } };
   }
 
   async readBefore(head: Head | undefined, end: Place, count: number) {

@@ -2,10 +2,14 @@ import { randomUUID } from 'node:crypto';
 import { type ChatState, type Fork, readForks } from '../../formats/chat-record';
 import { badRequest, publicError, tabIsBehind } from '../errors';
 import type { Head } from '../store';
-import type { SwitchVersion } from './command';
 import { isRunning, turnOf } from './heads';
 import type { Chat } from './stored-chat';
 import { Window } from './view';
+
+interface SwitchVersion {
+  messageId: string;
+  index: number;
+}
 
 /** Quick clicks on a picker overlap, and each follows the one before. */
 const MAX_ATTEMPTS = 20;

@@ -7,13 +7,12 @@ import type { AgentResult, Message } from '../../genkit/protocol';
 import { restore } from '../../history/restore';
 import { copyAsJson } from '../../util/json';
 import type { Ending } from '../agent/run';
-import { publicError } from '../errors';
+import { chatIsDeleted, publicError } from '../errors';
 import type { ChatAuth, ChatInfo, TurnEnd } from '../options';
 import type { Header } from '../store';
 import { lastReportIn } from '../stored-answer';
-import { toEndFields, turnOf } from './heads';
+import { reportOnError, revisionOf, toEndFields, turnOf } from './heads';
 import { splitIntoTurns } from './questions';
-import { revisionOf } from './revisions';
 import type { Rules } from './rules';
 import { forClient } from './shown';
 
@@ -23,14 +22,14 @@ function reportOnClosed({ finishReason, error }: Header, messages: Message[]): A
     ...lastReportIn(messages),
     // An answer without content has no message to carry these.
     ...(finishReason === 'aborted' && { stopped: true }),
-    ...(error && { error: reportedError(error).message, finishReason: 'error' }),
+    ...(error && reportOnError(reportedError(error))),
   };
 }
 
 export function toResult(closed: Header, messages: Message[], stream: { isStreamIncomplete: boolean }): AgentResult {
   const { chatId: sessionId, snapshotId, finishReason, error } = closed;
   const genkitChat = {
-    summary: reportOnClosed(closed, messages),
+    report: reportOnClosed(closed, messages),
     revision: revisionOf(closed),
     isStreamIncomplete: stream.isStreamIncomplete || undefined,
   };
@@ -39,16 +38,12 @@ export function toResult(closed: Header, messages: Message[], stream: { isStream
 
 /** The result of a turn whose end is not in the store. */
 export function toUnstoredResult(ending: Exclude<Ending, { kind: 'finished' }>): AgentResult {
-  const summary = ending.kind === 'stopped' ? { stopped: true } : {};
-  return { ...toEndFields(ending), genkitChat: { summary, isStreamIncomplete: true } };
+  const report = ending.kind === 'stopped' ? { stopped: true } : {};
+  return { ...toEndFields(ending), genkitChat: { report, isStreamIncomplete: true } };
 }
 
-/** To a client that does not know `isDeleted`, the turn was stopped. */
 export function resultOfDeleted(): AgentResult {
-  return {
-    finishReason: 'aborted',
-    genkitChat: { summary: { stopped: true }, isStreamIncomplete: true, isDeleted: true },
-  };
+  return toUnstoredResult({ kind: 'failed', error: chatIsDeleted() });
 }
 
 /** The turn went on where this stream cannot show it. */
@@ -57,7 +52,7 @@ export function resultOfLostStream(): AgentResult {
 }
 
 export function streamIsGone() {
-  return publicError('NOT_FOUND', 'The stream is gone. Load the chat again.');
+  return publicError('NOT_FOUND', 'The stream is gone. Load the chat again.', { reason: 'stream-gone' });
 }
 
 const OUTCOMES: Record<string, TurnEnd['outcome']> = {

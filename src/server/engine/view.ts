@@ -7,9 +7,9 @@ import { isRestoredId } from '../../history/ui-messages';
 import type { ChatAgent } from '../agent/chat-agent';
 import { badRequest } from '../errors';
 import type { Anchors, ChatSnapshot, Head, Place } from '../store';
-import { isRunning, nameOfTurn, turnOf } from './heads';
+import { attemptOf, isRunning, revisionOf, turnOf } from './heads';
 import { findTurnAsking, splitIntoTurns } from './questions';
-import { keptSince, revisionOf } from './revisions';
+import { findStoredRequests, keptSince } from './revisions';
 import { asRunning, forClient } from './shown';
 import type { Base, Chat } from './stored-chat';
 
@@ -34,11 +34,13 @@ export async function readClientView(
     throw badRequest('limit must be a whole number, 1 or more.');
   }
   const revision = revisionOf(latest);
+  const storedRequests = request?.requests && (await findStoredRequests(chat, latest, request.requests));
   if (!latest || (since === revision && !isRunning(latest))) {
-    return { genkitChat: { revision, ...(latest && { isUnchanged: true }) } };
+    return { genkitChat: { revision, storedRequests, ...(latest && { isUnchanged: true }) } };
   }
   const viewer = new Viewer(chat, agent);
-  return before === undefined ? viewer.end(latest, request) : viewer.olderPage(latest, before, limit);
+  const view = await (before === undefined ? viewer.end(latest, request) : viewer.olderPage(latest, before, limit));
+  return { ...view, genkitChat: { ...view.genkitChat, storedRequests } };
 }
 
 class Viewer {
@@ -71,7 +73,7 @@ class Viewer {
 
     const { snapshotId, parentId, createdAt, updatedAt, finishReason } = head;
     const state = await this.show(base.state, window.slice(offset, end));
-    const shownTurn = turn && { requestId: nameOfTurn(turn), answerId: turn.answerId };
+    const shownTurn = turn && { requestId: turn.requestId, answerId: turn.answerId };
     return {
       ...{ snapshotId, sessionId: chat.chatId, parentId, createdAt, updatedAt, finishReason },
       status: isRunning(head) ? 'pending' : 'completed',
@@ -81,7 +83,7 @@ class Viewer {
         offset,
         ...place,
         draft,
-        takesOver: turn?.recovery?.takeovers ? turn.requestId : undefined,
+        attempt: attemptOf(head) || undefined,
       },
     };
   }

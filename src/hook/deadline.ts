@@ -1,8 +1,8 @@
-import { Connection } from '../../genkit/connection';
-import { connectionLost } from '../../genkit/errors';
-import { readHeartbeat } from '../../genkit/post';
-import { ignore, onAbort } from '../../util/waiting';
-import type { Context } from './context';
+import { Connection } from '../genkit/connection';
+import { connectionLost } from '../genkit/errors';
+import { readHeartbeat } from '../genkit/post';
+import { ignore, onAbort } from '../util/waiting';
+import type { Context } from './state';
 
 const MISSED_HEARTBEATS = 3;
 const DEFAULT_SILENCE_MS = 30_000;
@@ -34,7 +34,9 @@ export function fetchWithDeadline(context: Context, { signal, graceMs = 0, isTur
       const heartbeatMs = readHeartbeat(response);
       // An error page may be a proxy's.
       if (heartbeatMs || response.ok) {
-        context.dispatch({ type: 'server-responded', heartbeatMs });
+        context.update((state) =>
+          state.server && state.server.heartbeatMs === heartbeatMs ? state : { ...state, server: { heartbeatMs } },
+        );
       }
       if (isTurn || !response.body) {
         connection.allowAnySilence();
