@@ -1,4 +1,5 @@
 import { applyOperation, getValueByPointer, type Operation } from 'fast-json-patch';
+import { isRecord } from '../util/json';
 import { GenkitChatError } from './errors';
 import type { PatchOperation } from './protocol';
 
@@ -42,24 +43,33 @@ function applyOne(document: unknown, { op, path, from, value = null }: PatchOper
 }
 
 function applyToCopy(document: unknown, operation: Operation): unknown {
-  const keys = operation.path.split('/').slice(1);
-  return applyOperation(copyPath(document, keys), operation, VALIDATES).newDocument;
+  return applyOperation(copyPath(document, operation.path.split('/'), 1), operation, VALIDATES).newDocument;
 }
 
-function copyPath(value: unknown, [escapedKey, ...laterKeys]: string[]): unknown {
+/** Copies `value`, and each container that the keys from `depth` on lead through. */
+function copyPath(value: unknown, keys: string[], depth: number): unknown {
+  const escapedKey = keys[depth];
   if (escapedKey === undefined) {
     return value;
   }
-  if (typeof value !== 'object' || value === null) {
+  if (Array.isArray(value)) {
+    if (!ARRAY_INDEX.test(escapedKey)) {
+      throw new TypeError(`${escapedKey} is no index.`);
+    }
+    const index = Number(escapedKey);
+    const copy = value.slice();
+    if (index < copy.length) {
+      copy[index] = copyPath(copy[index], keys, depth + 1);
+    }
+    return copy;
+  }
+  if (!isRecord(value)) {
     throw new TypeError('The path leads through a plain value.');
   }
-  const key = escapedKey.replaceAll('~1', '/').replaceAll('~0', '~');
-  if (Array.isArray(value) && !ARRAY_INDEX.test(key)) {
-    throw new TypeError(`${key} is no index.`);
-  }
-  const copy = Array.isArray(value) ? value.slice() : { ...value };
+  const key = escapedKey.includes('~') ? escapedKey.replaceAll('~1', '/').replaceAll('~0', '~') : escapedKey;
+  const copy = { ...value };
   if (Object.hasOwn(copy, key)) {
-    Reflect.set(copy, key, copyPath(Reflect.get(copy, key), laterKeys));
+    copy[key] = copyPath(copy[key], keys, depth + 1);
   }
   return copy;
 }

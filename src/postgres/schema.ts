@@ -8,8 +8,6 @@ const LOCK_TIMEOUT_MS = 300;
 const LOCK_NOT_AVAILABLE = '55P03';
 const MAX_ATTEMPTS = 10;
 
-// The tables. Users have data in them, so a released migration never changes: see docs/formats.md.
-
 /** The statements that lead from each version to the next. A release refuses a version that it does not know. */
 const MIGRATIONS: string[][] = [
   [
@@ -89,6 +87,7 @@ const MIGRATIONS: string[][] = [
     'create index if not exists genkit_chat_snapshots_running on genkit_chat_snapshots (key) where is_running',
     'create index if not exists genkit_chat_snapshots_by_request on genkit_chat_snapshots (chat, request_id) where request_id is not null',
   ],
+  ['alter table genkit_chat_streams add is_followed boolean not null default false'],
 ];
 
 /** Supabase grants every table in `public` to the two roles that its public key acts as. */

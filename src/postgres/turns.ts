@@ -62,7 +62,7 @@ interface Stored {
 export class PostgresTurns implements TurnStore {
   private readonly stored = new WeakMap<Head, Stored>();
   /** What each running turn last wrote. Its next write goes on from there, and is refused if another came between. */
-  private readonly lastWrites = new WeakMap<ChatRef, Stored>();
+  private readonly lastWrites = new WeakMap<Head, Stored>();
   private readonly watches: SnapshotWatches<Head | undefined>;
   /** What to add to `performance.now()` to get the database's time, as of the last read. */
   private clockOffset = performance.timeOrigin;
@@ -151,13 +151,13 @@ export class PostgresTurns implements TurnStore {
 
   async update(
     chat: ChatRef,
-    snapshotId: string,
+    known: Head,
     changeHeader: (current: Head) => Header | undefined,
     content?: Content,
   ): Promise<Head | undefined> {
     // A heartbeat alone reads the row, which keeps the clock right.
-    const assumed = content && this.findLastWrite(chat, snapshotId);
-    let stored = assumed && changeHeader(assumed.head) ? assumed : await this.findIn(chat, snapshotId);
+    const assumed = content && this.assumeUnchanged(known);
+    let stored = assumed && changeHeader(assumed.head) ? assumed : await this.findIn(chat, known.snapshotId);
     for (; stored; stored = await this.newerThan(stored)) {
       const header = changeHeader(stored.head);
       if (!header) {
@@ -176,7 +176,7 @@ export class PostgresTurns implements TurnStore {
       );
       if (row) {
         const written = await this.noteWrite(row);
-        this.lastWrites.set(chat, { ...written, tail: change.tail });
+        this.lastWrites.set(known, { ...written, tail: change.tail });
         return written.head;
       }
     }
@@ -191,9 +191,9 @@ export class PostgresTurns implements TurnStore {
     return performance.now() + this.clockOffset;
   }
 
-  private findLastWrite(chat: ChatRef, snapshotId: string): Stored | undefined {
-    const last = this.lastWrites.get(chat);
-    return last?.head.snapshotId === snapshotId ? { ...last, head: { ...last.head, readAt: this.now() } } : undefined;
+  private assumeUnchanged(known: Head): Stored | undefined {
+    const last = this.lastWrites.get(known) ?? this.stored.get(known);
+    return last && { ...last, head: { ...last.head, readAt: this.now() } };
   }
 
   private async findIn({ chatId }: ChatRef, snapshotId: string | undefined): Promise<Stored | undefined> {

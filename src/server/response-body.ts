@@ -1,7 +1,7 @@
 // The three responses that are no plain JSON: a turn's stream, a watch and a file.
 
 import type { FileStore, StoredFile } from '../formats/files';
-import { deferred, ignore, sleep, unlessAborted } from '../util/waiting';
+import { ignore, sleep, unlessAborted } from '../util/waiting';
 import type { Feed } from './engine/feed';
 import { watchRevisions } from './engine/revisions';
 import type { Chat } from './engine/stored-chat';
@@ -24,7 +24,9 @@ export function streamBody(feed: Feed, heartbeatMs: number, left: AbortControlle
   let nextFrame = 0;
   /** Slices of the feed's own text, not copies. */
   let unsent = ['data: '];
+  /** Set while the reader waits for the feed. */
   let stopWaiting: (() => void) | undefined;
+  let heartbeat: ReturnType<typeof setTimeout> | undefined;
 
   function takeFrames(): void {
     for (let length = 0; nextFrame < feed.chunks.length && length < MAX_PIECE_BYTES; ) {
@@ -54,37 +56,39 @@ export function streamBody(feed: Feed, heartbeatMs: number, left: AbortControlle
     return piece.subarray(0, size);
   }
 
-  async function untilChangeOrHeartbeat(): Promise<void> {
-    const woken = deferred();
-    const timer = setTimeout(woken.resolve, heartbeatMs);
-    const unsubscribe = feed.onChange(woken.resolve);
-    stopWaiting = () => {
-      clearTimeout(timer);
-      unsubscribe();
-    };
-    await woken.promise;
-    stopWaiting();
+  // With callbacks, since it runs for each token, and Genkit's async hooks make every promise costly.
+  function pull(controller: ReadableStreamDefaultController<Uint8Array>): void {
+    stopWaiting?.();
+    stopWaiting = undefined;
+    if (unsent.length === 0) {
+      takeFrames();
+    }
+    if (unsent.length > 0) {
+      controller.enqueue(takePiece());
+    } else if (feed.result) {
+      controller.close();
+      end();
+    } else {
+      stopWaiting = feed.onChange(() => pull(controller));
+      heartbeat ??= setTimeout(beat, heartbeatMs, controller);
+    }
   }
 
-  return new ReadableStream({
-    async pull(controller) {
-      if (unsent.length === 0 && nextFrame === feed.chunks.length && !feed.result) {
-        await untilChangeOrHeartbeat();
-      }
-      if (unsent.length === 0) {
-        takeFrames();
-      }
-      controller.enqueue(unsent.length > 0 ? takePiece() : encoder.encode(' '));
-      if (unsent.length === 0 && nextFrame > feed.chunks.length) {
-        controller.close();
-        left.abort();
-      }
-    },
-    cancel() {
-      stopWaiting?.();
-      left.abort();
-    },
-  });
+  function beat(controller: ReadableStreamDefaultController<Uint8Array>): void {
+    heartbeat = undefined;
+    if (stopWaiting) {
+      unsent.push(' ');
+      pull(controller);
+    }
+  }
+
+  function end(): void {
+    stopWaiting?.();
+    clearTimeout(heartbeat);
+    left.abort();
+  }
+
+  return new ReadableStream({ pull, cancel: end });
 }
 
 /** The body of a standing request: an event with each new revision, and a comment at each heartbeat. */

@@ -79,7 +79,7 @@ class SessionStoreAdapter implements TurnStore {
 
   async update(
     chat: ChatRef,
-    snapshotId: string,
+    { snapshotId }: Head,
     change: (current: Head) => Header | undefined,
     content?: Content,
   ): Promise<Head | undefined> {

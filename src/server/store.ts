@@ -89,7 +89,7 @@ export interface TurnStore {
    */
   update(
     chat: ChatRef,
-    snapshotId: string,
+    known: Head,
     change: (current: Head) => Header | undefined,
     content?: Content,
   ): Promise<Head | undefined>;

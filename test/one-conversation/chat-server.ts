@@ -54,6 +54,10 @@ const tokensIn = (value) => JSON.stringify(value).match(/<\d+>/g) ?? [];
 /** A stored file is a reference in server code and a URL in a page, and its sender may still show its data. */
 const fileOf = (url) => (url === FILE.url || /^genkit-file:|\/files\//.test(url) ? 'the file' : url);
 const summaryIn = ([{ content }]) => /Summary: .*/.exec(content[0].text)?.[0];
+const forksIn = (messages) => messages.filter(({ metadata }) => metadata?.genkit?.version);
+/** The versions of a question share its id. */
+const nameVersion = (message) =>
+  message.role === 'user' ? `${message.id} ${message.metadata?.genkit?.version?.index}` : message.id;
 const questionsIn = (messages) => messages.filter(({ role }) => role === 'user').map(textOf);
 
 /** What a person sees. A transport cannot write to a question, so plain `useChat` gets its arrows only with a load. */
@@ -78,7 +82,7 @@ export class Conversation {
   stored = [];
   approved = new Set();
   lastPrompt = [];
-  /** For each answer, the questions of the latest branch that had it. */
+  /** For each version, the questions of the latest branch that had it. */
   branches = new Map();
 
   static async start(cluster, Tab) {
@@ -220,16 +224,11 @@ export class Conversation {
       };
       return pick < 4 && { names: [kind], keeps: [], isExact: true, leavesLag: true, run };
     }
-    const forked = this.stored.filter(({ metadata }) => metadata?.genkit?.version);
-    const answer = forked[pick % forked.length];
-    const run = () => tab.switchVersion(answer.id, pick % answer.metadata.genkit.version.count);
-    return (
-      answer && {
-        names: [kind],
-        switchesAt: this.stored.filter(({ role }) => role === 'assistant').indexOf(answer),
-        run,
-      }
-    );
+    const forks = forksIn(this.stored);
+    const switchesAt = pick % forks.length;
+    const fork = forks[switchesAt];
+    const run = () => tab.switchVersion(fork.id, pick % fork.metadata.genkit.version.count);
+    return fork && { names: [kind], switchesAt, run };
   }
 
   /** Gives the questions that another tab has sent. */
@@ -346,8 +345,8 @@ export class Conversation {
   checkQuestions({ keeps, asks, isExact, switchesAt }, rivalQuestions) {
     const questions = questionsIn(this.stored);
     if (switchesAt !== undefined) {
-      const answer = this.stored.filter(({ role }) => role === 'assistant')[switchesAt];
-      expect(questions, 'a version comes back as it was left').toEqual(this.branches.get(answer.id));
+      const left = this.branches.get(nameVersion(forksIn(this.stored)[switchesAt]));
+      expect(questions, 'a version comes back as it was left').toEqual(left);
     } else {
       const asked = [asks ?? [], rivalQuestions].flat();
       expect(questions.slice(0, keeps.length), 'no question is lost').toEqual(keeps);
@@ -359,8 +358,8 @@ export class Conversation {
         expect(questions).toEqual(keeps);
       }
     }
-    for (const { id } of this.stored) {
-      this.branches.set(id, questions);
+    for (const message of this.stored) {
+      this.branches.set(nameVersion(message), questions);
     }
   }
 

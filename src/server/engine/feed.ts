@@ -43,23 +43,21 @@ export class Feed {
     return () => this.waiting.delete(wake);
   }
 
-  /** Gives each chunk, from the first, until the feed has ended. */
-  async *read(): AsyncGenerator<string> {
+  /** Hands on each chunk, from the first, until the feed has ended. */
+  async pipeTo(write: (json: string) => unknown): Promise<void> {
     for (let position = 0; position < this.chunks.length || !this.result; ) {
       const chunk = this.chunks[position];
       if (chunk === undefined) {
         await new Promise<void>((resolve) => this.onChange(resolve));
       } else {
         position++;
-        yield chunk;
+        await write(chunk);
       }
     }
   }
 
   async copyTo(target: Feed): Promise<void> {
-    for await (const json of this.read()) {
-      target.addJson(json);
-    }
+    await this.pipeTo((json) => target.addJson(json));
     target.endWithJson(this.result);
   }
 
@@ -87,9 +85,10 @@ export class Feed {
   }
 
   private wakeReaders(): void {
-    for (const wake of this.waiting) {
+    const woken = [...this.waiting];
+    this.waiting.clear();
+    for (const wake of woken) {
       wake();
     }
-    this.waiting.clear();
   }
 }

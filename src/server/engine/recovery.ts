@@ -76,7 +76,7 @@ export class DeadTurns {
       const lastSeen = { ...current, updatedAt: current.heartbeatAt };
       return isClosedHere ? closedHeader(withTurn(lastSeen, { isAbandoned: true }), ending) : undefined;
     };
-    const after = await this.store.update(chat, head.snapshotId, close, { offset: draft.offset, state });
+    const after = await this.store.update(chat, head, close, { offset: draft.offset, state });
     if (after && isClosedHere) {
       const text = `A turn of chat ${chat.chatId} missed its heartbeats, and was closed.`;
       this.setting.errors.report(new GenkitChatError('UNAVAILABLE', text));

@@ -202,7 +202,7 @@ export class Chat implements ChatRef {
   update(running: Head, change: (current: Head) => Header | undefined, content?: Content): Promise<Head | undefined> {
     const token = turnOf(running)?.token;
     const ifRunning = (current: Head) => (isRunning(current, token) ? change(current) : undefined);
-    return this.store.update(this, running.snapshotId, ifRunning, content);
+    return this.store.update(this, running, ifRunning, content);
   }
 
   watch(snapshotId: string, listener: (head: Head | undefined) => void, signal: AbortSignal): void {

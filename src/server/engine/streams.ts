@@ -86,9 +86,7 @@ export class Streams {
     if (!writer) {
       return;
     }
-    for await (const json of feed.read()) {
-      await writer.write(JSON.parse(json));
-    }
+    await feed.pipeTo((json) => writer.write(JSON.parse(json)));
     await writer.done(JSON.parse(feed.result ?? '{}'));
   }
 
