@@ -33,17 +33,19 @@ export function withFields(outbox: Entry[], changed: Entry[], fields: Partial<Co
 }
 
 /** Removes every entry for a question, so that no earlier edit of it comes back. */
-export function withoutQuestion(outbox: Entry[], questionId: string): Entry[] {
+function withoutQuestion(outbox: Entry[], questionId: string): Entry[] {
   return without(outbox, (entry) => isQuestionEntry(entry) && entry.questionId === questionId);
 }
 
 /** Removes entries that have arrived, and with them those that they had displaced. */
 export function withoutArrived(outbox: Entry[], arrived: CommandEntry[]): Entry[] {
-  const displaced = arrived.filter(isQuestionEntry).flatMap(({ displaces = [] }) => displaces);
-  return without(
-    outbox,
-    (entry) => isCommandEntry(entry) && (arrived.includes(entry) || displaced.includes(entry.requestId)),
-  );
+  const gone = [...arrived, ...displacedBy(arrived, outbox)];
+  return without(outbox, (entry) => gone.includes(entry));
+}
+
+function displacedBy(entries: CommandEntry[], outbox: Entry[]): Entry[] {
+  const requestIds = entries.filter(isQuestionEntry).flatMap(({ displaces = [] }) => displaces);
+  return outbox.filter((entry) => isCommandEntry(entry) && requestIds.includes(entry.requestId));
 }
 
 export function requestsNoted(outbox: Entry[], kind: Note['kind']): string[] {
@@ -333,8 +335,10 @@ function withDueStarted(state: State): State {
   ];
   const count = ordered.findIndex((entry) => isQuestionEntry(entry) && (entry.goesAlone || entry.kind === 'redo')) + 1;
   const batch = ordered.slice(0, count || undefined);
-  const others = without(state.outbox, (entry) => batch.some((each) => each === entry));
-  const outbox = [...others, ...withFields(batch, batch, { status: 'sending', isPassed: false })];
+  // These keep their place after the questions that go with a redo, in case they come back.
+  const displaced = displacedBy(batch, state.outbox);
+  const others = without(state.outbox, (entry) => [...batch, ...displaced].includes(entry));
+  const outbox = [...others, ...withFields(batch, batch, { status: 'sending', isPassed: false }), ...displaced];
   return {
     ...state,
     // The user has moved on, so a load that fails from now on is no error.

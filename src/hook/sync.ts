@@ -13,7 +13,7 @@ import { rebuildState } from '../history/client-state';
 import type { LoadedChat } from '../history/genkit-ui-message';
 import { findGreeting, isQuestion } from '../history/ui-messages';
 import { isEqualJson } from '../util/json';
-import { afterStop, errorIn, toPassed, withFields, without, withoutArrived, withoutQuestion } from './outbox';
+import { afterStop, errorIn, toPassed, withFields, without, withoutArrived } from './outbox';
 import {
   activeIn,
   canBeSent,
@@ -145,7 +145,8 @@ function withoutPointless(
   }
   const text = 'The chat has moved on in another tab or device.';
   const handedBack = isRefused ? problem.error : new GenkitChatError('ABORTED', text, { reason: 'behind' });
-  return { outbox: withoutQuestion(answered, questionId), handedBack };
+  // If the question itself has never arrived, it comes back.
+  return { outbox: without(answered, (entry) => entry.kind === 'redo' && entry.questionId === questionId), handedBack };
 }
 
 /** A request may be slower than the load that looks for it, so on the chat server it counts as failed only at the second look. */

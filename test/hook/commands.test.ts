@@ -89,6 +89,23 @@ test('an approval whose reply was lost stays on its card while the user types on
 describe('an edit', () => {
   const edit = (page, text, index = 0) => page.hook.sendMessage({ text, messageId: page.messages[index].id });
 
+  test('of an unsent message, which another device has overtaken, leaves all that was typed in its order', async () => {
+    const server = await serveChats(['theirs', 'ours']);
+    const page = await openHook(server);
+    page.network.mode = 'offline';
+    for (const text of ['q1', 'q2', 'q3']) {
+      await page.send(text);
+    }
+    await edit(page, 'edited', 1);
+    await (await openHook(server, { id: page.id })).say('other');
+    page.network.mode = 'online';
+    await page.hook.retry();
+    await until(() => expect(page.errors.at(-1).reason).toBe('behind'));
+    expect(page.lines).toEqual(['other', 'theirs', 'q1', 'q2', 'q3']);
+    await page.hook.retry();
+    await page.endsWith('other', 'theirs', 'q1', 'q2', 'q3', 'ours');
+  });
+
   test('that is taken back brings back the unsent message that it displaced', async () => {
     const page = await (await openHook(await serveChats(['a1', 'a2']))).say('q1');
     page.network.mode = 'offline';
