@@ -1,6 +1,6 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { ignore } from '../util/waiting';
-import type { Database, Query } from './database';
+import type { Database } from './database';
 
 const CHANNEL = 'genkit_chat';
 const POLL_MS = 500;
@@ -51,10 +51,6 @@ export class Changes {
     return [CHANNEL, `${this.instanceId} ${toTopic(id)}`];
   }
 
-  async notify(query: Query, id: string): Promise<void> {
-    await query('select pg_notify($1, $2)', this.notificationFor(id));
-  }
-
   /** Tells this instance of a change that is committed. */
   hurry(id: string, { except }: { except?: Poll } = {}): void {
     this.runPolls(toTopic(id), except);
@@ -63,7 +59,7 @@ export class Changes {
   /** Tells this instance and the others of a change that is committed. If that fails, their polls find it. */
   async publish(id: string): Promise<void> {
     this.hurry(id);
-    await this.notify(this.database.query, id).catch(ignore);
+    await this.database.query('select pg_notify($1, $2)', this.notificationFor(id)).catch(ignore);
   }
 
   async close(): Promise<void> {

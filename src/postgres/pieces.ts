@@ -85,31 +85,39 @@ export function joinRow(snapshot: object, fields: Field[]): { json: string; head
   };
 }
 
-export function splitRow(json: string): { snapshot: Omit<ChatSnapshot, 'state'>; fields: Field[] } {
-  const { state, ...snapshot } = JSON.parse(json);
-  return { snapshot, fields: state?.fields ?? [] };
+/** A snapshot without a state has no fields. */
+export function splitRow(json: string): { snapshot: ChatSnapshot; fields: Field[] | undefined } {
+  const snapshot = JSON.parse(json);
+  return { snapshot, fields: snapshot.state?.fields };
 }
 
-export function putTogether(json: string, pieces: Pieces): unknown {
-  const snapshot: { state?: { fields: Field[] } } = JSON.parse(json);
-  if (!isRecord(snapshot.state)) {
-    return snapshot;
-  }
-  const entries = snapshot.state.fields.map((field) => [
-    field.name,
-    valueOfField(field, readList(lastLinkOf(field), pieces)),
-  ]);
-  return { ...snapshot, state: Object.fromEntries(entries) };
+/** The last `count` items of the list that ends with the link `last`. Without a count, all of them. */
+export interface Stretch {
+  last: string | null;
+  count?: number;
 }
 
-export function valueOfField(field: Field, items: unknown[]): unknown {
-  if ('value' in field) {
-    return field.value;
-  }
-  return 'list' in field ? items : items[0];
+/** All of each field, or of the messages only the last `messageCount`. */
+export function toStretches(fields: Field[], messageCount?: number): Stretch[] {
+  return fields.map((field) => ({
+    last: lastLinkOf(field),
+    count: field.name === 'messages' && messageCount !== undefined ? Math.max(messageCount, 0) : undefined,
+  }));
 }
 
-export function lastLinkOf(field: Field): string | null {
+/** `lists` has the items of each field's stretch. */
+export function toState(fields: Field[], lists: { items: unknown[] }[]): Record<string, unknown> {
+  const entries = fields.map((field, index) => {
+    const items = lists[index]?.items ?? [];
+    if ('value' in field) {
+      return [field.name, field.value];
+    }
+    return [field.name, 'list' in field ? items : items[0]];
+  });
+  return Object.fromEntries(entries);
+}
+
+function lastLinkOf(field: Field): string | null {
   if ('list' in field) {
     return field.list;
   }
@@ -130,20 +138,6 @@ function addList(last: string | null, jsons: string[], { links, items }: Pieces)
     previous = hash;
   }
   return previous;
-}
-
-function readList(last: string | null, { links, items }: Pieces): unknown[] {
-  const list: unknown[] = [];
-  for (let hash = last; hash !== null; ) {
-    const link = links.get(hash);
-    const json = link && items.get(link.item);
-    if (!link || json === undefined) {
-      throw rowsAreMissing();
-    }
-    list.push(JSON.parse(json));
-    hash = link.previous;
-  }
-  return list.reverse();
 }
 
 export function isHash(text: string): boolean {

@@ -6,11 +6,11 @@ import { copyAsJson } from '../util/json';
 import { listWithTurn } from './catalog';
 import type { Changes } from './changes';
 import { type Database, type Query, toColumn } from './database';
-import { noPieces, type Pieces, putTogether, takeApart, without } from './pieces';
+import { rowsAreMissing, splitRow, takeApart, toState, toStretches, without } from './pieces';
+import { type Lookup, putRow, type Row, readHashes, readItems, readRow, toRevision } from './rows';
 import { SnapshotWatches } from './snapshot-watches';
 
 const MAX_PENDING_REVISIONS = 10_000;
-export const BY_ID = 'select * from genkit_chat_snapshots where id = $1';
 
 type Listener<State> = (snapshot: SessionSnapshot<State>) => void;
 
@@ -43,12 +43,8 @@ export class Snapshots<State> {
     if (Boolean(snapshotId) === Boolean(sessionId)) {
       throw new GenkitChatError('INVALID_ARGUMENT', 'getSnapshot takes either a snapshotId or a sessionId.');
     }
-    const row = await readSnapshotRow(
-      this.database.query,
-      snapshotId ? { snapshotId } : { sessionId: sessionId ?? '' },
-      'whole',
-    );
-    return row && this.toSnapshot(row);
+    const found = await this.read(this.database.query, snapshotId ? { snapshotId } : { chatId: sessionId ?? '' });
+    return found?.snapshot;
   }
 
   async save(
@@ -84,8 +80,8 @@ export class Snapshots<State> {
     needsParent: boolean,
   ) {
     const exists = givenId && (await lockSnapshot(query, givenId)).exists;
-    const current = exists ? await readSnapshotRow(query, { snapshotId: givenId }, 'whole') : undefined;
-    const changed = mutator(current && this.toSnapshot(current));
+    const current = exists ? await this.read(query, { snapshotId: givenId }) : undefined;
+    const changed = mutator(current?.snapshot);
     if (!changed) {
       return undefined;
     }
@@ -98,31 +94,50 @@ export class Snapshots<State> {
       throw new ParentDeleted();
     }
     const { parentId } = changed;
-    const readHashes = (id: string | undefined) =>
-      id ? readSnapshotRow(query, { snapshotId: id }, 'hashes-only') : undefined;
+    const findRow = async (id: string | undefined) => (id ? (await readRow(query, { snapshotId: id })).row : undefined);
     // A mutator that was given no id may still name a snapshot that exists.
-    const replaced = givenId ? current : await readHashes(changed.snapshotId);
-    const nearest = replaced ?? (await readHashes(parentId));
+    const replaced = givenId ? current?.row : await findRow(changed.snapshotId);
+    const nearest = replaced ?? (await findRow(parentId));
     // The chat server read the chat just before it was deleted, and this turn would bring it all back.
     const isTurn = needsParent || (changed.status === 'pending' && readChatRecord(changed.state));
     if (parentId && !nearest && isTurn) {
       throw new ParentDeleted();
     }
 
-    const stored = nearest?.chat === chat ? nearest : undefined;
+    const fields = (nearest?.chat === chat && splitRow(nearest.json).fields) || [];
+    const stored = (await readHashes(query, chat, toStretches(fields)))?.pieces;
     const { json, heads, ...pieces } = takeApart(snapshot);
-    const dropped = without(replaced && stored, pieces);
-    const revision = await writeSnapshotRow(query, {
-      snapshotId,
-      chat,
-      json,
-      heads,
-      added: without(pieces, stored),
-      dropped,
-    });
-    // Nobody waits on a snapshot that did not exist.
-    await (replaced ? this.changes.notify(query, snapshotId) : listWithTurn(query, chat, snapshot));
-    return { snapshot, revision };
+    const notification = this.changes.notificationFor(snapshotId);
+    const write = { snapshotId, json, heads, added: without(pieces, stored), notification };
+    const row = await putRow(query, write, chat, without(replaced && stored, pieces));
+    if (!replaced) {
+      await listWithTurn(query, chat, snapshot);
+    }
+    return row && { snapshot, revision: toRevision(row) };
+  }
+
+  /** A save between its two statements may drop pieces, and then it reads again. */
+  private async read(
+    query: Query,
+    lookup: Lookup,
+  ): Promise<{ row: Row; snapshot: SessionSnapshot<State> } | undefined> {
+    for (let { row } = await readRow(query, lookup); row; ) {
+      const { snapshot, fields } = splitRow(row.json);
+      const lists = await readItems(query, row.chat, toStretches(fields ?? []));
+      if (lists) {
+        // It comes back as it went in.
+        return {
+          row,
+          snapshot: { ...snapshot, ...(fields && { state: toState(fields, lists) }) } as SessionSnapshot<State>,
+        };
+      }
+      const revision = toRevision(row);
+      ({ row } = await readRow(query, lookup));
+      if (row && toRevision(row) === revision) {
+        throw rowsAreMissing();
+      }
+    }
+    return undefined;
   }
 
   private rememberRevision({ snapshotId, status }: SessionSnapshot<State>, revision: string): void {
@@ -137,62 +152,6 @@ export class Snapshots<State> {
       pendingRevisions.delete(oldest);
     }
   }
-
-  private toSnapshot(row: SnapshotRow): SessionSnapshot<State> {
-    // It comes back as it went in.
-    return putTogether(row.json, row) as SessionSnapshot<State>;
-  }
-}
-
-interface SnapshotRow extends Pieces {
-  chat: string;
-  json: string;
-}
-/** The latest is the one created last, by no machine's clock. */
-export const BY_SESSION = `
-  select * from genkit_chat_snapshots where chat = (select key from genkit_chat_chats where id = $1)
-  order by key desc limit 1`;
-
-/** One statement, however long the chat. With `hashes-only`, the items come back empty. */
-async function readSnapshotRow(
-  query: Query,
-  lookup: { snapshotId: string } | { sessionId: string },
-  content: 'whole' | 'hashes-only',
-): Promise<SnapshotRow | undefined> {
-  const [select, id] = 'snapshotId' in lookup ? [BY_ID, lookup.snapshotId] : [BY_SESSION, lookup.sessionId];
-  // Each `limit 1` keeps the planner to one look in the index for a link, whatever its statistics say.
-  const rows = await query<{
-    chat: string | null;
-    hash: string;
-    previous: string | null;
-    item: string;
-    json: string | null;
-  }>(
-    `with recursive snapshot as (${select}),
-    chain as (
-      select link.* from snapshot, unnest(heads) as head,
-        lateral (select * from genkit_chat_links where chat = snapshot.chat and hash = head limit 1) as link
-      union all
-      select link.* from chain,
-        lateral (select * from genkit_chat_links where chat = chain.chat and hash = chain.previous limit 1) as link
-    )
-    select chat::text, null::uuid as hash, null::uuid as previous, null::uuid as item, json from snapshot
-    union all
-    select null, hash, previous, item,
-      case when $2 then (select json from genkit_chat_items where chat = chain.chat and hash = chain.item) else '' end
-    from chain`,
-    [toColumn(id), content === 'whole'],
-    'long',
-  );
-  const pieces = noPieces();
-  for (const { hash, previous, item, json } of rows.filter(({ chat }) => chat === null)) {
-    pieces.links.set(hash, { previous, item });
-    if (json !== null) {
-      pieces.items.set(item, json);
-    }
-  }
-  const { chat, json } = rows.find((row) => row.chat !== null) ?? {};
-  return chat && json ? { ...pieces, chat, json } : undefined;
 }
 
 /** Locks a snapshot's id until the transaction ends. If it exists, so is its chat, which keeps a delete from coming between. */
@@ -223,55 +182,4 @@ async function makePartOf(query: Query, session: string, chatId: string): Promis
     [session, toColumn(chatId)],
   );
   return rows.length > 0;
-}
-
-interface SnapshotWrite {
-  snapshotId: string;
-  chat: string;
-  json: string;
-  heads: string[];
-  /** Those that the chat may lack. */
-  added: Pieces;
-  /** Those that this snapshot had, and has no longer. */
-  dropped: Pieces;
-}
-
-/**
- * Gives the snapshot's new revision. A dropped piece, such as an earlier draft, is deleted if only this snapshot can use
- * it: no other has written it as well, and none has been created since.
- */
-async function writeSnapshotRow(
-  query: Query,
-  { snapshotId, chat, json, heads, added, dropped }: SnapshotWrite,
-): Promise<string> {
-  const links = [...added.links.values()];
-  const [row] = await query<{ revision: string }>(
-    `with snapshot as (
-      insert into genkit_chat_snapshots as old (id, chat, json, heads) values ($1, $2, $3, $4)
-      on conflict (id) do update set chat = $2, json = $3, heads = $4, revision = old.revision + 1
-      returning key, revision
-    ), newest as (
-      select key from snapshot where not exists (select from genkit_chat_snapshots where chat = $2 and key > snapshot.key)
-    ), added_items as (
-      insert into genkit_chat_items as old (chat, written_by, hash, json)
-      select $2, key, hash, json from snapshot, unnest($5::uuid[], $6::text[]) as item (hash, json)
-      on conflict (chat, hash) do update set written_by = null where old.written_by <> excluded.written_by
-    ), added_links as (
-      insert into genkit_chat_links as old (chat, written_by, hash, previous, item)
-      select $2, key, hash, previous, item from snapshot, unnest($7::uuid[], $8::uuid[], $9::uuid[]) as link (hash, previous, item)
-      on conflict (chat, hash) do update set written_by = null where old.written_by <> excluded.written_by
-    ), dropped_items as (
-      delete from genkit_chat_items where chat = $2 and hash = any($10::uuid[]) and written_by = (select key from newest)
-    ), dropped_links as (
-      delete from genkit_chat_links where chat = $2 and hash = any($11::uuid[]) and written_by = (select key from newest)
-    )
-    select key || '.' || revision as revision from snapshot`,
-    [
-      ...[toColumn(snapshotId), chat, json, heads],
-      ...[[...added.items.keys()], [...added.items.values()]],
-      ...[[...added.links.keys()], links.map(({ previous }) => previous), links.map(({ item }) => item)],
-      ...[[...dropped.items.keys()], [...dropped.links.keys()]],
-    ],
-  );
-  return row?.revision ?? '';
 }

@@ -21,30 +21,30 @@ import {
   type Field,
   isHash,
   joinRow,
-  lastLinkOf,
   noPieces,
   type Pieces,
   rowsAreMissing,
   splitRow,
   toFields,
-  valueOfField,
+  toState,
+  toStretches,
   without,
 } from './pieces';
-import { SnapshotWatches } from './snapshot-watches';
 import {
   countLinks,
   insertRow,
   type Lookup,
   markAsClosed,
   type Row,
+  readHashes,
   readItems,
-  readLinks,
   readRow,
   readRowsBefore,
   readRunningRows,
-  type Stretch,
+  toRevision,
   updateRow,
-} from './turn-rows';
+} from './rows';
+import { SnapshotWatches } from './snapshot-watches';
 
 const HEADER_FIELDS = ['sessionId', 'genkitChat'];
 /** No row has this revision, so a watch that begins with it hears how things stand. */
@@ -106,9 +106,8 @@ export class PostgresTurns implements TurnStore {
       const { row, fields } = stored;
       const lists = await readItems(this.query, row.chat, toStretches(fields, stored.head.length - offset));
       if (lists) {
-        const entries = fields.map((field, index) => [field.name, valueOfField(field, lists[index]?.items ?? [])]);
         const { anchors } = lists[fields.findIndex(({ name }) => name === 'messages')] ?? {};
-        return { head: stored.head, offset, anchors, state: { messages: [], ...Object.fromEntries(entries) } };
+        return { head: stored.head, offset, anchors, state: { messages: [], ...toState(fields, lists) } };
       }
     }
     return undefined;
@@ -218,27 +217,21 @@ export class PostgresTurns implements TurnStore {
   }
 
   private async toStored(row: Row, readAt: number): Promise<Stored> {
-    const { snapshot, fields } = splitRow(row.json);
+    const { snapshot, fields = [] } = splitRow(row.json);
     const messages = fields.find(({ name }) => name === 'messages');
     const inHeader = fields.filter(({ name }) => HEADER_FIELDS.includes(name));
     // Release 0.2 notes no length, and keeps a long record outside the row.
     const length =
       messages && 'list' in messages ? (messages.length ?? (await countLinks(this.query, row.chat, messages.list))) : 0;
-    const lists = await readItems(
-      this.query,
-      row.chat,
-      inHeader.map((field) => ({ last: lastLinkOf(field) })),
-    );
+    const lists = await readItems(this.query, row.chat, toStretches(inHeader));
     if (!lists) {
       // Without its record the chat would look as if it had no owner.
-      const newer = await readRow(this.query, snapshot);
+      const newer = await readRow(this.query, { snapshotId: snapshot.snapshotId });
       return newer.row && newer.row.json !== row.json
         ? this.toStored(newer.row, newer.now)
         : Promise.reject(rowsAreMissing());
     }
-    const state: ChatState = Object.fromEntries(
-      inHeader.map((field, index) => [field.name, valueOfField(field, lists[index]?.items ?? [])]),
-    );
+    const state: ChatState = toState(inHeader, lists);
     const head = { ...toHeader({ ...snapshot, state }), length, readAt };
     const stored = { row, head, fields: fields.filter((field) => !inHeader.includes(field)) };
     this.stored.set(head, stored);
@@ -260,7 +253,7 @@ export class PostgresTurns implements TurnStore {
 
   private async noteWrite(row: Row): Promise<Stored> {
     const stored = await this.toStored(row, this.now());
-    this.watches.noteWrite(stored.head.snapshotId, `${row.key}.${row.revision}`, () => stored.head);
+    this.watches.noteWrite(stored.head.snapshotId, toRevision(row), () => stored.head);
     return stored;
   }
 }
@@ -322,25 +315,8 @@ async function readTail(
   names: string[],
 ): Promise<Tail | undefined> {
   const replaced = old?.fields.filter(({ name }) => names.includes(name)) ?? [];
-  const lists = old ? await readLinks(query, old.row.chat, toStretches(replaced, old.head.length - offset)) : [];
-  if (!lists) {
-    return undefined;
-  }
-  const pieces = noPieces();
-  for (const { hash, previous, item } of lists.flat()) {
-    pieces.links.set(hash, { previous, item });
-    pieces.items.set(item, '');
-  }
-  const index = replaced.findIndex(({ name }) => name === 'messages');
-  const [messages, firstReplaced] = [replaced[index], lists[index]?.[0]];
-  const last = firstReplaced ? firstReplaced.previous : messages && lastLinkOf(messages);
-  return { offset, names, last: last ?? null, pieces };
-}
-
-/** The last messages, and all of each other field. */
-function toStretches(fields: Field[], messageCount: number): Stretch[] {
-  return fields.map((field) => ({
-    last: lastLinkOf(field),
-    count: field.name === 'messages' ? Math.max(messageCount, 0) : undefined,
-  }));
+  const stretches = toStretches(replaced, (old?.head.length ?? 0) - offset);
+  const found = await readHashes(query, old?.row.chat ?? '', stretches);
+  const last = found?.anchors[replaced.findIndex(({ name }) => name === 'messages')] ?? null;
+  return found && { offset, names, last, pieces: found.pieces };
 }

@@ -159,7 +159,7 @@ describe('storage', () => {
     const late = await costsAt(2000);
     expect(late.saveBytes).toBeLessThan(early.saveBytes * 1.05);
     expect(late.saveStatements).toBe(early.saveStatements);
-    expect(late.readStatements).toBe(1);
+    expect([early.readStatements, late.readStatements]).toEqual([2, 2]);
   });
 
   test('says so when rows are missing, and gives no shorter chat', async () => {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { appRoute } from '@genkit-ai/next';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { defineAgent, hold, serveAgent } from '../support/agent';
@@ -30,7 +31,28 @@ test('another instance gets every chunk once and in order, from few rows', async
   await until(() => expect(early.output).toBe('end'));
   expect(early.chunks).toEqual(chunks);
   expect((await read(openStore(), 'stream')).chunks).toEqual(chunks);
-  expect((await rowCounts(db)).stream_batches).toBe(2);
+  expect((await rowCounts(db)).stream_batches).toBeLessThan(10);
+});
+
+test('a stream that nobody follows gets a row only twice a second, and one that is followed gets each pause', async () => {
+  const { db, openStore } = await emptyDatabase();
+  const writer = await openStore().streamManager.open('stream');
+  const start = performance.now();
+  for (let count = 0; count < 10; count++) {
+    await writer.write(count);
+    await sleep(70);
+  }
+  expect((await rowCounts(db)).stream_batches).toBeLessThanOrEqual(1 + (performance.now() - start) / 500);
+
+  // With the polls stopped, only a writer that knows of its follower goes on writing.
+  vi.useFakeTimers({ toFake: ['setInterval'] });
+  onTestFinished(() => vi.useRealTimers());
+  const followed = await openStore().streamManager.open('followed');
+  const got = await read(openStore(), 'followed');
+  for (let count = 1; count <= 3; count++) {
+    await followed.write(count);
+    await until(() => expect(got.chunks).toHaveLength(count));
+  }
 });
 
 test('an error keeps its status, and nothing follows it', async () => {

@@ -72,23 +72,23 @@ describe.each(Object.entries(kinds))('a turn store %s', (_, open) => {
 
   test('loses no update of two instances, and stores nothing of one that declines', async () => {
     const { store, other } = await opened();
-    await store.create(chat, first());
+    const known = await store.create(chat, first());
     const addMark = (head) => ({ ...head, updatedAt: `${head.updatedAt ?? ''}x` });
-    await Promise.all([store, other, store, other].map((each) => each.update(chat, 'one', addMark)));
-    const head = await store.update(chat, 'one', () => undefined, { offset: 0, state: { messages: [] } });
+    await Promise.all([store, other, store, other].map((each) => each.update(chat, known, addMark)));
+    const head = await store.update(chat, known, () => undefined, { offset: 0, state: { messages: [] } });
     expect(head).toMatchObject({ updatedAt: 'xxxx', length: 2 });
-    expect(await store.update(chat, 'missing', addMark)).toBeUndefined();
+    expect(await store.update(chat, { ...known, snapshotId: 'missing' }, addMark)).toBeUndefined();
   });
 
   test('gives back what an array would, through any drafts', async () => {
     const { store, sessions } = await opened();
     const { below, pick } = randomFrom(1);
     let expected = { messages: [says('question')], custom: 'kept' };
-    await store.create(chat, first(expected));
+    const known = await store.create(chat, first(expected));
     for (let round = 0; round < 40; round++) {
       const messages = Array.from({ length: below(4) }, () => says(pick(['question', 'a', 'b', '\0\ud800'])));
       const rest = pick([{}, { custom: pick(['a', 'b']).repeat(500) }, { artifacts: [{ name: pick(['a', 'b']) }] }]);
-      const head = await store.update(chat, 'one', (same) => same, { offset: 1, state: { ...rest, messages } });
+      const head = await store.update(chat, known, (same) => same, { offset: 1, state: { ...rest, messages } });
       expected = { ...expected, ...rest, messages: [says('question'), ...messages] };
       expect((await store.read(chat, head, 0)).state).toEqual(expected);
       expect((await sessions.getSnapshot({ snapshotId: 'one' })).state).toMatchObject(expected);
@@ -98,7 +98,7 @@ describe.each(Object.entries(kinds))('a turn store %s', (_, open) => {
   test('reads a whole draft from a head that a later save has overtaken', async () => {
     const { store, other } = await opened();
     const stale = await store.create(chat, first());
-    await other.update(chat, 'one', (same) => same, { offset: 1, state: { messages: [says('c')] } });
+    await other.update(chat, stale, (same) => same, { offset: 1, state: { messages: [says('c')] } });
     const { messages } = (await store.read(chat, stale, 0)).state;
     expect(messages).toBeOneOf([['a', 'b'].map(says), ['a', 'c'].map(says)]);
   });
@@ -109,9 +109,9 @@ describe.each(Object.entries(kinds))('a turn store %s', (_, open) => {
     const watching = new AbortController();
     onTestFinished(() => watching.abort());
     store.watch(chat, 'one', (head) => seen.push(head?.status), watching.signal);
-    await other.create(chat, first());
+    const known = await other.create(chat, first());
     await until(() => expect(seen).toContain('pending'));
-    await other.update(chat, 'one', (head) => ({ ...head, status: 'completed' }));
+    await other.update(chat, known, (head) => ({ ...head, status: 'completed' }));
     await until(() => expect(seen).toContain('completed'));
   });
 });

@@ -1,8 +1,7 @@
-// The statements of the turn store. Each write is one statement, so no lock waits for a reply to cross the network.
-// They take the locks that `saveSnapshot` takes, in the same order, since both may write one chat.
+// The statements on snapshots and their pieces. Each write is one statement, so no lock waits for a reply to cross the
+// network. A turn and `saveSnapshot` may write one chat, so both lock the snapshot's id first and the chat second.
 import { type Patience, type Query, toColumn } from './database';
-import type { Link, Pieces } from './pieces';
-import { BY_ID, BY_SESSION } from './sessions';
+import type { Link, Pieces, Stretch } from './pieces';
 
 const CLOCK = '(select extract(epoch from clock_timestamp())::float8 * 1000 as now) as clock';
 const LOCK_ID = 'locked as (select pg_advisory_xact_lock(hashtextextended($1, 0)))';
@@ -15,6 +14,11 @@ export interface Row {
 }
 
 export type Lookup = { snapshotId: string } | { chatId: string; requestId?: string };
+const BY_ID = 'select * from genkit_chat_snapshots where id = $1';
+/** The latest is the one created last, by no machine's clock. */
+const BY_CHAT = `
+  select * from genkit_chat_snapshots where chat = (select key from genkit_chat_chats where id = $1)
+  order by key desc limit 1`;
 const BY_REQUEST = `
   select * from genkit_chat_snapshots where chat = (select key from genkit_chat_chats where id = $1) and request_id = $2
   order by key desc limit 1`;
@@ -22,7 +26,7 @@ const BY_REQUEST = `
 /** A snapshot's own row, and the database's time in milliseconds. */
 export async function readRow(query: Query, lookup: Lookup): Promise<{ row: Row | undefined; now: number }> {
   const ids = 'snapshotId' in lookup ? [lookup.snapshotId] : [lookup.chatId, lookup.requestId ?? []].flat();
-  const ofChat = ids.length > 1 ? BY_REQUEST : BY_SESSION;
+  const ofChat = ids.length > 1 ? BY_REQUEST : BY_CHAT;
   const [found] = await query<Row & { now: number }>(
     `select chat::text, key::text, revision, json, now from ${CLOCK} left join (${'snapshotId' in lookup ? BY_ID : ofChat}) as snapshot on true`,
     ids.map(toColumn),
@@ -52,12 +56,6 @@ export async function markAsClosed(query: Query, { chat, key, revision }: Row): 
     key,
     revision,
   ]);
-}
-
-/** The last `count` items of the list that ends with the link `last`. Without a count, all of them. */
-export interface Stretch {
-  last: string | null;
-  count?: number;
 }
 
 // Each `limit 1` keeps the planner to one look in the index for a link, whatever its statistics say.
@@ -100,8 +98,16 @@ async function walk<Step extends { previous: string | null }>(
   return isWhole ? lists.map((steps) => steps.reverse()) : undefined;
 }
 
-export function readLinks(query: Query, chat: string, stretches: Stretch[]) {
-  return walk<Link & { hash: string }>(query, chat, stretches, 'hash, item', 'usual');
+/** The pieces of these stretches, whose items come back empty, and the link that each stretch follows. */
+export async function readHashes(query: Query, chat: string, stretches: Stretch[]) {
+  const patience = stretches.some(({ count }) => count === undefined) ? 'long' : 'usual';
+  const lists = await walk<Link & { hash: string }>(query, chat, stretches, 'hash, item', patience);
+  const links = lists?.flat() ?? [];
+  const pieces: Pieces = {
+    links: new Map(links.map(({ hash, previous, item }) => [hash, { previous, item }])),
+    items: new Map(links.map(({ item }) => [item, ''])),
+  };
+  return lists && { pieces, anchors: lists.map(([first], index) => (first ? first.previous : stretches[index]?.last)) };
 }
 
 /** Each item comes with the link that the list before it ends in. */
@@ -126,15 +132,15 @@ interface RowWrite {
   snapshotId: string;
   json: string;
   heads: string[];
+  /** Those that the chat may lack. */
   added: Pieces;
-  isRunning: boolean;
   /** The channel and the payload that tell other instances of the write. */
   notification: [string, string];
 }
 
 /**
  * Follows a `snapshot` that was written. A piece that the chat had already is never dropped from now on, even if this
- * snapshot wrote it: unlike `saveSnapshot`, a turn does not see the messages before its own, which may use it too.
+ * snapshot wrote it: a turn does not see the messages before its own, which may use it too.
  */
 const ADD_PIECES = `
   added_items as (
@@ -160,6 +166,7 @@ async function write(query: Query, steps: string, given: RowWrite, moreValues: u
   ]);
   return row && { ...row, json };
 }
+
 const INSERT_SNAPSHOT = `
   snapshot as (
     insert into genkit_chat_snapshots (id, chat, json, heads, is_running, request_id) select $1, key, $2, $3, $15, $16 from chat
@@ -183,7 +190,7 @@ const INSERT_NEXT = `${LOCK_ID}, chat as (
 /** Lists the chat too. Gives `undefined` if the snapshot's id is taken, or if the chat with that `key` is gone. */
 export function insertRow(
   query: Query,
-  row: RowWrite,
+  row: RowWrite & { isRunning: boolean },
   chat: { key: string | undefined; id: string; owner?: string; agent?: string; title?: string },
   requestId: string | undefined,
 ): Promise<Row | undefined> {
@@ -199,27 +206,48 @@ export function insertRow(
   ]);
 }
 
-/** A dropped piece is deleted if only this snapshot can use it: no other has written it as well, or been created since. */
+/**
+ * A piece that the snapshot has no longer, such as an earlier draft, is deleted if only this snapshot can use it: no
+ * other has written it as well, or been created since.
+ */
+const DROP_PIECES = `
+  newest as (
+    select key from snapshot where not exists (select from genkit_chat_snapshots where chat = $11 and key > snapshot.key)
+  ), dropped_items as (
+    delete from genkit_chat_items where chat = $11 and hash = any($12::uuid[]) and written_by = (select key from newest)
+  ), dropped_links as (
+    delete from genkit_chat_links where chat = $11 and hash = any($13::uuid[]) and written_by = (select key from newest)
+  )`;
+
 const UPDATE = `
   chat as (select key from genkit_chat_chats where key = $11 for no key update),
   snapshot as (
     update genkit_chat_snapshots set json = $2, heads = $3, is_running = $15, revision = revision + 1
-    where id = $1 and chat = (select key from chat) and revision = $12 returning chat, key, revision
-  ), newest as (
-    select key from snapshot where not exists (select from genkit_chat_snapshots where chat = $11 and key > snapshot.key)
-  ), dropped_items as (
-    delete from genkit_chat_items where chat = $11 and hash = any($13::uuid[]) and written_by = (select key from newest)
-  ), dropped_links as (
-    delete from genkit_chat_links where chat = $11 and hash = any($14::uuid[]) and written_by = (select key from newest)
-  )`;
+    where id = $1 and chat = (select key from chat) and revision = $14 returning chat, key, revision
+  ), ${DROP_PIECES}`;
 
 /** Gives `undefined` if the row is no longer as it was read. */
-export function updateRow(query: Query, row: RowWrite, old: Row, dropped: Pieces): Promise<Row | undefined> {
-  return write(query, UPDATE, row, [
-    old.chat,
-    old.revision,
-    [...dropped.items.keys()],
-    [...dropped.links.keys()],
-    row.isRunning,
-  ]);
+export function updateRow(query: Query, row: RowWrite & { isRunning: boolean }, old: Row, dropped: Pieces) {
+  return write(query, UPDATE, row, [old.chat, ...listHashes(dropped), old.revision, row.isRunning]);
+}
+
+const PUT = `
+  snapshot as (
+    insert into genkit_chat_snapshots as old (id, chat, json, heads) values ($1, $11, $2, $3)
+    on conflict (id) do update set chat = $11, json = $2, heads = $3, revision = old.revision + 1
+    returning chat, key, revision
+  ), ${DROP_PIECES}`;
+
+/** For a transaction that holds the locks. */
+export function putRow(query: Query, row: RowWrite, chat: string, dropped: Pieces): Promise<Row | undefined> {
+  return write(query, PUT, row, [chat, ...listHashes(dropped)]);
+}
+
+function listHashes({ items, links }: Pieces): string[][] {
+  return [[...items.keys()], [...links.keys()]];
+}
+
+/** As a watch knows it. */
+export function toRevision({ key, revision }: Row): string {
+  return `${key}.${revision}`;
 }
