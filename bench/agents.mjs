@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { getRequestListener } from '@hono/node-server';
-import { genkit } from 'genkit/beta';
+import { genkit, InMemorySessionStore, InMemoryStreamManager } from 'genkit/beta';
 import { logger } from 'genkit/logging';
 import { GenkitChatTransport } from 'genkit-chat-transport/client';
 import { createChatServer } from 'genkit-chat-transport/server';
@@ -12,6 +12,7 @@ logger.setLogLevel('error');
 process.setMaxListeners(0);
 
 export const AUTH = { userId: 'ann' };
+export const inMemory = () => ({ store: new InMemorySessionStore(), streamManager: new InMemoryStreamManager() });
 
 export function defineAgent(reply, config) {
   const ai = genkit({});

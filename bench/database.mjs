@@ -49,3 +49,6 @@ export async function dropDatabase() {
   await db.query(`drop schema ${schema} cascade`);
   await (DATABASE_URL ? db.end() : db.close());
 }
+
+// A side of a comparison has no end of its own.
+process.once('disconnect', () => db.query(`drop schema ${schema} cascade`).finally(() => process.exit()));

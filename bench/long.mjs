@@ -2,11 +2,11 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { postgresStore } from 'genkit-chat-transport/postgres';
-import { compactHistory } from 'genkit-chat-transport/server';
 import { direct } from './agents.mjs';
 import { db, dropDatabase, sentBy } from './database.mjs';
-import { historyOf, onChatServer } from './long-chat.mjs';
+import { onChatServer, SUMMARIES } from './long-chat.mjs';
 import { heading, heapUsed, median, report } from './measure.mjs';
+import { historyOf } from './turn-work.mjs';
 
 const store = postgresStore(db);
 const kilobytes = (bytes) => `${(bytes / 1000).toFixed(0)} kB`;
@@ -57,10 +57,9 @@ async function withImages() {
 try {
   heading('Long chats');
   await withImages();
-  const use = [compactHistory({ maxTokens: 20_000, model: 'summariser' })];
   const chats = [];
   for (const turns of [100, 1000, 10_000]) {
-    const ask = await onChatServer(store, historyOf(turns), { use });
+    const ask = await onChatServer(store, historyOf(turns), { use: [SUMMARIES] });
     // The first turn makes the summary.
     await ask();
     chats.push({ turns, ask, page: await firstPageOf(ask), read: (await sentBy(ask)).bytesRead, times: [] });

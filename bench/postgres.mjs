@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { randomBytes } from 'node:crypto';
 import { mkdtempSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -7,12 +6,11 @@ import { FileSessionStore } from 'genkit/beta';
 import { postgresStore } from 'genkit-chat-transport/postgres';
 import { AUTH, chatServer, direct, overHttp, streaming, turn, wholeAtOnce } from './agents.mjs';
 import { DATABASE_URL, db, dropDatabase, sentBy } from './database.mjs';
-import { historyOf, onChatServer, onGenkitAlone, onSdkWithTable } from './long-chat.mjs';
+import { onChatServer } from './long-chat.mjs';
 import { compare, heading, report } from './measure.mjs';
+import { historyOf, noise } from './turn-work.mjs';
 import { repeat, TOKEN } from './wire.mjs';
 
-// Random text, which the database cannot compress.
-const noise = (length) => randomBytes(length).toString('base64').slice(0, length);
 const store = postgresStore(db);
 const { chats, agent, handler } = chatServer(() => noise(1000), { store });
 const transport = direct(handler);
@@ -83,13 +81,10 @@ try {
   report('Turn 10', described(long.costs[10]));
   report('Turn 1,000', described(long.costs[1000]));
 
-  const history = historyOf(1000);
-  const withTools = await onChatServer(store, history);
-  report('A turn with three tools, 1,000 turns in', described(await sentBy(withTools)));
-  await compare('Its time over that of the Genkit agent alone', withTools, onGenkitAlone(history), { rounds: 15 });
-  await compare('And over the SDK with a table of messages', withTools, await onSdkWithTable(db, history), {
-    rounds: 15,
-  });
+  report(
+    'A turn with three tools, 1,000 turns in',
+    described(await sentBy(await onChatServer(store, historyOf(1000)))),
+  );
 
   const loads = [long, await chatOf(100)].map(
     ({ chatId }) =>

@@ -1,21 +1,11 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { appRoute } from '@genkit-ai/next';
-import { InMemorySessionStore, InMemoryStreamManager } from 'genkit/beta';
-import { chatServer, defineAgent, direct, overHttp, streaming, turn, wholeAtOnce } from './agents.mjs';
-import { compare, heading, heapUsed, median, report, spyOn } from './measure.mjs';
+import { InMemorySessionStore } from 'genkit/beta';
+import { chatServer, direct, inMemory, overHttp, streaming, turn, wholeAtOnce } from './agents.mjs';
+import { apart, compare, heading, heapUsed, median, report, spyOn } from './measure.mjs';
 import { repeat, TOKEN } from './wire.mjs';
 
 const tokensOf = (count) => repeat(count, () => TOKEN);
-const inMemory = () => ({ store: new InMemorySessionStore(), streamManager: new InMemoryStreamManager() });
-
-function bothRoutes(count) {
-  const reply = streaming(tokensOf(count));
-  const { store, streamManager } = inMemory();
-  return Promise.all(
-    [chatServer(reply, inMemory()).handler, appRoute(defineAgent(reply, { store }), { streamManager })].map(overHttp),
-  );
-}
 
 async function savesFor(count) {
   let saves = 0;
@@ -80,17 +70,9 @@ async function leftBehind() {
 }
 
 heading("The chat server: our time over that of Genkit's own route with a stream manager");
-const firstToken = (transport) => async () => {
-  const times = [];
-  for (let count = 0; count < 20; count++) {
-    times.push((await turn(transport)).firstTokenMs);
-  }
-  return { ms: median(times) };
-};
-await compare('The first token', ...(await bothRoutes(20)).map(firstToken), { rounds: 15 });
-await compare('A turn of 2,000 tokens', ...(await bothRoutes(2000)).map((transport) => () => turn(transport)), {
-  rounds: 15,
-});
+const bothRoutes = (name) => Promise.all(['chat server', 'own'].map((route) => apart('./routes.mjs', name, route)));
+await compare('The first token', ...(await bothRoutes('firstToken')), { rounds: 15 });
+await compare('A turn of 2,000 tokens', ...(await bothRoutes('longAnswer')), { rounds: 15 });
 
 heading('The chat server alone');
 report('Store writes for a turn of 20 tokens and of 2,000', `${await savesFor(20)} and ${await savesFor(2000)}`);
