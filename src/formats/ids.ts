@@ -8,8 +8,6 @@ export const NO_CHAT = '';
 export const RUNNING = 'running-';
 const PREFIX = 'before~';
 
-// The chat server's stream ids are `<session id in hex>.<key>`, so each names the chat that it belongs to.
-
 export interface StreamName {
   sessionId: string;
   key: string;

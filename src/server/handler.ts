@@ -143,7 +143,7 @@ export const actions: Record<string, (call: ActionRequest) => Promise<unknown>> 
     // Only the latest snapshot knows who owns the chat now.
     const latest = await chat.latest();
     const head = snapshotId ? await chat.readHead(snapshotId) : latest;
-    // Genkit's own client and earlier transports know a new chat by its 404.
+    // Genkit's own client knows a new chat by its 404.
     if (!head && (snapshotId || !request)) {
       throw noSnapshot();
     }

@@ -78,7 +78,7 @@ describe('the network', () => {
     await page.context().setOffline(false);
     await page.button('Retry').click();
     await page.shows(/^never mind$/);
-    expect(await page.locator('.card').innerText()).toMatch(/^Transfer \$250.00 to Savings\s+Not answered here$/);
+    expect(await page.locator('.card').innerText()).toMatch(/^Transfer \$250.00 to Savings\s+Skipped$/);
     await expectSameAfterReload(page);
   });
 

@@ -50,6 +50,8 @@ class Play {
   lastEdits = new Map();
   /** By page, the ids of the calls that its user has approved. */
   approved = [new Set(), new Set()];
+  /** The parts of each question that was asked again. Such a redo can be unsent though its picture is stored. */
+  regenerated = new Set();
   isDeleted = false;
 
   constructor(server, pages) {
@@ -88,7 +90,8 @@ class Play {
       approve: () => card && this.approved[index].add(card.toolCallId) && page.approve(card),
       deny: () => card && hook.chat.addToolApprovalResponse({ id: card.approval.id, approved: false }),
       edit: () => question && edit(),
-      regenerate: () => question && hook.regenerate({ messageId: question.id }),
+      regenerate: () =>
+        question && this.regenerated.add(JSON.stringify(question.parts)) && hook.regenerate({ messageId: question.id }),
       stop: hook.stop,
       retry: () => state.error && hook.retry(),
       'take-back': () => question && this.takeBack(page, question),
@@ -140,7 +143,10 @@ class Play {
     }
     if (firstOwn < 0 && shown.length < whole.length) {
       expect(page.messages.at(-1).role, 'only an unsent redo hides turns').toBe('user');
-      const swapped = page.messages.at(-1).parts.filter(({ url }) => url?.startsWith('data:'));
+      const { parts } = page.messages.at(-1);
+      const swapped = this.regenerated.has(JSON.stringify(parts))
+        ? []
+        : parts.filter(({ url }) => url?.startsWith('data:'));
       expect(swapped.filter(isStored), 'its picture has not arrived').toEqual([]);
     }
   }

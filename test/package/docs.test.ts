@@ -6,6 +6,7 @@ import { root, SDKS, typecheck } from './typecheck';
 
 const pages = [
   'README.md',
+  'CHANGELOG.md',
   'CONTRIBUTING.md',
   'examples/next-chat/README.md',
   ...readdirSync(join(root, 'docs')).flatMap((file) => (file.endsWith('.md') ? `docs/${file}` : [])),

@@ -2,20 +2,14 @@ import { keepFocus } from './focus';
 import { IconButton } from './icon-button';
 import type { MessageProps } from './question';
 import { isUnderWay } from './transport';
+import { Versions } from './versions';
 
 export function AnswerFooter({ message, chat, goBack }: MessageProps) {
-  const { version, usage, stopped, error, compacted } = message.metadata?.genkit ?? {};
+  const { usage, stopped, error, compacted } = message.metadata?.genkit ?? {};
 
   function regenerate() {
     void chat.regenerate({ messageId: message.id });
     keepFocus();
-  }
-
-  function pick(index: number) {
-    goBack(message, async () => {
-      await chat.switchVersion(message.id, index);
-      keepFocus();
-    });
   }
 
   return (
@@ -26,23 +20,7 @@ export function AnswerFooter({ message, chat, goBack }: MessageProps) {
         disabled={isUnderWay(chat)}
         onClick={() => goBack(message, regenerate)}
       />
-      {version && (
-        <fieldset className="versions" aria-label="Versions" disabled={isUnderWay(chat)}>
-          <IconButton
-            icon="previous"
-            label="Previous version"
-            disabled={version.index === 0}
-            onClick={() => pick(version.index - 1)}
-          />
-          {version.index + 1} / {version.count}
-          <IconButton
-            icon="next"
-            label="Next version"
-            disabled={version.index === version.count - 1}
-            onClick={() => pick(version.index + 1)}
-          />
-        </fieldset>
-      )}
+      <Versions message={message} chat={chat} goBack={goBack} />
       {stopped && <span className="badge">Stopped</span>}
       {error && <span className="badge failed">Failed</span>}
       {compacted && <span className="badge">Earlier messages summarised</span>}

@@ -6,6 +6,7 @@ import type { GoBack } from './going-back';
 import { IconButton } from './icon-button';
 import { TextBox } from './text-box';
 import { type ChatHelpers, contentOf, isUnderWay } from './transport';
+import { Versions } from './versions';
 
 export interface MessageProps {
   message: ChatMessage;
@@ -72,6 +73,7 @@ export function Question({ message, chat, goBack, onEdit }: MessageProps & { onE
           </div>
         </form>
       )}
+      <Versions message={message} chat={chat} goBack={goBack} />
       {refused && (
         <small className="problem">
           The assistant did not get {refused === 'files' ? 'these files' : 'this message'}.

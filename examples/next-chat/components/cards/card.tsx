@@ -21,7 +21,7 @@ const LABELS: Record<Phase, string> = {
   failed: 'Failed',
   unknown: 'Outcome unknown',
   denied: 'Denied',
-  passed: 'Not answered here',
+  skipped: 'Skipped',
   'not-run': 'Not run',
 };
 

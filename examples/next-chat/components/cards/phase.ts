@@ -5,7 +5,7 @@ import { type ChatHelpers, isBusy } from '../transport';
 
 /** Only `denied` and `not-run` say that a tool did not run, and each is the server's word. */
 export type Phase =
-  'running' | 'waiting' | 'unconfirmed' | 'done' | 'failed' | 'unknown' | 'denied' | 'passed' | 'not-run';
+  'running' | 'waiting' | 'unconfirmed' | 'done' | 'failed' | 'unknown' | 'denied' | 'skipped' | 'not-run';
 
 export function phaseOf(part: ToolUIPart, message: ChatMessage, chat: ChatHelpers): Phase {
   if (part.state === 'output-error') {
@@ -19,10 +19,9 @@ export function phaseOf(part: ToolUIPart, message: ChatMessage, chat: ChatHelper
     return part.state === 'output-available' && !part.preliminary ? 'done' : 'running';
   }
 
-  const isLast = chat.messages.at(-1)?.id === message.id;
   if (part.state === 'input-available' || part.state === 'approval-requested') {
-    // A later message skips the call, unless another device had answered it by then.
-    return isLast ? 'waiting' : 'passed';
+    return part.callProviderMetadata?.genkit?.skipped ? 'skipped' : 'waiting';
   }
+  const isLast = chat.messages.at(-1)?.id === message.id;
   return isLast && isBusy(chat) && part.approval?.approved !== false ? 'running' : 'unconfirmed';
 }
