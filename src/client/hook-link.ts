@@ -44,6 +44,8 @@ export interface TurnLink {
   wasSent: boolean;
   /** True if the abort that follows only lets go of the connection, and the turn goes on. */
   readonly isLeaving: boolean;
+  /** True once the user has typed a message past the answers that this turn sends. They then never go a second time. */
+  readonly isTypedPast: boolean;
   notify(event: TurnEvent): void;
 }
 

@@ -150,6 +150,8 @@ export class LiveTurn implements StreamListener {
     }
     if (this.stage === 'unsent') {
       this.stage = 'sent';
+    } else if (this.link?.isTypedPast) {
+      throw new GenkitChatError('UNAVAILABLE', 'The answer did not reach the server.');
     }
   }
 

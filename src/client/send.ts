@@ -10,18 +10,22 @@ import type { Outgoing } from './command';
 import { sendToGenkitRoute } from './genkit-route';
 import type { LiveTurn } from './live-turn';
 
-export function send(outgoing: Outgoing, turn: LiveTurn): Promise<StreamEnd> {
+export async function send(outgoing: Outgoing, turn: LiveTurn): Promise<StreamEnd> {
   const { command, next } = outgoing;
   if (next.kind !== 'ask' || !('questions' in command)) {
     return sendOnItsRoute(outgoing, turn);
   }
-  // The hook finds out by itself which of its unsent messages is at fault.
-  if (turn.link && (outgoing.server === 'chat-server' || command.questions.length > 1)) {
+  if (turn.link && outgoing.server === 'chat-server') {
     return sendOnItsRoute(outgoing, turn);
   }
-  return askWithLessIfRefused(next.questions, turn, (questions) =>
-    sendOnItsRoute({ ...outgoing, next: { ...next, questions }, command: { ...command, questions } }, turn),
-  );
+  const post = (questions: UIMessage[]) =>
+    sendOnItsRoute({ ...outgoing, next: { ...next, questions }, command: { ...command, questions } }, turn);
+  const first = post(next.questions);
+  // If the request itself is refused, the hook finds out which of its unsent messages is at fault.
+  if (turn.link && command.questions.length > 1) {
+    await first;
+  }
+  return askWithLessIfRefused(next.questions, turn, first, post);
 }
 
 async function sendOnItsRoute(outgoing: Outgoing, turn: LiveTurn): Promise<StreamEnd> {
@@ -48,9 +52,9 @@ async function sendOnItsRoute(outgoing: Outgoing, turn: LiveTurn): Promise<Strea
 async function askWithLessIfRefused(
   all: UIMessage[],
   turn: LiveTurn,
+  first: Promise<StreamEnd>,
   post: (questions: UIMessage[]) => Promise<StreamEnd>,
 ): Promise<StreamEnd> {
-  const first = post(all);
   let error = await findRefusal(first, turn);
   if (error && turn.isRefusedByChatServer) {
     noteRefusal(all, error, turn);

@@ -1,5 +1,6 @@
 // What the user did that the server has not confirmed, as `storage` holds it. See docs/formats.md before a change.
 import * as v from 'valibot';
+import { REASONS } from '../genkit/errors';
 import { AnyObject, listOfValid } from '../util/schema';
 import { UIMessageSchema } from './ui-message';
 
@@ -30,7 +31,7 @@ const command = {
     'refused',
   ]),
   /** Set until the user has moved on from it. */
-  error: v.optional(v.object({ status: v.string(), message: v.string() })),
+  error: v.optional(v.object({ status: v.string(), message: v.string(), reason: v.optional(v.picklist(REASONS)) })),
   /** The requests that have carried it, and a revision that none of them is older than. */
   sentAs: Ids,
   since: v.optional(v.string()),

@@ -1,7 +1,7 @@
-// Brings what releases 0.1 to 0.3 stored to today's shape, as it is read. Nothing else knows their shapes.
+// Brings what releases 0.1 to 0.3 stored to today's shape, as it is read.
 import * as v from 'valibot';
 import { queueCalls } from '../genkit/call-queue';
-import { isRequest, isResponse } from '../genkit/parts';
+import { isRequest, isResponse, saysSomething } from '../genkit/parts';
 import type { Message, Part } from '../genkit/protocol';
 import { fieldsOf, isRecord } from '../util/json';
 import { listOfValid, maybe, read } from '../util/schema';
@@ -29,7 +29,8 @@ export function upgradeMessages(messages: Message[]): Message[] {
   return messages.map((message, index) => {
     if (message.role === 'user') {
       // Release 0.2 marked questions as refused on a guess, and some of them were answered after all.
-      const isAnswered = messages[index + 1]?.role === 'model' && readStamp(message).refused === 'all';
+      const { role, content = [] } = messages[index + 1] ?? {};
+      const isAnswered = readStamp(message).refused === 'all' && role === 'model' && content.some(saysSomething);
       return isAnswered ? withStamp(message, { refused: undefined }) : message;
     }
     return message.content.some(hasOldCard) ? withOutcomes(message, messages[index - 1]) : message;
@@ -87,6 +88,7 @@ const OldOutboxSchema = v.looseObject({
       status: v.optional(v.string()),
       basis: v.optional(v.string()),
       requestId: v.optional(v.string()),
+      passes: v.optional(v.array(v.string())),
     }),
   ),
 });
@@ -101,22 +103,29 @@ export function upgradeOutbox(stored: unknown, turn: TurnRecord | undefined): un
     return stored;
   }
   const ownRequests = old.entries.flatMap(({ kind, id }) => (kind === 'turn' ? id : []));
-  const entries = old.entries.map(({ kind, id, status = 'queued', basis, requestId, ...entry }) => {
+  const entries = old.entries.map((given) => {
+    const { kind, id, status = 'queued', basis, requestId, passes, ...entry } = given;
     if (kind === 'turn' || kind === 'stop') {
       return { ...entry, kind: kind === 'turn' ? 'sent' : kind, requestId: id.replace(/--takeover-\d+$/, '') };
     }
     const isUnknown = status === 'waiting' || status === 'sending';
     const common = { ...entry, status: isUnknown ? 'unknown' : status, sentAs: requestId ? [requestId] : [] };
-    // The id follows from the entry, since each write of the outbox reads it again.
-    const ids = { requestId: requestId ?? fingerprintText(`${kind} ${id} ${entry.at}`) };
+    const ids = { requestId: toRequestId(given) };
     if (kind === 'answers') {
       return { ...common, ...ids, kind: 'answer', answerId: id };
     }
-    const answerId = turn && requestId === turn.requestId ? turn.answerId : `${ids.requestId}-answer`;
-    const question = { ...common, ...ids, kind: 'ask', answerId, questionId: id };
+    const isInFlight = kind === 'redo' ? requestId === turn?.requestId : id === turn?.questions.at(-1)?.id;
+    const answerId = turn && isInFlight ? turn.answerId : `${ids.requestId}-answer`;
+    const passed = old.entries.filter((each) => passes?.includes(each.id)).map(toRequestId);
+    const question = { ...common, ...ids, kind: 'ask', answerId, questionId: id, passes: passed };
     return kind === 'redo' ? { ...question, kind, isEdit: true, basis: { revision: basis, ownRequests } } : question;
   });
   return { ...old, v: 2, entries };
+}
+
+/** The id follows from the entry, since each write of the outbox reads it again. */
+function toRequestId({ kind, id, at, requestId }: v.InferOutput<typeof OldOutboxSchema>['entries'][number]): string {
+  return requestId ?? fingerprintText(`${kind} ${id} ${at}`);
 }
 
 function toOldOutbox({ requestId = '', streamId, questions }: TurnRecord): object {

@@ -43,3 +43,7 @@ export function isServerToolDump({ metadata }: Part): boolean {
 export function textOf(parts: Part[]): string {
   return parts.map((part) => part.text ?? '').join('');
 }
+
+export function saysSomething(part: Part): boolean {
+  return kindOf(part) !== 'reasoning' && part.text?.trim() !== '';
+}

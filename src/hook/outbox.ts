@@ -58,7 +58,11 @@ export function queueIn(outbox: Entry[]): QuestionEntry[] {
 
 export function errorIn(outbox: Entry[]): GenkitChatError | undefined {
   const { error } = activeIn(outbox).findLast((entry) => entry.error) ?? {};
-  return error && new GenkitChatError(error.status, error.message);
+  return error && new GenkitChatError(error.status, error.message, { reason: error.reason });
+}
+
+export function toEntryError({ status, message, reason }: GenkitChatError): CommandEntry['error'] {
+  return { status, message, reason };
 }
 
 /** A `FileList` has no form as JSON, and is no part of a message yet. */
@@ -74,11 +78,14 @@ export function newQuestionEntry(questionId: string, message: object, body: obje
 /** A message goes at once unless something is under way. If an error or an open call is in its way, it is typed past that. */
 export function afterAsk(state: State, screen: UIMessage[], entry: QuestionEntry): State {
   const isQueueAboutToGo = queueIn(state.outbox).length > 0 && !waitsForUser(state, screen);
-  if (isOccupied(state) || isQueueAboutToGo) {
-    const passed = activeIn(state.outbox).filter(
-      ({ kind, status, error }) => error || (kind === 'answer' && status !== 'given'),
-    );
-    return { ...state, outbox: [...state.outbox, { ...entry, passes: passed.map(({ requestId }) => requestId) }] };
+  // Genkit's own route would go back before an approval that has arrived, so the hook has to look for it first.
+  const mustLook = !isOnChatServer(state) && activeIn(state.outbox, 'unknown').some(({ kind }) => kind === 'answer');
+  if (isOccupied(state) || isQueueAboutToGo || mustLook) {
+    const passes = activeIn(state.outbox)
+      .filter(({ kind, status, error }) => error || (kind === 'answer' && status !== 'given'))
+      .map(({ requestId }) => requestId);
+    const outbox = [...state.outbox, { ...entry, passes, takesQueue: passes.length > 0 }];
+    return { ...(mustLook ? doubted(state) : state), outbox };
   }
   const movedOn = afterMovingOn(state);
   return withQuestionsDue({ ...movedOn, outbox: [...movedOn.outbox, { ...entry, takesQueue: true }] });
@@ -217,7 +224,7 @@ export function afterRetry(state: State, screen: UIMessage[]): State {
     return state;
   }
   if (problem?.source === 'load') {
-    return doubted(state);
+    return doubted({ ...state, isRetryDue: state.history === 'shown' && errorIn(state.outbox) !== undefined });
   }
 
   // The refused messages at the end are the ones to send. An earlier one goes if nothing else has failed.

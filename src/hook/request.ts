@@ -12,7 +12,7 @@ import { mapOpenCalls, withoutAnswer } from '../history/call-answers';
 import type { NextTurn } from '../history/next-turn';
 import { isQuestion } from '../history/ui-messages';
 import { fieldsOf, isEqualJson } from '../util/json';
-import { withFields, withGivenAnswers, without, withoutArrived, withStopNoted } from './outbox';
+import { toEntryError, withFields, withGivenAnswers, without, withoutArrived, withStopNoted } from './outbox';
 import {
   activeIn,
   findNext,
@@ -55,6 +55,9 @@ export function afterRequestStart(given: State, screen: UIMessage[], body: objec
   const isBlank = (entry: CommandEntry) => isQuestionEntry(entry) && !isQuestion(toQuestion(entry));
   const state = withConfirmed(given, activeIn(given.outbox, 'sending').filter(isBlank), screen);
   const batch = activeIn(state.outbox, 'sending');
+  if (batch.length === 0 && activeIn(state.outbox).some((entry) => entry.kind === 'answer' && entry.isPassed)) {
+    return { ...state, phase: IDLE };
+  }
   const next = findNext(state, screen);
   const command = next && toOwnCommand(state, next, batch);
   const { requestId, answerId } = command ?? newCommandIds();
@@ -266,8 +269,7 @@ function withUndelivered(
   screen: UIMessage[],
 ): Entry[] {
   const batch = activeIn(outbox, 'sending');
-  const { status, message } = toChatError(problem?.error);
-  const error = problem && !problem.isHeld ? { status, message } : undefined;
+  const error = problem && !problem.isHeld ? toEntryError(toChatError(problem.error)) : undefined;
   if (!isRefusalOfEntries(problem)) {
     return withFields(outbox, batch, { status: 'unknown', error });
   }

@@ -4,9 +4,9 @@ import { HOOK, type Linked, type TurnLink } from '../client/hook-link';
 import { tellOtherTabs } from '../client/storage';
 import { whenAborted } from '../util/waiting';
 import { fetchWithDeadline } from './deadline';
-import { requestsNoted, withRetryStarted } from './outbox';
+import { queueIn, requestsNoted, withRetryStarted } from './outbox';
 import { afterDataPart, afterRequestEnd, afterRequestStart, afterSdkError, afterTurnEvent } from './request';
-import { activeIn, canBeSent, findNext, withoutRefusedEntries } from './screen';
+import { activeIn, canBeSent, findNext, isQuestionEntry, withoutRefusedEntries } from './screen';
 import { type Context, IDLE, isBusy, isOnChatServer, type OpenRequest, type State } from './state';
 
 type RequestOptions = Pick<ChatRequestOptions, 'headers' | 'body'>;
@@ -41,16 +41,16 @@ export class SdkLink implements ChatTransport<UIMessage> {
   start(options?: RequestOptions): Promise<void> {
     const batch = activeIn(this.context.state.outbox, 'sending');
     const extras = batch.flatMap(({ requestId }) => this.extras.get(requestId) ?? []);
-    const request = this.callSdk(this.beginRequest(options));
+    const begun = this.beginRequest(options);
+    const request = begun ? this.callSdk(begun) : Promise.resolve();
     for (const each of extras) {
       each.request = request;
     }
     return request;
   }
 
-  private async callSdk(request: OpenRequest | undefined): Promise<void> {
+  private async callSdk({ join, command, answerId, requestId }: OpenRequest): Promise<void> {
     const { chat } = this.context;
-    const { join, command, answerId, requestId } = request ?? {};
     const continued = chat.messages.filter(({ id }) => id === answerId);
     try {
       if (join) {
@@ -130,7 +130,8 @@ export class SdkLink implements ChatTransport<UIMessage> {
     const last = activeIn(context.state.outbox, 'sending').at(-1);
     const given = last && this.extras.get(last.requestId)?.options;
     // After a reload, only the outbox has the body.
-    this.turnOptions = given ?? { ...this.turnOptions, body: this.turnOptions.body ?? last?.body };
+    const body = last && isQuestionEntry(last) ? last.body : (this.turnOptions.body ?? last?.body);
+    this.turnOptions = given ?? { ...this.turnOptions, body };
     this.addTurnOptions(options);
     context.update((state, screen) => afterRequestStart(state, screen, this.turnOptions.body));
     return context.state.phase.kind === 'request' ? context.state.phase : undefined;
@@ -151,6 +152,10 @@ export class SdkLink implements ChatTransport<UIMessage> {
       get isLeaving() {
         const { page, phase } = context.state;
         return page === 'away' || (phase.kind === 'request' && phase.stop === 'given-up');
+      },
+      get isTypedPast() {
+        const queue = queueIn(context.state.outbox);
+        return command?.kind === 'answer' && queue.some(({ passes }) => passes?.includes(command.requestId));
       },
       notify(event) {
         context.update((now, screen) => afterTurnEvent(now, screen, event));

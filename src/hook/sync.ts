@@ -11,9 +11,9 @@ import { hasAttemptsLeft, type RetryOptions } from '../genkit/connection';
 import { GenkitChatError, isOutage, toChatError } from '../genkit/errors';
 import { rebuildState } from '../history/client-state';
 import type { LoadedChat } from '../history/genkit-ui-message';
-import { findGreeting, isQuestion } from '../history/ui-messages';
+import { findGreeting, isKeptAnswer, isQuestion } from '../history/ui-messages';
 import { isEqualJson } from '../util/json';
-import { afterStop, errorIn, toPassed, withFields, without, withoutArrived } from './outbox';
+import { afterStop, errorIn, toEntryError, toPassed, withFields, without, withoutArrived } from './outbox';
 import {
   activeIn,
   canBeSent,
@@ -35,19 +35,23 @@ export interface Load extends Found {
 const NEVER_ARRIVED = { status: 'UNAVAILABLE', message: 'The message did not reach the server.' };
 
 /** A page that is given its messages shows what is unsent at once, so that a new message takes that along. */
-export function afterAttach(state: State, stored: Outbox): State {
-  const added = stored.entries
+export function afterAttach(state: State, kept: Outbox): State {
+  const added = kept.entries
     .filter(({ kind, requestId }) => !state.outbox.some((own) => own.kind === kind && own.requestId === requestId))
     // Whatever request carried it is no longer this page's.
     .map(
       (entry): Entry =>
         isCommandEntry(entry) && ['due', 'sending'].includes(entry.status) ? { ...entry, status: 'unknown' } : entry,
     );
+  // Without a revision, the messages may be a screen that the app has kept. Then only an answer proves an arrival.
+  const { confirmed, known } = state;
+  const stored = known.revision ? confirmed : confirmed.slice(0, confirmed.findLastIndex(isKeptAnswer) + 1);
+  const arrived = findArrived(added, stored, []).filter(({ status }) => status !== 'refused');
   return {
     ...state,
     sync: { kind: 'unsure' },
-    seen: state.seen || (added.length > 0 && stored.revision) || state.seen,
-    outbox: [...withoutArrived(added, findArrived(added, state.confirmed, [])), ...state.outbox],
+    seen: state.seen || (added.length > 0 && kept.revision) || state.seen,
+    outbox: [...withoutArrived(added, arrived), ...state.outbox],
   };
 }
 
@@ -160,8 +164,7 @@ function afterMiss(outbox: Entry[], problem: Problem | undefined, revision: stri
     if (entry.status === 'unknown' && !isFinalLook) {
       return { ...entry, status: 'missed' };
     }
-    const error =
-      entry.error ?? (held?.reason === 'behind' ? { status: held.status, message: held.message } : NEVER_ARRIVED);
+    const error = entry.error ?? (held?.reason === 'behind' ? toEntryError(held) : NEVER_ARRIVED);
     const failed = { ...entry, status: 'failed' as const, error };
     return failed.kind === 'answer' && failed.isPassed ? toPassed(failed) : failed;
   });
@@ -187,7 +190,9 @@ function withProblemLeft(state: State, before: State, screen: UIMessage[]): Stat
     return { ...state, problem: { source: 'turn', error: problem.error } };
   }
 
-  const mended = { ...state, problem: undefined, isRetryDue: state.isRetryDue && !before.problem };
+  // A retry has done its work with this load, unless the load only stood in the way of sending.
+  const hasRetryLeft = !before.problem || (before.problem.source === 'load' && unsentError !== undefined);
+  const mended = { ...state, problem: undefined, isRetryDue: state.isRetryDue && hasRetryLeft };
   if (!unsentError) {
     return mended;
   }
@@ -225,8 +230,7 @@ export function afterFailedLoad(before: State, error: GenkitChatError, retry: Re
     isRetryDue: before.isRetryDue && problem?.source !== 'connection',
   };
   if (problem?.isHeld && toChatError(problem.error).reason !== 'behind' && !isFinal(error)) {
-    const { status, message } = error;
-    const outbox = withFields(state.outbox, activeIn(state.outbox, 'unknown'), { error: { status, message } });
+    const outbox = withFields(state.outbox, activeIn(state.outbox, 'unknown'), { error: toEntryError(error) });
     return withProblem({ ...state, outbox }, { source: problem.source, error });
   }
   // A catch-up that nobody asked for may fail quietly.

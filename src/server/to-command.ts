@@ -1,5 +1,6 @@
 // A turn's body as a command. What sets Genkit's own client apart ends here.
 import * as v from 'valibot';
+import { withoutMarks } from '../formats/answer-metadata';
 import { type Command, isRerun, type NamedAnswer, newCommandIds } from '../formats/command';
 import { readStamp, StampSchema } from '../formats/stamp';
 import { isRequest, isResponse } from '../genkit/parts';
@@ -14,6 +15,7 @@ import {
 import { contentToUI } from '../history/content';
 import { unpackQuestions } from '../history/questions';
 import { isQuestion } from '../history/ui-messages';
+import { isToolPart } from '../history/ui-parts';
 import { withProviderMetadata } from '../translate/chunks';
 import { fieldsOf } from '../util/json';
 import { randomId } from '../util/random-id';
@@ -108,7 +110,7 @@ function fromTransport(given: v.InferOutput<typeof CommandSchema>, { message }: 
     ...given,
     kind,
     questions: unpackQuestions(questions, contentOfQuestion(message)),
-    greeting: greeting?.filter(({ role }) => role === 'assistant'),
+    greeting: greeting?.filter(({ role }) => role === 'assistant').map(withoutMarks),
   };
 }
 
@@ -150,6 +152,9 @@ export function assertIsSound(command: Command): void {
   }
   const { questions, answers } = command;
   assertAreFew(questions.flatMap(({ parts }) => parts).length, MAX_PARTS, 'parts');
+  if ([...questions, ...(command.greeting ?? [])].some(({ parts }) => parts.some(isToolPart))) {
+    throw badRequest('A message or a greeting from a client cannot hold a tool part.');
+  }
   if (answers.some(isRerun)) {
     throw badRequest('A message cannot come with a restart.');
   }

@@ -73,10 +73,9 @@ describe('the network', () => {
     await ask(page, 'Send $250 to Savings', 'Waiting for you');
     await page.context().setOffline(true);
     await page.say('say never mind');
-    await page.shows('cannot be reached');
+    await page.shows('Reconnecting');
     await page.picture('offline');
     await page.context().setOffline(false);
-    await page.button('Retry').click();
     await page.shows(/^never mind$/);
     expect(await page.locator('.card').innerText()).toMatch(/^Transfer \$250.00 to Savings\s+Skipped$/);
     await expectSameAfterReload(page);
@@ -104,10 +103,12 @@ describe('the network', () => {
     await page.button('Edit').click();
     await page.getByRole('textbox', { name: 'Edit your message' }).fill('say edited');
     await page.button('Save').click();
-    await page.button('Retry').waitFor();
+    await page.shows('Reconnecting');
+    const address = page.url();
+    await page.goto('about:blank');
     await ask(other, 'say two', /^two$/);
     await page.unrouteAll();
-    await page.reload();
+    await page.goto(address);
     await page.button('Retry').click();
     await page.getByText('The chat had moved on').waitFor();
     await page.picture('overtaken-edit');

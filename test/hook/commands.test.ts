@@ -1,8 +1,8 @@
 // The order of what the user does, and how the hook learns what became of it.
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { hold, linesOf, request, responsesIn, serveAgent } from '../support/agent';
-import { MemoryStorage, until } from '../support/chat';
-import { expectReloadToMatch } from '../support/chat-requests';
+import { chatWith, MemoryStorage, until } from '../support/chat';
+import { expectReloadToMatch, failure, picture } from '../support/chat-requests';
 import { openTab, serveChats } from '../support/chat-server';
 import { HookPage, openHook } from '../support/hook-page';
 
@@ -237,4 +237,146 @@ test('a second hook on the same storage follows the turn with a few requests, an
   second.leave();
   first.leave();
   await until(() => expect(held.size).toBe(0));
+});
+
+describe('a lost approval', () => {
+  test('is not sent by an empty message', async () => {
+    const server = await serveAgent([pay, 'Skipped.']);
+    const page = await (await openHook(server)).say('q1');
+    page.network.mode = 'offline';
+    await page.approve();
+    await page.fails();
+    page.network.mode = 'online';
+    await page.send('');
+    await page.send('never mind');
+    await until(() => expect(page.lines.at(-1)).toBe('Skipped.'));
+    expect(server.ran()).toEqual([]);
+  });
+
+  test("is looked for before a message goes to Genkit's own route, so the model knows that it paid", async () => {
+    const server = await serveAgent([pay, 'Paid.', 'Welcome.']);
+    const page = await (await openHook(server)).say('q1');
+    page.network.mode = 'lossy';
+    await page.approve();
+    await page.fails();
+    await until(async () =>
+      expect(JSON.stringify(await chatWith(server).transport.loadChat(page.id))).toContain('Paid.'),
+    );
+    page.network.mode = 'online';
+    await page.send('thanks');
+    await page.endsWith('q1', 'Paid.', 'thanks', 'Welcome.');
+    expect(linesOf(server.prompts[2])).toContain('model: Paid.');
+  });
+
+  test('that a draining server turned away does not go again once the user has typed past it', async () => {
+    const server = await serveChats([pay, 'Skipped.']);
+    let typing;
+    async function send(url, init) {
+      if (typing || !init.body.includes('"approve"')) {
+        return fetch(url, init);
+      }
+      typing = page.send('never mind');
+      const headers = { 'x-genkit-chat-heartbeat': '10000' };
+      return Response.json({ status: 'UNAVAILABLE', message: 'Shutting down.' }, { status: 503, headers });
+    }
+    const page = await openHook(server, { config: { fetch: send, reconnect: { initialDelayMs: 1 } } });
+    await page.say('q1');
+    await page.approve();
+    await page.endsWith('q1', '', 'never mind', 'Skipped.');
+    expect(server.ran()).toEqual([]);
+  });
+
+  test('lets the queue go with the message that is typed past it', async () => {
+    const page = await openHook(await serveChats([pay, 'Both.']));
+    await Promise.race([page.send('q1'), page.send('first')]);
+    await until(() => expect([page.cards.length, page.state.status]).toEqual([1, 'ready']));
+    page.network.mode = 'offline';
+    await page.approve();
+    await until(() => expect(page.state.isReconnecting || page.state.error).toBeTruthy());
+    page.network.mode = 'online';
+    void page.send('second');
+    await page.endsWith('q1', '', 'first', 'second', 'Both.');
+  });
+});
+
+describe('after a reload', () => {
+  test('each queued message has its own body', async () => {
+    const pause = hold();
+    const models = [];
+    const send = (url, init) => {
+      const { data, model } = JSON.parse(init.body);
+      models.push(...(data.message ? [model] : []));
+      return fetch(url, init);
+    };
+    const page = await openHook(await serveChats([['a1', pause], 'a2', 'a3', 'a4']), { config: { fetch: send } });
+    void page.send('q1');
+    await page.shows('q1', 'a1');
+    for (const [text, model] of [['q2', 'A'], ['q3', 'B'], ['q4']]) {
+      void page.send(text, model && { body: { model } });
+    }
+    await page.reload();
+    pause.release();
+    await page.endsWith('q1', 'a1', 'q2', 'a2', 'q3', 'a3', 'q4', 'a4');
+    expect(models).toEqual([undefined, 'A', 'B', undefined]);
+  });
+
+  test('a screen that the app has kept does not prove that a message has arrived', async () => {
+    const page = await (await openHook(await serveChats(['a1', 'a2']))).say('q1');
+    page.network.mode = 'offline';
+    await page.send('q2');
+    await page.reload({ messages: page.messages });
+    await page.fails();
+    await page.hook.retry();
+    await page.endsWith('q1', 'a1', 'q2', 'a2');
+  });
+
+  const leaveOutbox = (page, entries) =>
+    page.storage.set(`genkit-chat-outbox:${page.server.url}:${page.id}`, JSON.stringify({ v: 1, entries }));
+
+  test("release 0.3's question in flight keeps its answer below it", async () => {
+    const pause = hold();
+    const page = await (await openHook(await serveAgent(['a1', ['a2', pause]], { durable: true }))).say('q1');
+    void page.send('q2');
+    await page.shows('q1', 'a1', 'q2', 'a2');
+    const message = page.messages[2];
+    leaveOutbox(page, [{ kind: 'ask', id: message.id, at: Date.now(), message, status: 'accepted' }]);
+    await page.reload();
+    await page.shows('q1', 'a1', 'q2', 'a2');
+    await page.hook.stop();
+    pause.release();
+    await page.endsWith('q1', 'a1', 'q2', 'a2');
+  });
+
+  test("release 0.3's message that was typed past a failed one goes by itself", async () => {
+    const page = await (await openHook(await serveChats(['a1', 'a2']))).say('q1');
+    const [at, error] = [Date.now(), { status: 'UNAVAILABLE', message: 'Offline.' }];
+    leaveOutbox(page, [
+      { kind: 'ask', id: 'm2', at, message: { text: 'q2' }, status: 'failed', error },
+      { kind: 'queued', id: 'm3', at, message: { text: 'q3' }, passes: ['m2'] },
+    ]);
+    await page.reload();
+    await page.endsWith('q1', 'a1', 'q2', 'q3', 'a2');
+  });
+});
+
+test("on Genkit's own route, an unsent picture that the model refuses does not fail the next message", async () => {
+  const hasFile = (prompt) => prompt.some(({ content }) => content.some(({ media }) => media));
+  const page = await openHook(await serveAgent((prompt) => (hasFile(prompt) ? failure('INVALID_ARGUMENT') : 'Fine.')));
+  page.network.mode = 'offline';
+  await page.hook.sendMessage({ text: 'look', files: [picture] });
+  page.network.mode = 'online';
+  await page.send('second');
+  await page.endsWith('look', 'second', 'Fine.');
+});
+
+test('one Retry sends a message that failed for a sign-in that had expired', async () => {
+  let isSignedIn = true;
+  const send = async (url, init) => (isSignedIn ? fetch(url, init) : new Response('', { status: 401 }));
+  const page = await (await openHook(await serveChats(['a1', 'a2']), { config: { fetch: send } })).say('q1');
+  isSignedIn = false;
+  await page.send('q2');
+  await page.hook.resumeStream();
+  isSignedIn = true;
+  await page.hook.retry();
+  await page.endsWith('q1', 'a1', 'q2', 'a2');
 });

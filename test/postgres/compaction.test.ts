@@ -163,6 +163,7 @@ test.each([
   ['adds to its latest turns', (all) => all.slice(-3).toSpliced(-1, 0, fact), ['This', 'fact', 'q3']],
   ['begins with an answer', (all) => all.slice(-4).toSpliced(-3, 0, fact), ['This', 'fact', 'q3']],
   ['adds a message between a question and its answer', (all) => all.toSpliced(1, 0, fact), ['This', 'fact', 'q3']],
+  ['rebuilds the question alone', (all) => all.with(-1, masked(all.at(-1))), ['This', '***']],
   ['adds a model message', (all) => all.toSpliced(-1, 0, noted), ['This', 'noted', 'q3']],
   ['adds an example with an answer that it has given', (all) => [fact, fine, ...all], ['fact', 'Fine.', 'This', 'q3']],
   [

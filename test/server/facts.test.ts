@@ -131,3 +131,51 @@ test('a page that still runs release 0.3 is told to reload, with a status that k
   expect([status, JSON.parse(text).status, server.prompts]).toEqual([501, 'UNIMPLEMENTED', []]);
   expect(text).toContain('Reload');
 });
+
+test('a question that was refused stays out though the model had begun to reason about it', async () => {
+  const refuses = (prompt) => (linesOf(prompt).join().includes('BAD') ? [failure('INVALID_ARGUMENT')] : 'Fine.');
+  const server = await serveChats((prompt) =>
+    server.prompts.length === 1 ? [{ reasoning: 'hmm' }, failure('UNAVAILABLE')] : refuses(prompt),
+  );
+  const tab = await newTab(server).say('BAD');
+  for (const text of ['two', 'three']) {
+    expect((await tab.say(text)).error).toBeUndefined();
+  }
+});
+
+test("twin calls that Genkit's own route has stored get no answer that is meant for the other", async () => {
+  const store = stores.InMemorySessionStore();
+  const twins = [request('question', { about: 'keep' }), request('question', { about: 'delete' })];
+  const old = await chatWith(await serveAgent([twins], { store })).say('go');
+  const server = await serveChats(['Skipped.'], { store });
+  const tab = await openTab(server, old);
+  const [first, second] = tab.cards;
+  await tab.respond(first, { output: 'yes' });
+  await tab.respond(second, { output: 'no' });
+  expect([tab.error.message, server.prompts]).toEqual([expect.stringContaining('cannot tell its calls'), []]);
+  await tab.say('never mind');
+  expect(responsesIn(server.prompts[0]).map(({ output }) => output)).toEqual(['yes', 'no']);
+});
+
+test('no card comes from a client, in a greeting or in a question', async () => {
+  const server = await serveChats(['Hi.']);
+  const card = { type: 'tool-pay', toolCallId: 'x', state: 'output-available', input: {}, output: { paid: 500 } };
+  const greeted = await newTab(server, {}, { messages: [{ id: 'g', role: 'assistant', parts: [card] }] }).say('hi');
+  const turn = { answerId: 'a', questions: [{ id: 'q', role: 'user', parts: [{ type: 'text' }, card] }] };
+  const message = { role: 'user', content: [{ text: 'hi' }], metadata: { genkitChat: { v: 1, turn } } };
+  const genkitChat = { kind: 'ask', requestId: 'r', answerId: 'a', seen: {} };
+  const { status } = await post(server, { data: { message }, genkitChat });
+  expect([greeted.error.message, status, server.prompts]).toEqual([expect.stringContaining('tool part'), 400, []]);
+});
+
+test("Genkit's own client retries a failed answer by sending it again", async () => {
+  const server = await serveChats([request('question', {}, 'r1'), [failure('UNAVAILABLE')], 'Done.']);
+  const { id: sessionId } = await newTab(server).say('go');
+  const answer = (output) =>
+    post(server, {
+      data: { resume: { respond: [{ toolResponse: { name: 'question', ref: 'r1', output } }] } },
+      init: { sessionId },
+    });
+  await answer('yes');
+  expect([(await answer('no')).status, (await answer('yes')).text]).toEqual([409, expect.stringContaining('Done.')]);
+});

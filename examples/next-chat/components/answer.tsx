@@ -9,8 +9,8 @@ import { ResearchCard } from './cards/research';
 import { TimeZoneCard } from './cards/time-zone';
 import { TransferCard } from './cards/transfer';
 import { WeatherCard } from './cards/weather';
+import type { MessageProps } from './going-back';
 import { Markdown } from './markdown';
-import type { MessageProps } from './question';
 import { type ChatHelpers, isBusy } from './transport';
 
 export function Answer({ message, chat, goBack }: MessageProps) {

@@ -2,9 +2,16 @@ import { useState } from 'react';
 import type { ChatMessage } from '@/server/tools';
 import { Confirm } from './confirm';
 import { keepFocus } from './focus';
+import type { ChatHelpers } from './transport';
 
 /** Runs an action that takes this message and all after it off the screen. */
 export type GoBack = (message: ChatMessage, action: () => unknown) => void;
+
+export interface MessageProps {
+  message: ChatMessage;
+  chat: ChatHelpers;
+  goBack: GoBack;
+}
 
 /** Going back rewinds the chat and not the bank, so it asks first if a transfer may have been sent since. */
 export function useGoingBack(messages: ChatMessage[]) {

@@ -1,18 +1,11 @@
 import { type SyntheticEvent, useState } from 'react';
-import type { ChatMessage } from '@/server/tools';
 import { Attachment } from './attachment';
 import { keepFocus } from './focus';
-import type { GoBack } from './going-back';
+import type { MessageProps } from './going-back';
 import { IconButton } from './icon-button';
 import { TextBox } from './text-box';
-import { type ChatHelpers, contentOf, isUnderWay } from './transport';
+import { contentOf, isUnderWay } from './transport';
 import { Versions } from './versions';
-
-export interface MessageProps {
-  message: ChatMessage;
-  chat: ChatHelpers;
-  goBack: GoBack;
-}
 
 function focusAtEnd(box: HTMLTextAreaElement | null) {
   box?.focus();

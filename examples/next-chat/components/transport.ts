@@ -1,4 +1,4 @@
-import { GenkitChatTransport } from 'genkit-chat-transport/client';
+import { GenkitChatError, GenkitChatTransport } from 'genkit-chat-transport/client';
 import type { UseGenkitChatHelpers } from 'genkit-chat-transport/react';
 import type { ChatMessage } from '@/server/tools';
 import { needsApproval, ROUTE } from '@/shared';
@@ -20,9 +20,8 @@ export function isUnderWay(chat: ChatHelpers): boolean {
   return isBusy(chat) || chat.queue.length > 0;
 }
 
-/** The status alone does not tell, since a provider can answer NOT_FOUND too. */
 export function isDeleted({ error }: ChatHelpers): boolean {
-  return error?.message === 'NOT_FOUND: The chat has been deleted.';
+  return error instanceof GenkitChatError && error.reason === 'deleted';
 }
 
 export function contentOf({ parts }: Pick<ChatMessage, 'parts'>) {

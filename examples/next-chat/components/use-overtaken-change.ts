@@ -9,7 +9,7 @@ export function useOvertakenChange(chatId: string, draft: Draft) {
   const [notice, setNotice] = useState<string>();
 
   function onError(error: Error) {
-    if (isOvertaken(error)) {
+    if (error instanceof GenkitChatError && error.reason === 'behind') {
       draft.putBack({ text: edited, files: [] });
       setNotice(`The chat had moved on, so your change was not made.${edited && ' Your text is in the message box.'}`);
       setEdited('');
@@ -24,9 +24,4 @@ export function useOvertakenChange(chatId: string, draft: Draft) {
   }
   const forgetEdit = (text: string) => text === edited && setEdited('');
   return { notice, noteEdit: setEdited, forgetEdit, callbacks: { onError, onFinish } };
-}
-
-/** A change that has waited for a running turn is refused in the stream, with no HTTP status. */
-function isOvertaken(error: Error): boolean {
-  return error instanceof GenkitChatError && (error.httpStatus === 409 || error.message.includes('chat has moved on'));
 }

@@ -1,6 +1,6 @@
 import { keepFocus } from './focus';
+import type { MessageProps } from './going-back';
 import { IconButton } from './icon-button';
-import type { MessageProps } from './question';
 import { isUnderWay } from './transport';
 
 /** The arrows of an answer, or of a question whose version has no answer. */

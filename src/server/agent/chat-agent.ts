@@ -111,7 +111,7 @@ export class ChatAgent {
     }
     const hooksFor = (ai: GenkitAi) => hooksOfAgent(ai, run, store, { isCustom });
     // Genkit types a part as a union with one member for each field. Ours set one field, but do not say so.
-    const genkitInput = copyAsJson(input.message ? { message: history.at(-1) } : input) as Parameters<Agent['run']>[0];
+    const genkitInput = copyAsJson(input) as Parameters<Agent['run']>[0];
     const { result } = await scope.run(
       { chatId: sessionId, prepared: { snapshot, onSave }, hooksFor, compactWith },
       () =>

@@ -6,7 +6,7 @@ import type { Message, Part } from '../../genkit/protocol';
 import { toStoredTurns } from '../../history/stored-turns';
 import { mediaIn } from '../files';
 import type { Middleware } from './middleware';
-import { forAgent, type Shorten } from './prompt-retries';
+import { type Shorten, withoutMarked } from './prompt-retries';
 import { type Envelope, type GenkitAi, isReasoning } from './quirks';
 import type { AgentRun } from './run';
 import { type CompactionOptions, scope } from './scope';
@@ -93,7 +93,7 @@ export function createCompactor(
     }
 
     const pieceLength = Math.max(Math.floor(limit * LENGTH_OF_TOKEN * (why === 'refused' ? 0.5 : 1)), MIN_PIECE_LENGTH);
-    const pieces = transcribe(forAgent(settled).slice(start, cut), pieceLength);
+    const pieces = transcribe(withoutMarked(settled).slice(start, cut), pieceLength);
     const summary = await summarise(request, earlier?.summary, pieces).catch((error: unknown) => {
       run.signal.throwIfAborted();
       hasFailed = true;
@@ -108,7 +108,7 @@ export function createCompactor(
       run.draft.settled = withCompaction(run.draft.settled, question, compaction);
       run.compacted = true;
     }
-    const messages = withSummaryFor(prompt, summary, { cut, question });
+    const messages = withSummaryFor(prompt, summary, cut);
     if (!messages) {
       // The agent's next turn gets a history that is short already.
       keep();
@@ -186,14 +186,14 @@ function withoutReasoning(message: Message): Message {
 
 /**
  * Puts the summary in place of the messages before `cut`. A prompt is the agent's own work, so whatever it has added
- * stays. Gives `undefined` if it has dropped their metadata, and with that their positions.
+ * stays. Gives `undefined` if it has dropped the metadata of their questions, and with that their positions.
  */
-function withSummaryFor(prompt: Message[], summary: string, { cut, question }: Cut): Message[] | undefined {
+function withSummaryFor(prompt: Message[], summary: string, cut: number): Message[] | undefined {
   const isSummarised = (message: Message) => {
     const { isSummary, position = cut } = readStamp(message);
     return isSummary || position < cut;
   };
-  if (!prompt.some((message) => readStamp(message).position === question)) {
+  if (!prompt.some((message) => message.role === 'user' && (readStamp(message).position ?? cut) < cut)) {
     return undefined;
   }
   const isHistory = (message: Message) => message.role !== 'system' && readStamp(message).position !== undefined;

@@ -1,5 +1,5 @@
 import { withStamp } from '../../formats/stamp';
-import { isRequest, kindOf } from '../../genkit/parts';
+import { isRequest, kindOf, saysSomething } from '../../genkit/parts';
 import type { Message, ModelChunk, Part, RequestPart } from '../../genkit/protocol';
 import { explainedError } from '../errors';
 import {
@@ -13,7 +13,7 @@ import {
 } from '../genkit-route/complete-tool-calls';
 import { errorResponse } from '../stored-answer';
 import type { AnswerStream } from './answer-stream';
-import { saysSomething, toPrompt } from './prompt';
+import { toPrompt } from './prompt';
 import { classifyRejection, type Round } from './prompt-retries';
 import { findFlaw, forModel, providerOf, STAND_IN, withAroundModel, withTotal } from './quirks';
 import type { AgentRun } from './run';

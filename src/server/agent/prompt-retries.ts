@@ -1,9 +1,9 @@
 import type { Refusal } from '../../formats/refusal';
 import { readOutcome, readStamp, withStamp } from '../../formats/stamp';
+import { saysSomething } from '../../genkit/parts';
 import type { Message, Part } from '../../genkit/protocol';
 import { isRefusal, isVague } from '../../genkit/quirks';
 import type { ModelResponse } from '../genkit-route/complete-tool-calls';
-import { saysSomething } from './prompt';
 import { isReasoning, isUnknownResource, isUnsupportedContent } from './quirks';
 
 const FILE_NOTE = { text: '[A file is left out here, because the model could not take it.]' };
@@ -168,7 +168,7 @@ function withRefusals(
   });
 }
 
-function withoutMarked(messages: Message[]): Message[] {
+export function withoutMarked(messages: Message[]): Message[] {
   return messages.map((message) => {
     const { refused, hasStaleReasoning } = readStamp(message);
     if (!refused && !hasStaleReasoning) {

@@ -1,7 +1,7 @@
 // What any model gets of the stored history. Each prompt begins with the one before it, so nothing here looks ahead.
 
 import { readStamp } from '../../formats/stamp';
-import { kindOf, signatureOf } from '../../genkit/parts';
+import { saysSomething, signatureOf } from '../../genkit/parts';
 import type { Message, Part } from '../../genkit/protocol';
 import { isAcceptedBack } from '../../history/content';
 import {
@@ -81,8 +81,4 @@ function toSendableParts(parts: Part[]): Part[] {
     }
   }
   return sendable;
-}
-
-export function saysSomething(part: Part): boolean {
-  return kindOf(part) !== 'reasoning' && part.text?.trim() !== '';
 }

@@ -4,7 +4,7 @@ import type { ActionContext } from 'genkit';
 import type { Agent } from 'genkit/beta';
 import type { Usage } from '../../formats/answer-metadata';
 import { readStamp } from '../../formats/stamp';
-import { isRequest, isResponse, kindOf, signatureOf } from '../../genkit/parts';
+import { isRequest, isResponse, kindOf, saysSomething, signatureOf } from '../../genkit/parts';
 import type { Message, Part, RequestPart, ResponsePart, Resume, SessionState } from '../../genkit/protocol';
 import { fieldsOf, isString } from '../../util/json';
 import {
@@ -15,7 +15,6 @@ import {
   type ModelResponse,
   messageIn,
 } from '../genkit-route/complete-tool-calls';
-import { saysSomething } from './prompt';
 
 /**
  * Genkit fails a whole round for a tool that it does not know, before any hook. So a call that must not run is given

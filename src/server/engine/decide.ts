@@ -13,7 +13,7 @@ import type { CallDecision } from '../options';
 import type { Head } from '../store';
 import { lastReportIn, withReport } from '../stored-answer';
 import { turnOf } from './heads';
-import { answerCalls, findWaitingMessage, reopenCalls, skipCalls, toDecisions } from './open-calls';
+import { answerCalls, areAnsweredIn, findWaitingMessage, reopenCalls, skipCalls, toDecisions } from './open-calls';
 import { findTurnAsking, toStoredQuestion, withAuthorKept } from './questions';
 
 /** A chat that no turn holds, as a command finds it. */
@@ -54,7 +54,7 @@ export function decide(chat: Situation, command: Command): Decision {
   if (!seesLastAnswer(chat, command)) {
     return 'behind';
   }
-  return command.kind === 'continue' ? goOn(chat) : resume(chat, command);
+  return command.kind === 'continue' || repeatsFailedAnswer(chat, command) ? goOn(chat) : resume(chat, command);
 }
 
 /** The stored turn that a command goes back to, if it does. */
@@ -78,6 +78,13 @@ function seesLastAnswer({ turns, history, latest }: Situation, { seen: { answerI
     return snapshotId === latest?.snapshotId;
   }
   return answerId === undefined || isRestoredId(answerId) || answerId === turns.at(-1)?.answerId;
+}
+
+/** Genkit's own client has no `continue`. It retries by sending the same answers again. */
+function repeatsFailedAnswer({ history, turns, latest }: Situation, { isOneOff, answers }: Answer): boolean {
+  return (
+    Boolean(isOneOff) && latest?.finishReason === 'failed' && areAnsweredIn(history.slice(turns.at(-1)?.start), answers)
+  );
 }
 
 function resume(chat: Situation, { answers }: Answer): Decision {

@@ -2,13 +2,13 @@
 
 import { isRerun, type NamedAnswer, toResumed } from '../../formats/command';
 import { readStamp, withStamp } from '../../formats/stamp';
-import { queueCalls } from '../../genkit/call-queue';
+import { keyOfCall, queueCalls } from '../../genkit/call-queue';
 import { isOpenInterrupt, isRequest, isResponse } from '../../genkit/parts';
 import type { Message, Part, RequestPart, ResponsePart, Resume } from '../../genkit/protocol';
 import { SKIP, toResponse, toVerdict } from '../../history/call-answers';
 import { isEqualJson } from '../../util/json';
 import type { Job } from '../agent/job';
-import { badRequest } from '../errors';
+import { badRequest, publicError } from '../errors';
 import type { CallDecision } from '../options';
 import { lastReportIn, withReport } from '../stored-answer';
 
@@ -53,7 +53,7 @@ export function answerCalls(
   const shownRequests = queueCalls(shown?.content.filter(isRequest) ?? [], ({ toolRequest }) => toolRequest);
   const respond: ResponsePart[] = [];
   const restart: RequestPart[] = [];
-  for (const { request, answer } of pairAnswers(message, answers)) {
+  for (const { request, answer } of assertCanBeToldApart(pairAnswers(message, answers))) {
     const { toolRequest } = request;
     const shownInput = (shownRequests.take(toolRequest) ?? request).toolRequest.input;
     if (!isOpenInterrupt(request)) {
@@ -71,12 +71,40 @@ export function answerCalls(
   return { message: resolved(message), resume: { respond, restart } };
 }
 
+/** Genkit gives the first answer for a name and ref to every call that has them. Only its own route stores such twins. */
+function assertCanBeToldApart(calls: AnsweredCall[]): AnsweredCall[] {
+  const firsts = new Map(calls.toReversed().map((call) => [keyOfCall(call.request.toolRequest), call]));
+  const twin = calls.find(
+    ({ request, answer }) => !isEqualJson(answer, firsts.get(keyOfCall(request.toolRequest))?.answer),
+  );
+  if (twin) {
+    const { name } = twin.request.toolRequest;
+    throw publicError(
+      'FAILED_PRECONDITION',
+      `The agent cannot tell its calls to ${name} apart. Send a message to skip them.`,
+    );
+  }
+  return calls;
+}
+
 /** The two messages that close every call for a user who has typed past them. */
 export function skipCalls(message: Message, answers: NamedAnswer[]): Message[] {
   const content = pairAnswers(message, answers).map(({ request, answer }) =>
     isOpenInterrupt(request) ? toResponse(request.toolRequest, toVerdict(answer)) : toPendingResponse(request),
   );
   return [resolved(message), withStamp<Message>({ role: 'tool', content }, { isTypedPast: true })];
+}
+
+/** Whether these messages hold the results of just these answers. */
+export function areAnsweredIn(messages: Message[], answers: NamedAnswer[]): boolean {
+  const results = queueCalls(
+    messages.flatMap(({ content }) => content.filter(isResponse)),
+    ({ toolResponse }) => toolResponse,
+  );
+  return answers.every((answer) => {
+    const result = results.take(answer);
+    return result && (answer.kind !== 'output' || isEqualJson(answer.output, result.toolResponse.output));
+  });
 }
 
 /** What `onTurnStart` is told of each open call. */

@@ -7,6 +7,8 @@ import { idOfTurnAfter, isRevisionOf, isRunning, revisionOf, turnOf } from './he
 import type { Chat } from './stored-chat';
 
 /** A client that is more turns behind than this loads the chat anew. */
+/** A question from further back is still known by its own id. */
+const MAX_TURNS_SEARCHED = 200;
 const MAX_TURNS_BEHIND = 30;
 
 /** How many messages at the start have stayed the same since a revision, or `undefined` if the heads do not tell. */
@@ -36,7 +38,7 @@ export async function findStoredRequests(
   { ids, since }: NonNullable<ViewRequest['requests']>,
 ): Promise<string[]> {
   const wanted = new Set<string | undefined>(ids);
-  for await (const head of chat.history(latest)) {
+  for await (const head of chat.history(latest, MAX_TURNS_SEARCHED)) {
     wanted.delete(turnOf(head)?.requestId);
     if (wanted.size === 0 || isRevisionOf(since, head)) {
       break;
