@@ -33,6 +33,8 @@ function onSource(name: string, sdk: string, files: object) {
 
 export default defineConfig({
   test: {
+    // Many tests wait for a timer or a socket, so no core is left spare.
+    maxWorkers: '100%',
     projects: [
       ...Object.keys(SDKS).flatMap((sdk) => [
         onSource(`client-${sdk}`, sdk, ON_CLIENT),

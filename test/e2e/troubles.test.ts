@@ -174,6 +174,22 @@ describe('an answer', () => {
     await expectSameAfterReload(page);
   });
 
+  test('that is regenerated and stopped before its first word leaves arrows on its question', async () => {
+    const page = await visit();
+    await ask(page, 'say one', /^one$/);
+    const stopFirst = (route) =>
+      page
+        .button('Stop')
+        .click()
+        .then(() => route.continue());
+    await page.route('**/api/chat', stopFirst, { times: 1 });
+    await page.button('Regenerate').click();
+    await page.shows('2 / 2');
+    await page.picture('unanswered-version');
+    await page.button('Previous version').click();
+    await page.shows(/^one$/);
+  });
+
   test('that runs cannot be left by a version arrow', async () => {
     const page = await visit();
     await ask(page, 'say one', /^one$/);

@@ -32,7 +32,8 @@ export function TypedFromItsTransport() {
     },
   });
   expectTypeOf(chat).toEqualTypeOf<UseGenkitChatHelpers<Message>>();
-  expectTypeOf(chat).toExtend<UseChatHelpers<Message>>();
+  expectTypeOf(chat).toExtend<Omit<UseChatHelpers<Message>, `experimental_${string}`>>();
+  expectTypeOf(chat).not.toHaveProperty('experimental_queue');
   expectTypeOf(chat.messages).toEqualTypeOf<Message[]>();
   expectTypeOf(chat.status).toEqualTypeOf<ChatStatus>();
   expectTypeOf(chat.custom).toEqualTypeOf<State | undefined>();
