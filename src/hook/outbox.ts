@@ -78,17 +78,23 @@ export function newQuestionEntry(questionId: string, message: object, body: obje
 /** A message goes at once unless something is under way. If an error or an open call is in its way, it is typed past that. */
 export function afterAsk(state: State, screen: UIMessage[], entry: QuestionEntry): State {
   const isQueueAboutToGo = queueIn(state.outbox).length > 0 && !waitsForUser(state, screen);
-  // Genkit's own route would go back before an approval that has arrived, so the hook has to look for it first.
-  const mustLook = !isOnChatServer(state) && activeIn(state.outbox, 'unknown').some(({ kind }) => kind === 'answer');
+  const mustLook = mustLookForAnswer(state);
   if (isOccupied(state) || isQueueAboutToGo || mustLook) {
     const passes = activeIn(state.outbox)
       .filter(({ kind, status, error }) => error || (kind === 'answer' && status !== 'given'))
       .map(({ requestId }) => requestId);
-    const outbox = [...state.outbox, { ...entry, passes, takesQueue: passes.length > 0 }];
+    const takesQueue = activeIn(state.outbox, ...UNDELIVERED).some(({ requestId }) => passes.includes(requestId));
+    const outbox = [...state.outbox, { ...entry, passes, takesQueue }];
     return { ...(mustLook ? doubted(state) : state), outbox };
   }
   const movedOn = afterMovingOn(state);
   return withQuestionsDue({ ...movedOn, outbox: [...movedOn.outbox, { ...entry, takesQueue: true }] });
+}
+
+/** Genkit's own route would go back before an approval that has arrived, so no message goes until the hook knows. */
+function mustLookForAnswer(state: State): boolean {
+  const isUnknown = activeIn(state.outbox, 'unknown').some(({ kind }) => kind === 'answer');
+  return isUnknown && !isOnChatServer(state) && state.sync.kind !== 'shut-out';
 }
 
 /** An edit or a regenerate stops the running turn, and goes ahead of the queue. */
@@ -299,7 +305,7 @@ export function withNextStarted(given: State, screen: UIMessage[]): State {
       : withNextStarted(afterMovingOn(state), screen);
   }
   const queue = queueIn(outbox);
-  if (queue.length === 0 || isOccupied(state) || requestsNoted(outbox, 'stop').length > 0) {
+  if (queue.length === 0 || isOccupied(state) || mustLookForAnswer(state) || requestsNoted(outbox, 'stop').length > 0) {
     return state;
   }
   const passed = queue.flatMap(({ passes = [] }) => passes);

@@ -36,7 +36,6 @@ export class Turn {
   private readonly closing = deferred();
   readonly closed = this.closing.promise;
   private readonly stopper = new AbortController();
-  /** docs/architecture.md has the diagram. */
   private state: 'arriving' | 'waiting' | 'running' | 'stopping' | 'closed' = 'arriving';
   private place: PlaceInLine | undefined;
 

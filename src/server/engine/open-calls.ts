@@ -1,7 +1,7 @@
 // Closing the calls that the stored chat waits on, and opening those again that never got their result.
 
 import { isRerun, type NamedAnswer, toResumed } from '../../formats/command';
-import { readStamp, withStamp } from '../../formats/stamp';
+import { readOutcome, readStamp, withStamp } from '../../formats/stamp';
 import { keyOfCall, queueCalls } from '../../genkit/call-queue';
 import { isOpenInterrupt, isRequest, isResponse } from '../../genkit/parts';
 import type { Message, Part, RequestPart, ResponsePart, Resume } from '../../genkit/protocol';
@@ -103,7 +103,8 @@ export function areAnsweredIn(messages: Message[], answers: NamedAnswer[]): bool
   );
   return answers.every((answer) => {
     const result = results.take(answer);
-    return result && (answer.kind !== 'output' || isEqualJson(answer.output, result.toolResponse.output));
+    const wasClosed = result && ['denied', 'skipped'].includes(readOutcome(result));
+    return result && !wasClosed && (answer.kind !== 'output' || isEqualJson(answer.output, result.toolResponse.output));
   });
 }
 

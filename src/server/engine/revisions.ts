@@ -7,9 +7,9 @@ import { idOfTurnAfter, isRevisionOf, isRunning, revisionOf, turnOf } from './he
 import type { Chat } from './stored-chat';
 
 /** A client that is more turns behind than this loads the chat anew. */
+const MAX_TURNS_BEHIND = 30;
 /** A question from further back is still known by its own id. */
 const MAX_TURNS_SEARCHED = 200;
-const MAX_TURNS_BEHIND = 30;
 
 /** How many messages at the start have stayed the same since a revision, or `undefined` if the heads do not tell. */
 export async function keptSince(chat: Chat, latest: Head, since: string): Promise<number | undefined> {
