@@ -16,7 +16,10 @@ export function createChunkStream(onCancel: () => void): { stream: ReadableStrea
         const chunk = await queue.take();
         controller.enqueue(chunk);
         if (chunk.type === 'finish') {
-          controller.close();
+          return controller.close();
+        }
+        for (const transient of queue.takeTransients()) {
+          controller.enqueue(transient);
         }
       },
       cancel: onCancel,
@@ -69,6 +72,11 @@ class ChunkQueue {
       }
       await this.nextAddition();
     }
+  }
+
+  /** Those that are next in line. They cause no render, and a pull for each would cost more than making them did. */
+  takeTransients(): UIMessageChunk[] {
+    return this.outgoing.splice(this.outgoing.findLastIndex((chunk) => !('transient' in chunk)) + 1).reverse();
   }
 
   private async nextAddition(): Promise<void> {
