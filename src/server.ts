@@ -5,8 +5,10 @@ export { compactHistory } from './server/agent/compaction';
 export type { CompactionOptions, CurrentCall } from './server/agent/scope';
 export type { ChatServer } from './server/create-chat-server';
 export { createChatServer } from './server/create-chat-server';
+export type { Limits } from './server/limits';
 export type {
   AccessLevel,
+  CallToApprove,
   ChatAuth,
   ChatInfo,
   ChatServerOptions,

@@ -40,5 +40,11 @@ function post(command: Command, turn: LiveTurn): Promise<StreamEnd> {
 /** A command as it travels under `genkitChat`. Its messages are in `data`, where Genkit's own route expects them. */
 export function describeCommand(command: Command, sessionId: string): object {
   const questionIds = command.seen.answerId ? undefined : storedOpeningIds(sessionId);
-  return { ...command, seen: { ...command.seen, questionIds }, questions: undefined, greeting: undefined };
+  return {
+    ...command,
+    seen: { ...command.seen, questionIds },
+    questions: undefined,
+    greeting: undefined,
+    isEdit: undefined,
+  };
 }

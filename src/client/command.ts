@@ -71,6 +71,7 @@ export function prepareTurn(request: SdkRequest, storage: ChatStorage): Outgoing
     requestId: command.requestId,
     answerId: command.answerId,
     isRedo: !isFirstTime || target !== undefined || Boolean(link?.wasSent),
+    user: storage.lastUser,
     takenIds: listToolCallIds(screen),
     knownArtifacts: messages.flatMap((message) => readAnswerMetadata(message).artifacts ?? []),
     ...content,
@@ -86,7 +87,7 @@ function commandFromScreen(
 ): Command {
   const command = toCommand(next, ids);
   return command.kind === 'ask' && (isRegenerate || namesQuestion)
-    ? { ...command, kind: 'redo', mayBeRetry: !isRegenerate }
+    ? { ...command, kind: 'redo', mayBeRetry: !isRegenerate, isEdit: !isRegenerate }
     : command;
 }
 

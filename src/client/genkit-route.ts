@@ -5,8 +5,8 @@ import { snapshotBefore } from '../formats/ids';
 import type { TurnStamp } from '../formats/stamp';
 import type { StreamEnd, StreamListener } from '../genkit/agent-stream';
 import { GenkitChatError, toChatError } from '../genkit/errors';
-import { getSnapshot } from '../genkit/get-snapshot';
-import type { AgentInput, Message, SessionState } from '../genkit/protocol';
+import { getSnapshot, lastCompleted } from '../genkit/get-snapshot';
+import type { AgentInput, Message, SessionState, Snapshot } from '../genkit/protocol';
 import { findOpenCalls, type OpenCall } from '../history/call-answers';
 import { rebuildState, toPlainResponse, withCallsOpen } from '../history/client-state';
 import { beforeOpenCalls, type OpenQuestions } from '../history/next-turn';
@@ -15,9 +15,11 @@ import { restore } from '../history/restore';
 import { toResume, toSkippingResponses } from '../history/resume';
 import { findUnstoredGreeting } from '../history/ui-messages';
 import { isEqualJson } from '../util/json';
+import { ignore } from '../util/waiting';
 import { describeCommand } from './chat-route';
 import type { Outgoing } from './command';
 import type { LiveTurn } from './live-turn';
+import { findStuckEdit, noteAsStored, noteAsUnstored } from './stuck-edit';
 
 const MAX_HIDDEN_TURNS = 3;
 
@@ -85,13 +87,35 @@ class Asking {
 
   async send(): Promise<StreamEnd> {
     const { next, record } = this.outgoing;
-    const outcome = await this.fromNamedSnapshot(next.skipped);
-    if (outcome) {
-      return outcome;
+    if (!record.isRedo) {
+      noteAsUnstored(next.questions);
     }
-    const mayDiffer = this.namedSnapshot() !== undefined || record.isRedo || next.skipped.length > 0;
+    const outcome = (await this.fromNamedSnapshot(next.skipped)) ?? (await this.fromLatestSnapshot());
+    if (outcome.kind === 'finished' && !this.turn.isOnChatServer) {
+      noteAsStored(next.questions);
+    }
+    return outcome;
+  }
+
+  /** A turn by session alone continues the latest snapshot, which may hold what the screen no longer shows. */
+  private async fromLatestSnapshot(): Promise<StreamEnd> {
+    const { next, record, command } = this.outgoing;
+    const { config, route } = this.turn;
+    if (this.namedSnapshot() === undefined && !record.isRedo && next.skipped.length === 0) {
+      return this.ask([]);
+    }
     // The snapshot route is optional; without it the screen is all that we know.
-    return this.ask(mayDiffer ? await this.callsOpenOnServer().catch(() => next.skipped) : []);
+    const { snapshot } = (await getSnapshot(config, route.post, { sessionId: route.sessionId }).catch(ignore)) ?? {};
+    if (record.isRedo && !this.stamp.base && config.branching !== false) {
+      const completed = snapshot && (await lastCompleted(config, route.post, snapshot));
+      const isEdit = command.kind === 'redo' && Boolean(command.isEdit);
+      const refusal = findStuckEdit(next.questions, completed && restore(completed), { isEdit });
+      if (refusal) {
+        this.turn.withdraw();
+        throw refusal;
+      }
+    }
+    return this.ask(snapshot ? this.findCallsOpenIn(snapshot) : next.skipped);
   }
 
   async sendWithoutResponses(): Promise<StreamEnd> {
@@ -150,10 +174,7 @@ class Asking {
     return postWithStore(this.outgoing, this.turn, { data, snapshotId, listener });
   }
 
-  /** A turn by session alone continues the latest snapshot, whose open calls the screen may no longer show. */
-  private async callsOpenOnServer(): Promise<OpenCall[]> {
-    const { post, sessionId } = this.turn.route;
-    const { snapshot } = await getSnapshot(this.turn.config, post, { sessionId });
+  private findCallsOpenIn(snapshot: Snapshot): OpenCall[] {
     const stored = openCallsIn(snapshot.state?.messages?.findLast(({ role }) => role !== 'user'));
     const shown = this.outgoing.next.skipped;
     const requestsOf = (calls: OpenCall[]) => calls.map(({ part }) => [part.type, part.input]);

@@ -19,6 +19,8 @@ export type TurnEvent =
   /** The server has accepted a connection, the turn's first or a later one. */
   | { type: 'connected'; isChatServer: boolean }
   | { type: 'reconnecting' }
+  /** Genkit's own route has run nothing after all. */
+  | { type: 'withdrawn' }
   /** The chat server has the turn. */
   | { type: 'stored'; answerId: string; revision?: string | undefined; isSenderBehind?: boolean | undefined }
   /** The answer has its first part. */

@@ -155,7 +155,8 @@ export class LiveTurn implements StreamListener {
     }
   }
 
-  onOpen({ streamId, isChatServer }: { streamId: string | undefined; isChatServer: boolean }): void {
+  onOpen({ streamId, isChatServer, user }: Parameters<StreamListener['onOpen']>[0]): void {
+    this.storage.noteUser(user);
     this.stage = 'accepted';
     this.isChatServer = isChatServer;
     this.opened.resolve('open');
@@ -163,7 +164,7 @@ export class LiveTurn implements StreamListener {
       return;
     }
     if (streamId && streamId !== this.record.streamId) {
-      this.record = { ...this.record, streamId };
+      this.record = { ...this.record, streamId, user };
       // The hook's record is only for streaming the turn again, so it is stored from here on.
       if (this.link) {
         this.storage.writeTurn(this.record);
@@ -172,6 +173,13 @@ export class LiveTurn implements StreamListener {
       }
     }
     this.notify({ type: 'connected', isChatServer });
+  }
+
+  /** The requests so far have run nothing, and no other will follow. */
+  withdraw(): void {
+    this.stage = 'unsent';
+    this.record = { ...this.record, streamId: undefined };
+    this.notify({ type: 'withdrawn' });
   }
 
   onRefusal(): void {

@@ -7,7 +7,7 @@ import type { PageOptions, ViewRequest } from '../formats/chat-wire';
 import { withAllFileUrls } from '../formats/files';
 import { toStreamId } from '../formats/ids';
 import type { TurnRecord } from '../formats/turn-record';
-import { getSnapshot } from '../genkit/get-snapshot';
+import { getSnapshot, lastCompleted } from '../genkit/get-snapshot';
 import { createPost } from '../genkit/post';
 import type { Snapshot } from '../genkit/protocol';
 import { findOpenCalls } from '../history/call-answers';
@@ -27,7 +27,7 @@ export async function loadChat(
   const sessionId = sessionIdOf(config, chatId);
   const { known, requests } = link ?? {};
   const request: ViewRequest = { limit, before, since: known?.revision, requests };
-  const { snapshot, isChatServer } = await getSnapshot(config, createPost(config), { sessionId }, request);
+  const { snapshot, isChatServer, user } = await getSnapshot(config, createPost(config), { sessionId }, request);
   const { revision, isUnchanged, afterId, storedRequests, attempt } = readView(snapshot) ?? {};
   const loaded = isChatServer
     ? withAllFileUrls(toLoadedChat(snapshot, config.needsApproval), config.url)
@@ -51,7 +51,8 @@ export async function loadChat(
   noteOpeningQuestions(sessionId, stored.messages);
   const latest = readChatRecord(snapshot.state)?.turn;
   const isRunning = latest !== undefined && snapshot.status === 'pending';
-  const own = storage.readTurn();
+  storage.noteUser(user);
+  const own = storage.readOwnTurn();
   // The hook's outbox has the questions that are still on their way.
   const found = findTurnToJoin(stored.messages, { own, latest, isRunning, waitsForOwn: !link });
   const { requestId = '' } = found ?? {};
@@ -91,29 +92,14 @@ function caughtUp(
 }
 
 async function fromGenkitRoute(config: GenkitChatTransportConfig, snapshot: Snapshot): Promise<LoadedChat> {
-  const { state } = await lastCompleted(config, snapshot);
+  const { state } = await lastCompleted(config, createPost(config), snapshot);
   // Go's pending snapshots have no state.
   const messages = restore({ ...snapshot, state: snapshot.state ?? state }, config.needsApproval);
   return { messages, custom: state?.custom, artifacts: state?.artifacts ?? [] };
 }
 
-/** On Genkit's own route, the agent goes on from the last turn that did not fail. */
-async function lastCompleted(config: GenkitChatTransportConfig, latest: Snapshot): Promise<Snapshot> {
-  const visited = new Set<string>();
-  let snapshot = latest;
-  while ((snapshot.status ?? 'completed') !== 'completed') {
-    const snapshotId = snapshot.parentId;
-    if (!snapshotId || visited.has(snapshotId)) {
-      return {};
-    }
-    visited.add(snapshotId);
-    ({ snapshot } = await getSnapshot(config, createPost(config), { snapshotId }));
-  }
-  return snapshot;
-}
-
 export function withTurnInFlight(storage: ChatStorage, messages: UIMessage[]): UIMessage[] {
-  const record = storage.readTurn();
+  const record = storage.readOwnTurn();
   if (!record) {
     return messages;
   }

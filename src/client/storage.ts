@@ -12,7 +12,7 @@ const memory: TurnStorage = {
   removeItem: (key) => items.delete(key),
 };
 
-/** What did not fit in each storage. It lasts as long as the page. */
+/** What did not fit in each storage, or is not meant to outlast the page. */
 const overflows = new WeakMap<TurnStorage, Map<string, string>>();
 
 /** One chat's entries in `storage`. */
@@ -21,6 +21,7 @@ export class ChatStorage {
   readonly storage: TurnStorage;
   readonly outboxKey: string;
   private readonly refusalsKey: string;
+  private readonly userKey: string;
   private readonly overflow: Map<string, string>;
 
   constructor({ url, storage }: GenkitChatTransportConfig, chatId: string) {
@@ -28,6 +29,7 @@ export class ChatStorage {
     this.key = `genkit-chat:${url}:${chatId}`;
     this.refusalsKey = `genkit-chat-refused:${url}:${chatId}`;
     this.outboxKey = `genkit-chat-outbox:${url}:${chatId}`;
+    this.userKey = `genkit-chat-user:${url}`;
     this.overflow = overflows.get(this.storage) ?? new Map();
     overflows.set(this.storage, this.overflow);
   }
@@ -35,6 +37,23 @@ export class ChatStorage {
   readTurn(): TurnRecord | undefined {
     const record = read(TurnRecordSchema, this.read(this.key));
     return record && isWhole(record) ? record : undefined;
+  }
+
+  /** The tag of the user that the route has last named to this page. A reload forgets it. */
+  get lastUser(): string | undefined {
+    return this.overflow.get(this.userKey);
+  }
+
+  noteUser(user: string | undefined): void {
+    if (user) {
+      this.overflow.set(this.userKey, user);
+    }
+  }
+
+  /** The turn in flight, unless it may be another user's. */
+  readOwnTurn(): TurnRecord | undefined {
+    const record = this.readTurn();
+    return record?.user === undefined || record.user === this.lastUser ? record : undefined;
   }
 
   writeTurn(record: TurnRecord): void {

@@ -41,9 +41,10 @@ export interface FoundChats {
   nextCursor?: string;
 }
 
-/** What `postgresStore` knows of chats beyond a plain list: their metadata, and how to find them. */
+/** What `postgresStore` knows of chats beyond a plain list: their metadata, whether they were deleted, and how to find them. */
 export interface ChatCatalog {
-  readMetadata(chatId: string): Promise<ChatMetadata>;
+  /** `undefined` for an id that has never been used. */
+  read(chatId: string): Promise<{ owner: string | undefined; metadata: ChatMetadata; isDeleted: boolean } | undefined>;
   /** Replaces the metadata atomically. It does nothing if there is no such chat. */
   changeMetadata(chatId: string, change: (current: ChatMetadata) => ChatMetadata): Promise<void>;
   find(filter: FindChatsOptions & { limit: number }): Promise<FoundChats>;

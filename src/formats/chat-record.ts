@@ -69,7 +69,7 @@ export type Fork = v.InferOutput<typeof ForkSchema>;
 export type ChatState = SessionState & {
   genkitChat?: ChatRecord;
   genkitChatForks?: Fork[];
-  /** The `body` of a turn that may be taken over, for as long as it runs. */
+  /** The `body` of the last answer, for as long as that can go on. */
   genkitChatBody?: object | null;
 };
 

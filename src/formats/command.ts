@@ -43,6 +43,10 @@ interface Common extends CommandIds {
   seen: Seen;
   /** The server has made the ids up, so no earlier request can have them. */
   isOneOff?: boolean;
+  /** `chats.send` has made it, so it may give any tool's result. */
+  isFromServer?: boolean;
+  /** From the hook: the tag of the user whose outbox it is from. */
+  user?: string | undefined;
 }
 
 interface Asking extends Common {
@@ -57,6 +61,8 @@ interface Asking extends Common {
 /** Adds questions after the latest turn. */
 export interface Ask extends Asking {
   kind: 'ask';
+  /** It is refused if the chat waits on calls. */
+  leavesCallsOpen?: boolean;
 }
 
 /** Goes back to where the last of its questions was asked. If the chat has no such question, it is an `Ask`. */
@@ -64,6 +70,8 @@ export interface Redo extends Asking {
   kind: 'redo';
   /** Plain `useChat` sends an edit just as it sends a retry. This one is a retry if it changes nothing that was answered. */
   mayBeRetry?: boolean | undefined;
+  /** False for a regenerate. */
+  isEdit?: boolean | undefined;
 }
 
 /** Answers all the calls that the chat waits on. */

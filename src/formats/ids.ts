@@ -14,16 +14,16 @@ export interface StreamName {
   attempt: number;
 }
 
-/** The chat server's stream ids are `<session id in hex>.<key>`, and after a takeover `.<attempt>` too. */
+/** The chat server's stream ids are `<session id in hex>~<key>`, and after a takeover `~<attempt>` too. */
 export function toStreamId(sessionId: string, key: string, attempt = 0): string {
-  // Hex, because an id has to fit in a header and in a document's name.
+  // An id has to fit in a header, in a document's name and in a key of Firebase, which cannot have a dot.
   const units = sessionId.split('').map((unit) => unit.charCodeAt(0).toString(16).padStart(4, '0'));
-  return [units.join(''), key, attempt || []].flat().join('.');
+  return [units.join(''), key, attempt || []].flat().join('~');
 }
 
-/** Gives `undefined` for any other id. */
+/** Gives `undefined` for any other id. A turn in flight that release 0.3 has stored has a dot. */
 export function parseStreamId(streamId: string): StreamName | undefined {
-  const [, hex, key, attempt = 0] = /^((?:[\da-f]{4})+)\.([\w-]+)(?:\.(\d+))?$/.exec(streamId) ?? [];
+  const [, hex, key, attempt = 0] = /^((?:[\da-f]{4})+)[~.]([\w-]+)(?:~(\d+))?$/.exec(streamId) ?? [];
   if (hex === undefined || key === undefined) {
     return undefined;
   }

@@ -6,8 +6,8 @@ import { UIMessageSchema } from './ui-message';
 
 const Ids = v.array(v.string());
 const Flag = v.optional(v.boolean());
-/** `at` is when the entry was made, in milliseconds. */
-const named = { requestId: v.string(), at: v.number() };
+/** `at` is when the entry was made, in milliseconds. `user` is the tag of the user that it belongs to, once that is known. */
+const named = { requestId: v.string(), at: v.number(), user: v.optional(v.string()) };
 
 const command = {
   ...named,

@@ -2,7 +2,7 @@
 import * as v from 'valibot';
 import { type Message, type Metadata, type Part, PartSchema } from '../genkit/protocol';
 import { fieldsOf, isRecord } from '../util/json';
-import { maybe, read } from '../util/schema';
+import { AnyObject, maybe, read } from '../util/schema';
 import { AnswerReportSchema } from './answer-metadata';
 import { RefusalSchema } from './refusal';
 import { UIMessageSchema } from './ui-message';
@@ -75,6 +75,8 @@ export const StampSchema = v.object({
   rerunsUntil: maybe(v.number()),
   /** On a model message with calls: the model had not ended it. */
   isCutOff: maybe(v.boolean()),
+  /** On a request that has interrupted: the JSON schema of an output that a client may give, or false if it may give none. */
+  clientOutput: maybe(v.union([v.literal(false), AnyObject])),
   /** On a request that has interrupted more than once. */
   isAskedAgain: maybe(v.boolean()),
 

@@ -35,6 +35,8 @@ export const TurnRecordSchema = v.object({
   streamId: v.optional(v.string()),
   /** What the chat server knows the turn by. */
   requestId: v.optional(v.string()),
+  /** The tag of the user who sent it, if the chat server has users. */
+  user: v.optional(v.string()),
   /** True if another tab or device sent the turn. */
   isFollowed: v.optional(v.boolean()),
 });

@@ -128,11 +128,11 @@ function toRequestId({ kind, id, at, requestId }: v.InferOutput<typeof OldOutbox
   return requestId ?? fingerprintText(`${kind} ${id} ${at}`);
 }
 
-function toOldOutbox({ requestId = '', streamId, questions }: TurnRecord): object {
+function toOldOutbox({ requestId = '', streamId, questions, user }: TurnRecord): object {
   const at = Date.now();
   const status = streamId ? 'accepted' : 'sending';
   const asked = questions
     .filter(({ role }) => role === 'user')
-    .map((message) => ({ kind: 'ask', id: message.id, at, message, status }));
-  return { v: 1, entries: [{ kind: 'turn', id: requestId, at }, ...asked] };
+    .map((message) => ({ kind: 'ask', id: message.id, at, user, message, status }));
+  return { v: 1, entries: [{ kind: 'turn', id: requestId, at, user }, ...asked] };
 }

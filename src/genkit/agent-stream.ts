@@ -2,7 +2,7 @@ import { sleep } from '../util/waiting';
 import { Connection, delayBefore, type RetryOptions, shouldRetry } from './connection';
 import { GenkitChatError, httpError, isOutage, toChatError } from './errors';
 import { FrameParser, type LastFrame } from './frames';
-import { type Post, readHeartbeat, STREAM_ID_HEADER } from './post';
+import { type Post, readHeartbeat, readUser, STREAM_ID_HEADER } from './post';
 import type { AgentChunk, AgentRequest } from './protocol';
 import { readErrorText, readFrames } from './read-body';
 
@@ -30,7 +30,7 @@ export interface StreamListener {
   /** The turn's request is about to leave. Throwing keeps it back. */
   onSend(): void;
   /** The server has accepted a request. Only a server that can replay the stream gives an id. */
-  onOpen(accepted: { streamId: string | undefined; isChatServer: boolean }): void;
+  onOpen(accepted: { streamId: string | undefined; isChatServer: boolean; user?: string | undefined }): void;
   /** The chat server itself has refused a request, and not something on the way to it. */
   onRefusal?(): void;
   onReconnecting(): void;
@@ -156,7 +156,11 @@ export class AgentStream {
     if (heartbeatMs || canComeBack) {
       connection.allowSilence(this.silenceMs);
     }
-    this.listener.onOpen({ streamId: this.streamId, isChatServer: heartbeatMs !== undefined });
+    this.listener.onOpen({
+      streamId: this.streamId,
+      isChatServer: heartbeatMs !== undefined,
+      user: readUser(response),
+    });
   }
 }
 

@@ -1,6 +1,6 @@
 import { read } from '../util/schema';
 import { GenkitChatError, httpError } from './errors';
-import { type Post, readHeartbeat, routeUnder } from './post';
+import { type Post, readHeartbeat, readUser, routeUnder } from './post';
 import { type Snapshot, SnapshotSchema } from './protocol';
 import { readErrorText, readResult } from './read-body';
 import { assertShallow } from './wire-json';
@@ -21,21 +21,41 @@ export async function getSnapshot(
   post: Post,
   lookup: { sessionId: string } | { snapshotId: string },
   genkitChat?: object,
-): Promise<{ snapshot: Snapshot; isChatServer: boolean }> {
+): Promise<{ snapshot: Snapshot; isChatServer: boolean; user: string | undefined }> {
   const response = await post(getSnapshotUrl, { data: lookup, genkitChat });
   const isChatServer = readHeartbeat(response) !== undefined;
+  const user = readUser(response);
   if (response.status !== 404) {
-    return { snapshot: readSnapshot(await readResult(response, HINT)), isChatServer };
+    return { snapshot: readSnapshot(await readResult(response, HINT)), isChatServer, user };
   }
 
   const body = await readErrorText(response);
   const error = httpError(response, body, HINT);
   // JS names the status, Python sends no body, and Go a sentence. Any other 404 is a router's.
   const isNewChat = error.cause === undefined || body === '' || body.includes('no snapshot found');
-  if (!isNewChat) {
+  if (!isNewChat || error.reason) {
     throw error;
   }
-  return { snapshot: {}, isChatServer };
+  return { snapshot: {}, isChatServer, user };
+}
+
+/** On Genkit's own route, the agent goes on from the last turn that did not fail. */
+export async function lastCompleted(
+  config: SnapshotOptions & { url: string },
+  post: Post,
+  latest: Snapshot,
+): Promise<Snapshot> {
+  const visited = new Set<string>();
+  let snapshot = latest;
+  while ((snapshot.status ?? 'completed') !== 'completed') {
+    const snapshotId = snapshot.parentId;
+    if (!snapshotId || visited.has(snapshotId)) {
+      return {};
+    }
+    visited.add(snapshotId);
+    ({ snapshot } = await getSnapshot(config, post, { snapshotId }));
+  }
+  return snapshot;
 }
 
 export function readSnapshot(value: unknown): Snapshot {

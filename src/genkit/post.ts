@@ -3,6 +3,8 @@ import { GenkitChatError, messageOf } from './errors';
 export const STREAM_ID_HEADER = 'x-genkit-stream-id';
 /** On every answer of the chat server: the milliseconds between its heartbeats. */
 export const HEARTBEAT_HEADER = 'x-genkit-chat-heartbeat';
+/** On the chat server's answers to a signed-in user: a tag that tells them from other users. */
+export const USER_HEADER = 'x-genkit-chat-user';
 
 /** A value, or a sync or async function that gives it anew for each request. */
 type Resolvable<T> = T | (() => T | PromiseLike<T>);
@@ -103,4 +105,8 @@ function mergeHeaders(sets: (HeaderSet | undefined)[]): Record<string, string> {
 
 export function readHeartbeat({ headers }: Response): number | undefined {
   return Number(headers.get(HEARTBEAT_HEADER)) || undefined;
+}
+
+export function readUser({ headers }: Response): string | undefined {
+  return headers.get(USER_HEADER) ?? undefined;
 }

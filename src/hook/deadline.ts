@@ -1,8 +1,10 @@
 import { Connection } from '../genkit/connection';
 import { connectionLost } from '../genkit/errors';
-import { readHeartbeat } from '../genkit/post';
+import { readHeartbeat, readUser } from '../genkit/post';
 import { ignore, onAbort } from '../util/waiting';
 import type { Context } from './state';
+import { openOutbox } from './stored-outbox';
+import { afterUserNamed } from './sync';
 
 const MISSED_HEARTBEATS = 3;
 const DEFAULT_SILENCE_MS = 30_000;
@@ -17,7 +19,7 @@ interface Limits {
   isTurn?: boolean;
 }
 
-/** The app's `fetch`, whose requests fail once they have been silent for too long. It also learns the server's heartbeat. */
+/** The app's `fetch`, whose requests fail once they have been silent for too long. It also learns the server's heartbeat, and its user. */
 export function fetchWithDeadline(context: Context, { signal, graceMs = 0, isTurn }: Limits): typeof fetch {
   const silenceMs = () =>
     graceMs + (MISSED_HEARTBEATS * (context.state.server?.heartbeatMs ?? 0) || DEFAULT_SILENCE_MS);
@@ -38,6 +40,7 @@ export function fetchWithDeadline(context: Context, { signal, graceMs = 0, isTur
           state.server && state.server.heartbeatMs === heartbeatMs ? state : { ...state, server: { heartbeatMs } },
         );
       }
+      noteUser(context, readUser(response));
       if (isTurn || !response.body) {
         connection.allowAnySilence();
         return response;
@@ -46,9 +49,21 @@ export function fetchWithDeadline(context: Context, { signal, graceMs = 0, isTur
       return new Response(watched(response.body, connection), response);
     } catch (error) {
       connection.release();
+      noteUser(context, undefined);
       throw error;
     }
   };
+}
+
+/** What a page writes before any response belongs to whoever it last knew, or else to the first that it meets. */
+function noteUser({ storage, update }: Context, user: string | undefined): void {
+  storage.noteUser(user);
+  update((state) => {
+    if (user) {
+      return afterUserNamed(state, user, () => openOutbox(storage));
+    }
+    return state.user || !storage.lastUser ? state : { ...state, user: storage.lastUser };
+  });
 }
 
 function watched(body: ReadableStream<Uint8Array>, connection: Connection): ReadableStream<Uint8Array> {

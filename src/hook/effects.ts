@@ -18,7 +18,7 @@ import { fetchWithDeadline } from './deadline';
 import { requestsNoted, without } from './outbox';
 import { afterFailedAction, type Context, doubted, IDLE, isBusy, isLooking, type State } from './state';
 import { isExpired } from './stored-outbox';
-import { afterFailedLoad, afterLoad, afterOlderPage, isFinal, type Load, listOpenRequests } from './sync';
+import { afterDeleted, afterFailedLoad, afterLoad, afterOlderPage, isFinal, type Load, listOpenRequests } from './sync';
 
 /** Longer than a tool has to finish after Stop. */
 const STOP_PATIENCE_MS = 8000;
@@ -54,11 +54,14 @@ export const activities: Record<Activity, (context: Context, signal: AbortSignal
     if (signal.aborted || isBusy(context.state) || context.state.sync.kind !== 'loading') {
       return;
     }
-    context.update((state, screen) =>
-      loaded instanceof Error
-        ? afterFailedLoad(state, loaded, toRetryOptions(context.config))
-        : afterLoad(state, screen, loaded),
-    );
+    context.update((state, screen) => {
+      if (!(loaded instanceof Error)) {
+        return afterLoad(state, screen, loaded);
+      }
+      return loaded.reason === 'deleted'
+        ? afterDeleted(state, screen)
+        : afterFailedLoad(state, loaded, toRetryOptions(context.config));
+    });
   },
 
   async wait(context, signal) {
@@ -137,7 +140,7 @@ async function catchUp(context: Context, signal: AbortSignal): Promise<Load> {
   let found: Found = {};
   const link: Omit<LoadLink, 'fetch'> = {
     known: { ...state.known, custom: state.custom, artifacts: state.artifacts },
-    requests: listOpenRequests(state.outbox),
+    requests: listOpenRequests([...state.hidden, ...state.outbox]),
     onLoad: (given) => {
       found = given;
     },

@@ -91,10 +91,9 @@ export function afterAsk(state: State, screen: UIMessage[], entry: QuestionEntry
   return withQuestionsDue({ ...movedOn, outbox: [...movedOn.outbox, { ...entry, takesQueue: true }] });
 }
 
-/** Genkit's own route would go back before an approval that has arrived, so no message goes until the hook knows. */
-function mustLookForAnswer(state: State): boolean {
-  const isUnknown = activeIn(state.outbox, 'unknown').some(({ kind }) => kind === 'answer');
-  return isUnknown && !isOnChatServer(state) && state.sync.kind !== 'shut-out';
+/** Genkit's own route would go back before an approval that has arrived, so the hook looks for that first. */
+export function mustLookForAnswer(state: State): boolean {
+  return !isOnChatServer(state) && activeIn(state.outbox, 'unknown').some(({ kind }) => kind === 'answer');
 }
 
 /** An edit or a regenerate stops the running turn, and goes ahead of the queue. */
@@ -241,7 +240,7 @@ export function afterRetry(state: State, screen: UIMessage[]): State {
   const revived = atEnd.length > 0 || problem || canBeSent(findNext(state, screen)) ? atEnd : refused.slice(-1);
   const outbox = withFields(state.outbox, revived, { status: 'failed', afterId: undefined });
   const retrying = { ...state, outbox, isRetryDue: true };
-  const mustLookFirst = (problem && problem.source !== 'turn') || sync.kind === 'waiting';
+  const mustLookFirst = (problem && problem.source !== 'turn') || sync.kind === 'waiting' || mustLookForAnswer(state);
   return mustLookFirst ? doubted(retrying) : retrying;
 }
 
@@ -305,7 +304,7 @@ export function withNextStarted(given: State, screen: UIMessage[]): State {
       : withNextStarted(afterMovingOn(state), screen);
   }
   const queue = queueIn(outbox);
-  if (queue.length === 0 || isOccupied(state) || mustLookForAnswer(state) || requestsNoted(outbox, 'stop').length > 0) {
+  if (queue.length === 0 || isOccupied(state) || requestsNoted(outbox, 'stop').length > 0) {
     return state;
   }
   const passed = queue.flatMap(({ passes = [] }) => passes);
@@ -365,7 +364,9 @@ function withDueStarted(state: State): State {
 }
 
 function isOccupied(state: State): boolean {
-  const isLoading = state.page === 'away' || state.history === 'loading';
+  // Hidden entries may be this user's, and then they come first.
+  const awaitsUser = state.hidden.length > 0 && !state.problem;
+  const isLoading = state.page === 'away' || state.history === 'loading' || awaitsUser;
   const hasNext = state.waitingSwitches > 0 || activeIn(state.outbox, 'due').length > 0;
   return isLoading || hasNext || isBusy(state) || awaitsServer(state);
 }

@@ -75,9 +75,9 @@ export function afterRequestStart(given: State, screen: UIMessage[], body: objec
   });
 }
 
-function toOwnCommand({ seen: revision }: State, next: NextTurn, batch: CommandEntry[]): Command {
+function toOwnCommand({ seen: revision, user }: State, next: NextTurn, batch: CommandEntry[]): Command {
   const last = batch.at(-1);
-  const command = toCommand(next, last ?? newCommandIds());
+  const command = { ...toCommand(next, last ?? newCommandIds()), user };
   const seen = { ...command.seen, revision };
   if (command.kind !== 'ask') {
     return { ...command, seen };
@@ -85,7 +85,7 @@ function toOwnCommand({ seen: revision }: State, next: NextTurn, batch: CommandE
   // The chat server has the other questions without an answer.
   const questions = batch.length > 0 ? batch.filter(isQuestionEntry).map(toQuestion) : command.questions.slice(-1);
   return last?.kind === 'redo'
-    ? { ...command, kind: 'redo', questions, seen: { ...seen, ...last.basis } }
+    ? { ...command, kind: 'redo', isEdit: last.isEdit, questions, seen: { ...seen, ...last.basis } }
     : { ...command, questions, seen };
 }
 
@@ -141,6 +141,8 @@ export function afterTurnEvent(state: State, screen: UIMessage[], event: TurnEve
     }
     case 'reconnecting':
       return changed({ link: 'reconnecting' });
+    case 'withdrawn':
+      return { ...state, outbox: withFields(state.outbox, activeIn(state.outbox, 'accepted'), { status: 'sending' }) };
     case 'stored': {
       if (request.join) {
         return state;

@@ -66,8 +66,9 @@ export class Runtime implements Context {
       return;
     }
     this.state = after;
-    if (after.outbox !== before.outbox) {
-      saveOutbox(this.storage, before.outbox, after.outbox, after.seen);
+    if (after.outbox !== before.outbox || after.user !== before.user) {
+      const isSameUser = before.user === undefined || before.user === after.user;
+      saveOutbox(this.storage, isSameUser ? before.outbox : [], after);
     }
     const drawnFrom = (state: State) => [state.confirmed, state.outbox, state.draft, state.history, state.phase.kind];
     if (!areSame(drawnFrom(before), drawnFrom(after))) {

@@ -2,9 +2,12 @@
 import type { ChatInit, ChatRequestOptions, ChatTransport, UIMessage } from 'ai';
 import { HOOK, type Linked, type TurnLink } from '../client/hook-link';
 import { tellOtherTabs } from '../client/storage';
+import { readAnswerMetadata, withMarks } from '../formats/answer-metadata';
+import { isRerun } from '../formats/command';
+import { findOpenCalls } from '../history/call-answers';
 import { whenAborted } from '../util/waiting';
 import { fetchWithDeadline } from './deadline';
-import { queueIn, requestsNoted, withRetryStarted } from './outbox';
+import { mustLookForAnswer, queueIn, requestsNoted, withRetryStarted } from './outbox';
 import { afterDataPart, afterRequestEnd, afterRequestStart, afterSdkError, afterTurnEvent } from './request';
 import { activeIn, canBeSent, findNext, isQuestionEntry, withoutRefusedEntries } from './screen';
 import { type Context, IDLE, isBusy, isOnChatServer, type OpenRequest, type State } from './state';
@@ -144,9 +147,11 @@ export class SdkLink implements ChatTransport<UIMessage> {
     context.update((now) =>
       now.phase.kind === 'request' ? { ...now, phase: { ...now.phase, link: 'opening' } } : now,
     );
+    const shown = withoutRefusedEntries(state, context.chat.messages);
     const link: TurnLink = {
       ...{ command, join, wasSent },
-      messages: withoutRefusedEntries(state, context.chat.messages),
+      // If the look for an approval has failed too, the model must not be told that the call was skipped.
+      messages: command?.kind === 'ask' && mustLookForAnswer(state) ? shown.map(asMayHaveRun) : shown,
       isChatServer: isOnChatServer(state),
       fetch: fetchWithDeadline(context, { isTurn: true }),
       get isLeaving() {
@@ -210,4 +215,9 @@ export class SdkLink implements ChatTransport<UIMessage> {
 
 function isOwnTurn({ phase, outbox }: State): boolean {
   return phase.kind !== 'request' || !phase.join?.isFollowed || requestsNoted(outbox, 'sent').includes(phase.requestId);
+}
+
+function asMayHaveRun(message: UIMessage): UIMessage {
+  const reruns = readAnswerMetadata(message).open ? findOpenCalls(message).filter(({ answer }) => isRerun(answer)) : [];
+  return reruns.length > 0 ? withMarks(message, { restarting: reruns.map(({ part }) => part.toolCallId) }) : message;
 }

@@ -81,6 +81,10 @@ export interface State {
   /** The same with the turns since, and with what `setMessages` has changed. The screen is this, with the outbox on top. */
   confirmed: UIMessage[];
   outbox: Entry[];
+  /** The tag of the user that the outbox belongs to. Unset until that is known, and on a server without users. */
+  user: string | undefined;
+  /** Stored entries that wait for a response to name their user. */
+  hidden: Entry[];
   /** The latest revision whose turn the user has seen. */
   seen: string | undefined;
   /** A turn that may be running on the server. A page that was rendered there learns its request with the first load. */
@@ -119,6 +123,8 @@ export function initialState({
     known: { messages: confirmed, ...(messages && { revision, olderCursor }) },
     confirmed,
     outbox: [],
+    user: undefined,
+    hidden: [],
     seen: messages && revision,
     running: draft || isRunningAt(revision) ? {} : undefined,
     draft,

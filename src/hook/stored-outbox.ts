@@ -4,6 +4,7 @@ import type { TurnRecord } from '../formats/turn-record';
 import { upgradeOutbox } from '../formats/upgrade';
 import { read } from '../util/schema';
 import { isBeingRead } from './outbox';
+import type { State } from './state';
 
 const KEEP_MS = 86_400_000;
 
@@ -22,16 +23,20 @@ export function openOutbox(storage: ChatStorage): Outbox {
 }
 
 /** Writes only what has changed, since another tab may keep its entries in the same storage. */
-export function saveOutbox(storage: ChatStorage, before: Entry[], after: Entry[], revision: string | undefined): void {
+export function saveOutbox(storage: ChatStorage, before: Entry[], { outbox: after, seen, user }: State): void {
   const keyOf = (entry: Entry) => `${entry.kind} ${entry.requestId}`;
   const own = new Set([...before, ...after].map(keyOf));
-  const stored = readOutbox(storage).entries;
+  const { entries: stored, revision: storedRevision } = readOutbox(storage);
+  const revision = seen ?? storedRevision;
   const storedKeys = new Set(stored.map(keyOf));
   const isKept = (entry: Entry) =>
     (!before.includes(entry) || storedKeys.has(keyOf(entry))) &&
     !isBeingRead(entry) &&
     !(entry.kind === 'answer' && (entry.status === 'given' || entry.status === 'accepted'));
-  const entries = [...after.filter(isKept), ...stored.filter((entry) => !own.has(keyOf(entry)))];
+  const entries = [
+    ...after.filter(isKept).map((entry) => ({ ...entry, user })),
+    ...stored.filter((entry) => !own.has(keyOf(entry))),
+  ];
   if (entries.length === 0) {
     storage.remove(storage.outboxKey);
   } else {

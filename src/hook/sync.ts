@@ -25,7 +25,7 @@ import {
   reusing,
   waitsOnCallsOf,
 } from './screen';
-import { type Problem, type State, type Sync, withProblem } from './state';
+import { doubted, type Problem, type State, type Sync, withProblem } from './state';
 
 export interface Load extends Found {
   /** Unset if there is nothing to load from, and so the screen is all there is. */
@@ -34,10 +34,33 @@ export interface Load extends Found {
 
 const NEVER_ARRIVED = { status: 'UNAVAILABLE', message: 'The message did not reach the server.' };
 
-/** A page that is given its messages shows what is unsent at once, so that a new message takes that along. */
+/** A page that is given its messages shows what is unsent at once, unless that may be another user's. */
 export function afterAttach(state: State, kept: Outbox): State {
+  const others = kept.entries.filter((entry) => !state.outbox.some((own) => isSameEntry(own, entry)));
+  const entries = others.filter(({ user }) => user === undefined);
+  const hidden = others.filter(({ user }) => user !== undefined);
+  return withKept({ ...state, sync: { kind: 'unsure' }, hidden }, { ...kept, entries });
+}
+
+/** A response has named its user. Another user's entries stay in `storage`. */
+export function afterUserNamed(state: State, user: string, readKept: () => Outbox): State {
+  if (state.user === user && state.hidden.length === 0) {
+    return state;
+  }
+  const isAnother = state.user !== undefined && state.user !== user;
+  const kept = readKept();
+  const isWanted = (entry: Entry) => isAnother || state.hidden.some((each) => isSameEntry(each, entry));
+  const entries = kept.entries.filter((entry) => entry.user === user && isWanted(entry));
+  const named = { ...state, user, hidden: [] };
+  return withKept(isAnother ? doubted({ ...named, outbox: [] }) : named, { ...kept, entries });
+}
+
+function isSameEntry(a: Entry, b: Entry): boolean {
+  return a.kind === b.kind && a.requestId === b.requestId;
+}
+
+function withKept(state: State, kept: Outbox): State {
   const added = kept.entries
-    .filter(({ kind, requestId }) => !state.outbox.some((own) => own.kind === kind && own.requestId === requestId))
     // Whatever request carried it is no longer this page's.
     .map(
       (entry): Entry =>
@@ -49,7 +72,6 @@ export function afterAttach(state: State, kept: Outbox): State {
   const arrived = findArrived(added, stored, []).filter(({ status }) => status !== 'refused');
   return {
     ...state,
-    sync: { kind: 'unsure' },
     seen: state.seen || (added.length > 0 && kept.revision) || state.seen,
     outbox: [...withoutArrived(added, arrived), ...state.outbox],
   };
@@ -74,9 +96,7 @@ function findArrived(outbox: Entry[], messages: UIMessage[], storedRequests: str
 export function afterLoad(before: State, screen: UIMessage[], load: Load): State {
   const { chat, revision, isRunning, latestRequest } = load;
   if (before.seen && revision === NO_CHAT) {
-    const error = new GenkitChatError('NOT_FOUND', 'The chat has been deleted.', { reason: 'deleted' });
-    const kept = { ...shutOut(before), confirmed: screen, outbox: [], draft: undefined };
-    return withProblem(kept, { source: 'load', error });
+    return afterDeleted(before, screen);
   }
 
   const stored = chat?.messages.length ? reusing(screen, chat.messages) : findGreeting(before.confirmed);
@@ -105,6 +125,8 @@ export function afterLoad(before: State, screen: UIMessage[], load: Load): State
     custom: isEqualJson(before.custom, custom) ? before.custom : custom,
     artifacts: isEqualJson(before.artifacts, artifacts) ? before.artifacts : artifacts,
     history: 'shown',
+    // If this load has named no user, the server has none.
+    hidden: [],
     sync: syncAfterLoad(before.sync, isTooEarly ? { kind: 'waiting', reason: 'too-early' } : { kind: 'current' }),
     failures: joins ? before.failures : 0,
     isInOutage: false,
@@ -122,6 +144,13 @@ export function afterLoad(before: State, screen: UIMessage[], load: Load): State
   }
   const isStopped = before.running?.isStopped && hasSeenTurnOf(before.seen, revision);
   return withProblemLeft(isStopped ? afterStop(state) : state, before, screen);
+}
+
+/** The page keeps its messages, but nothing can be sent any more. */
+export function afterDeleted(state: State, screen: UIMessage[]): State {
+  const error = new GenkitChatError('NOT_FOUND', 'The chat has been deleted.', { reason: 'deleted' });
+  const kept = { ...shutOut(state), confirmed: screen, outbox: [], draft: undefined };
+  return withProblem(kept, { source: 'load', error });
 }
 
 /** Drops what another device has made pointless. The app is told of a redo, so that it can give an edit's text back. */
@@ -238,10 +267,10 @@ export function afterFailedLoad(before: State, error: GenkitChatError, retry: Re
   return isFelt ? withProblem(state, { source: 'load', error }) : state;
 }
 
-/** Whether asking again would get the same answer. The chat may change, or be deleted, under a load. */
+/** Whether asking again would get the same answer. The chat may change under a load. */
 export function isFinal({ status, reason, httpStatus = 0 }: GenkitChatError): boolean {
   const isRefused = httpStatus >= 400 && httpStatus < 500 && ![408, 409, 429].includes(httpStatus);
-  return !reason && (status === 'INVALID_ARGUMENT' || isRefused);
+  return reason === 'deleted' || (!reason && (status === 'INVALID_ARGUMENT' || isRefused));
 }
 
 export function afterOlderPage(state: State, before: string, { messages, olderCursor }: LoadedChat): State {

@@ -20,12 +20,12 @@ type Row = Record<'id' | 'owner' | 'title' | 'agent' | 'metadata' | 'time' | 'ke
 
 export function catalogOn(database: Database): ChatCatalog {
   return {
-    readMetadata: (chatId) => selectMetadata(database.query, chatId, ''),
+    read: (chatId) => readEntry(database.query, chatId, ''),
 
     changeMetadata: (chatId, change) =>
       database.transaction(async (query) => {
-        const changed = change(await selectMetadata(query, chatId, 'for no key update'));
-        await query('update genkit_chat_chats set metadata = $2::text::jsonb where id = $1', [
+        const changed = change((await readEntry(query, chatId, 'for no key update'))?.metadata ?? {});
+        await query('update genkit_chat_chats set metadata = $2::text::jsonb where id = $1 and not is_deleted', [
           toColumn(chatId),
           toMetadataColumn(changed),
         ]);
@@ -67,12 +67,13 @@ export function catalogOn(database: Database): ChatCatalog {
   };
 }
 
-async function selectMetadata(query: Query, chatId: string, lock: string): Promise<ChatMetadata> {
-  const [row] = await query<{ metadata: string }>(
-    `select metadata::text from genkit_chat_chats where id = $1 ${lock}`,
+async function readEntry(query: Query, chatId: string, lock: string) {
+  const [row] = await query<{ owner: string | null; metadata: string; is_deleted: boolean }>(
+    `select owner, metadata::text, is_deleted from genkit_chat_chats where id = $1 ${lock}`,
     [toColumn(chatId)],
   );
-  return fromMetadataColumn(row?.metadata ?? '{}');
+  const owner = typeof row?.owner === 'string' ? fromColumn(row.owner) : undefined;
+  return row && { owner, metadata: fromMetadataColumn(row.metadata), isDeleted: row.is_deleted };
 }
 
 /** Each value is stored as its JSON text with sorted keys, since `jsonb` refuses NUL, and its `@>` is looser than equality. */
@@ -121,10 +122,10 @@ export async function listWithTurn(query: Query, chat: string, { state, status, 
 export function chatListOn({ query }: Database, changes: Changes, catalog: ChatCatalog): ChatListStore {
   return {
     async recordChat({ id, owner, agent, title }) {
-      // By now the chat may have been deleted, and its id taken by another user.
+      // A chat keeps the first owner that it gets.
       await query(
         `update genkit_chat_chats set owner = $2, agent = $3, title = $4, updated_at = clock_timestamp()
-        where id = $1 and coalesce(owner, $2) = $2`,
+        where id = $1 and coalesce(owner, $2) = $2 and not is_deleted`,
         [id, owner, agent, title].map(toColumn),
       );
     },
@@ -134,13 +135,19 @@ export function chatListOn({ query }: Database, changes: Changes, catalog: ChatC
     },
 
     async renameChat(id, title) {
-      await query('update genkit_chat_chats set name = $2 where id = $1', [id, title].map(toColumn));
+      await query('update genkit_chat_chats set name = $2 where id = $1 and not is_deleted', [id, title].map(toColumn));
     },
 
     async deleteChat(id) {
+      // A row with only the id takes the chat's place. A write that waits for this one then finds that row, and not none.
       const [latest] = await query<{ id: string | null }>(
-        `delete from genkit_chat_chats as deleted where id = $1
-        returning (select id from genkit_chat_snapshots where chat = deleted.key order by key desc limit 1) as id`,
+        `with gone as (
+          delete from genkit_chat_chats as deleted where id = $1 and not is_deleted
+          returning (select id from genkit_chat_snapshots where chat = deleted.key order by key desc limit 1) as id
+        ), remembered as (
+          insert into genkit_chat_chats (id, is_deleted, updated_at) select $1, true, 'infinity' from gone where id is not null
+        )
+        table gone`,
         [toColumn(id)],
         'long',
       );

@@ -7,10 +7,10 @@ export function filesOn(query: Query): FileStore {
     async put(chatId, fileId, { bytes, mediaType, filename }) {
       // The files of a first question come just before its turn.
       await query(
-        `with known as (select key from genkit_chat_chats where id = $1 for key share),
+        `with known as (select key from genkit_chat_chats where id = $1 and not is_deleted for key share),
         made as (
           insert into genkit_chat_chats as old (id) select $1 where not exists (select from known)
-          on conflict (id) do update set name = old.name returning key
+          on conflict (id) do update set name = old.name where not old.is_deleted returning key
         )
         insert into genkit_chat_files (chat, id, media_type, filename, bytes)
         select key, $2, $3, $4, $5 from (table known union all table made) as chat on conflict do nothing`,
@@ -40,7 +40,7 @@ export function filesOn(query: Query): FileStore {
       await query(
         `with files as (delete from genkit_chat_files where chat = (select key from genkit_chat_chats where id = $1))
         delete from genkit_chat_chats as deleted
-        where id = $1 and not exists (select from genkit_chat_snapshots where chat = deleted.key)`,
+        where id = $1 and not is_deleted and not exists (select from genkit_chat_snapshots where chat = deleted.key)`,
         [toColumn(chatId)],
         'long',
       );

@@ -9,8 +9,8 @@ import { isRecord } from '../util/json';
 const LIST_FIELDS = ['messages', 'artifacts', 'genkitChatForks'];
 /** Any other field stays in the snapshot's own row up to this length, where rows of its own would cost more. */
 const MAX_INLINE_LENGTH = 400;
-/** This one stays there at any length, so that the row alone tells whose the chat is. */
-const RECORD_FIELD = 'genkitChat';
+/** These stay there at any length: so that the row alone tells whose the chat is, and so that a body can be erased. */
+const ROW_FIELDS = ['genkitChat', 'genkitChatBody'];
 
 /** A list's last item, and the link to the list before it. Two lists that begin alike share those links. */
 export interface Link {
@@ -72,7 +72,7 @@ export function toFields(state: object, earlierMessages = NO_PREFIX): Pieces & {
     if (json === undefined) {
       return [];
     }
-    const isInline = json.length <= MAX_INLINE_LENGTH || name === RECORD_FIELD;
+    const isInline = json.length <= MAX_INLINE_LENGTH || ROW_FIELDS.includes(name);
     return isInline ? { name, value } : { name, single: addList(null, [json], pieces) };
   });
   return { ...pieces, fields };

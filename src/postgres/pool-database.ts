@@ -48,6 +48,8 @@ export class PoolDatabase implements Database {
   private readonly epochs = new WeakMap<PoolClient, number>();
   private onListenerLost: () => void = ignore;
   private isBehindPooler = false;
+  /** How many connections the pool has handed out, to anyone. */
+  private loanCount = 0;
   /** What needs `onAcquire`: the open store, and each connection that is awaited, as one may be after `close()`. */
   private readonly guards = new Set<unknown>();
 
@@ -147,6 +149,7 @@ export class PoolDatabase implements Database {
 
   // Not after `await pool.connect()`: a connection's first word and its last can come in one packet.
   private readonly onAcquire = (client: PoolClient) => {
+    this.loanCount++;
     client.off('error', ignore);
     client.on('error', ignore);
     this.epochOf(client);
@@ -164,7 +167,14 @@ export class PoolDatabase implements Database {
       this.guard(connecting);
       void connecting.catch(ignore).then(() => this.unguard(connecting));
       const giveBack = () => connecting.then((late) => late.release(), ignore);
-      const client = await byDeadline(connecting, this.timeoutMs, giveBack);
+      // A pool that is busy still moves, so only a whole period without a loan counts as silence.
+      for (let seen = this.loanCount; !(await settlesWithin(this.timeoutMs, connecting)); seen = this.loanCount) {
+        if (seen === this.loanCount) {
+          void giveBack();
+          throw noAnswerWithin(this.timeoutMs);
+        }
+      }
+      const client = await connecting;
       if (this.epochOf(client) === this.epoch) {
         return this.lend(client);
       }
@@ -204,13 +214,22 @@ export class PoolDatabase implements Database {
 }
 
 async function byDeadline<T>(work: Promise<T>, ms: number, onMiss: () => void): Promise<T> {
-  const settled = work.then(() => true);
-  // If this process was the one that stood still, the reply is waiting to be read.
-  if ((await within(ms, settled)) || (await Promise.race([settled, setImmediate(false)]))) {
+  if (await settlesWithin(ms, work)) {
     return work;
   }
   onMiss();
-  throw new GenkitChatError('UNAVAILABLE', `The database did not answer within ${ms} ms.`);
+  throw noAnswerWithin(ms);
+}
+
+/** Rejects if the work does. */
+async function settlesWithin(ms: number, work: Promise<unknown>): Promise<boolean> {
+  const settled = work.then(() => true);
+  // If this process was the one that stood still, the reply is waiting to be read.
+  return (await within(ms, settled)) ?? Promise.race([settled, setImmediate(false)]);
+}
+
+function noAnswerWithin(ms: number): GenkitChatError {
+  return new GenkitChatError('UNAVAILABLE', `The database did not answer within ${ms} ms.`);
 }
 
 function lengthOf(values: unknown[]): number {

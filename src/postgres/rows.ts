@@ -1,5 +1,7 @@
 // The statements on snapshots and their pieces. Each write is one statement, so no lock waits for a reply to cross the
 // network. A turn and `saveSnapshot` may write one chat, so both lock the snapshot's id first and the chat second.
+
+import type { TooLarge } from '../server/store';
 import { type Patience, type Query, toColumn } from './database';
 import type { Link, Pieces, Stretch } from './pieces';
 
@@ -76,16 +78,17 @@ async function walk<Step extends { previous: string | null }>(
   query: Query,
   chat: string,
   stretches: Stretch[],
-  columns: string,
+  selection: string,
   patience: Patience,
+  moreValues: unknown[] = [],
 ): Promise<Step[][] | undefined> {
   const lists = stretches.map((): Step[] => []);
   if (stretches.every(({ last, count }) => last === null || count === 0)) {
     return lists;
   }
   const rows = await query<Step & { list: number; depth: number }>(
-    `${CHAIN} select list, depth, previous, ${columns} from chain`,
-    [chat, stretches.map(({ last }) => last), stretches.map(({ count }) => count ?? null)],
+    `${CHAIN} select list, depth, previous, ${selection}`,
+    [chat, stretches.map(({ last }) => last), stretches.map(({ count }) => count ?? null), ...moreValues],
     patience,
   );
   for (const row of rows) {
@@ -101,7 +104,7 @@ async function walk<Step extends { previous: string | null }>(
 /** The pieces of these stretches, whose items come back empty, and the link that each stretch follows. */
 export async function readHashes(query: Query, chat: string, stretches: Stretch[]) {
   const patience = stretches.some(({ count }) => count === undefined) ? 'long' : 'usual';
-  const lists = await walk<Link & { hash: string }>(query, chat, stretches, 'hash, item', patience);
+  const lists = await walk<Link & { hash: string }>(query, chat, stretches, 'hash, item from chain', patience);
   const links = lists?.flat() ?? [];
   const pieces: Pieces = {
     links: new Map(links.map(({ hash, previous, item }) => [hash, { previous, item }])),
@@ -110,10 +113,33 @@ export async function readHashes(query: Query, chat: string, stretches: Stretch[
   return lists && { pieces, anchors: lists.map(([first], index) => (first ? first.previous : stretches[index]?.last)) };
 }
 
-/** Each item comes with the link that the list before it ends in. */
-export async function readItems(query: Query, chat: string, stretches: Stretch[]) {
-  const column = '(select json from genkit_chat_items where chat = $1 and hash = chain.item)';
-  const lists = await walk<{ previous: string | null; json: string | null }>(query, chat, stretches, column, 'long');
+// The length of a large value is known without reading it.
+const ITEMS = `
+  case when sum(octet_length(json)) over () <= $4::float8 then json when json is not null then '' end as json
+  from chain left join lateral (select json from genkit_chat_items where chat = $1 and hash = chain.item limit 1) as item on true`;
+
+interface List {
+  items: unknown[];
+  /** For each item, the link that the list before it ends in. */
+  anchors: (string | undefined)[];
+}
+
+/** Gives `undefined` if rows are missing. */
+export function readItems(query: Query, chat: string, stretches: Stretch[]): Promise<List[] | undefined>;
+export function readItems(
+  query: Query,
+  chat: string,
+  stretches: Stretch[],
+  maxBytes: number,
+): Promise<List[] | TooLarge | undefined>;
+export async function readItems(query: Query, chat: string, stretches: Stretch[], maxBytes = Infinity) {
+  const limit = Math.min(maxBytes, Number.MAX_SAFE_INTEGER);
+  const lists = await walk<{ previous: string | null; json: string | null }>(query, chat, stretches, ITEMS, 'long', [
+    limit,
+  ]);
+  if (lists?.some((steps) => steps.some(({ json }) => json === ''))) {
+    return 'too-large';
+  }
   if (!lists?.every((steps) => steps.every(({ json }) => json !== null))) {
     return undefined;
   }
@@ -177,7 +203,7 @@ const INSERT_FIRST = `${LOCK_ID}, chat as (
     insert into genkit_chat_chats as old (id, owner, agent, title) select $11, $12, $13, $14 from locked
     on conflict (id) do update
     set owner = coalesce(old.owner, $12), agent = coalesce(old.agent, $13), title = coalesce(old.title, $14)
-    returning key
+    where not old.is_deleted returning key
   ), ${INSERT_SNAPSHOT}`;
 
 const INSERT_NEXT = `${LOCK_ID}, chat as (

@@ -87,7 +87,10 @@ const MIGRATIONS: string[][] = [
     'create index if not exists genkit_chat_snapshots_running on genkit_chat_snapshots (key) where is_running',
     'create index if not exists genkit_chat_snapshots_by_request on genkit_chat_snapshots (chat, request_id) where request_id is not null',
   ],
-  ['alter table genkit_chat_streams add is_followed boolean not null default false'],
+  [
+    'alter table genkit_chat_streams add is_followed boolean not null default false',
+    'alter table genkit_chat_chats add is_deleted boolean not null default false',
+  ],
 ];
 
 /** Supabase grants every table in `public` to the two roles that its public key acts as. */

@@ -89,6 +89,11 @@ export class Snapshots<State> {
     const snapshotId = givenId || changed.snapshotId || randomUUID();
     const snapshot = { ...changed, snapshotId };
     const chat = await lockChat(query, changed.sessionId ?? changed.state?.sessionId ?? '');
+    if (!chat) {
+      throw needsParent
+        ? new ParentDeleted()
+        : new GenkitChatError('NOT_FOUND', 'The chat has been deleted.', { reason: 'deleted' });
+    }
     const { partOf } = readChatRecord(changed.state) ?? {};
     if (partOf !== undefined && !(await makePartOf(query, chat, partOf))) {
       throw new ParentDeleted();
@@ -165,20 +170,21 @@ async function lockSnapshot(query: Query, snapshotId: string): Promise<{ exists:
   return { exists: chats.length > 0 };
 }
 
-/** Gives the key of the chat's row, which it makes if need be, and locks. */
-async function lockChat(query: Query, sessionId: string): Promise<string> {
+/** Gives the key of the chat's row, which it makes if need be, and locks. A deleted chat has none. */
+async function lockChat(query: Query, sessionId: string): Promise<string | undefined> {
   const [row] = await query<{ key: string }>(
-    'insert into genkit_chat_chats (id) values ($1) on conflict (id) do update set name = genkit_chat_chats.name returning key::text',
+    `insert into genkit_chat_chats as old (id) values ($1)
+    on conflict (id) do update set name = old.name where not old.is_deleted returning key::text`,
     [toColumn(sessionId)],
   );
-  return row?.key ?? '';
+  return row?.key;
 }
 
 /** Makes a sub-agent's session part of a chat. Gives false if that chat has been deleted. */
 async function makePartOf(query: Query, session: string, chatId: string): Promise<boolean> {
   const rows = await query(
     `update genkit_chat_chats as session set part_of = chat.key
-    from (select key from genkit_chat_chats where id = $2 for key share) as chat where session.key = $1 returning 1`,
+    from (select key from genkit_chat_chats where id = $2 and not is_deleted for key share) as chat where session.key = $1 returning 1`,
     [session, toColumn(chatId)],
   );
   return rows.length > 0;

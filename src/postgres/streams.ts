@@ -45,7 +45,7 @@ export class PostgresStreams implements StreamManager {
     const [stream] = await this.track(
       this.database.query<{ key: string }>(
         `insert into genkit_chat_streams (id, chat, expires_at)
-        select $1, chat, now() + $3::interval from (select (select key from genkit_chat_chats where id = $2 for key share) as chat) as found
+        select $1, chat, now() + $3::interval from (select (select key from genkit_chat_chats where id = $2 and not is_deleted for key share) as chat) as found
         where $2::text is null or chat is not null
         returning key::text`,
         [toColumn(streamId), sessionId === undefined ? null : toColumn(sessionId), KEEP_OPEN],

@@ -9,6 +9,7 @@ import {
   type NewSnapshot,
   type Place,
   type Slice,
+  type TooLarge,
   type TurnStore,
   toHeader,
   toSnapshot,
@@ -101,10 +102,13 @@ export class PostgresTurns implements TurnStore {
     return heads;
   }
 
-  async read(_chat: ChatRef, head: Head, offset: number): Promise<Slice | undefined> {
+  async read(_chat: ChatRef, head: Head, offset: number, maxBytes: number): Promise<Slice | TooLarge | undefined> {
     for (let stored = this.stored.get(head); stored; stored = await this.newerThan(stored)) {
       const { row, fields } = stored;
-      const lists = await readItems(this.query, row.chat, toStretches(fields, stored.head.length - offset));
+      const lists = await readItems(this.query, row.chat, toStretches(fields, stored.head.length - offset), maxBytes);
+      if (lists === 'too-large') {
+        return lists;
+      }
       if (lists) {
         const { anchors } = lists[fields.findIndex(({ name }) => name === 'messages')] ?? {};
         return { head: stored.head, offset, anchors, state: { messages: [], ...toState(fields, lists) } };
@@ -113,21 +117,25 @@ export class PostgresTurns implements TurnStore {
     return undefined;
   }
 
-  async readBefore(chat: ChatRef, head: Head, { position, anchor }: Place, count: number) {
+  async readBefore(chat: ChatRef, head: Head, { position, anchor }: Place, count: number, maxBytes: number) {
     const row = this.stored.get(head)?.row;
     const stretch = { last: anchor ?? null, count: Math.min(count, position) };
-    const [list] = (row && anchor && isHash(anchor) && (await readItems(this.query, row.chat, [stretch]))) || [];
+    const lists = row && anchor && isHash(anchor) && (await readItems(this.query, row.chat, [stretch], maxBytes));
+    if (lists === 'too-large') {
+      return lists;
+    }
+    const [list] = lists || [];
     if (list) {
       return { messages: list.items.flatMap((item) => read(MessageSchema, item) ?? []), anchors: list.anchors };
     }
     // A running turn may have rewritten the messages that the anchor was among.
-    const slice = position <= head.length ? await this.read(chat, head, position - stretch.count) : undefined;
-    return (
-      slice && {
-        messages: slice.state.messages?.slice(0, stretch.count) ?? [],
-        anchors: slice.anchors?.slice(0, stretch.count),
-      }
-    );
+    const slice = position <= head.length ? await this.read(chat, head, position - stretch.count, maxBytes) : undefined;
+    return slice === 'too-large'
+      ? slice
+      : slice && {
+          messages: slice.state.messages?.slice(0, stretch.count) ?? [],
+          anchors: slice.anchors?.slice(0, stretch.count),
+        };
   }
 
   async create(chat: ChatRef, { header, basis, title, ...content }: NewSnapshot): Promise<Head | undefined> {

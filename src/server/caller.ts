@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { isString } from '../util/json';
 import { type ErrorMask, publicError } from './errors';
 import type { ChatAuth } from './options';
@@ -28,4 +29,15 @@ export function identifyCaller(
     throw errors.misconfigured('authenticate must give a string as `userId`, or give null.');
   }
   return { context: { auth }, userId: auth.userId, agentName: undefined };
+}
+
+/** What a browser knows its user by. It is kept in `storage`, so it does not hold their id. */
+export function tagUser({ userId }: Caller): string | undefined {
+  return (
+    userId &&
+    createHash('sha256')
+      .update(JSON.stringify(['genkit-chat-user', userId]))
+      .digest('base64url')
+      .slice(0, 22)
+  );
 }

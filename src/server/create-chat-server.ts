@@ -22,14 +22,16 @@ import { identifyCaller } from './caller';
 import { Engine } from './engine/engine';
 import { OwnRuns } from './engine/own-runs';
 import { readClientView } from './engine/view';
+import { repeat } from './engine/work';
 import { ErrorMask } from './errors';
 import { createHandler } from './handler';
+import { UserQuota } from './limits';
 import { UserChats } from './list';
+import { withTextForNesting } from './nested-values';
 import { type ChatAuth, type ChatServerOptions, checkDrainTime, withDefaults } from './options';
 import { IdSchema, validate } from './request-body';
 import { type SendInput, Sending, type SendOptions, type SentTurn } from './send';
 import { toTurnStore } from './session-store';
-import { beforeSigterm, repeat } from './supervise';
 
 /** What `createChatServer` gives. The methods for server code take the signed-in user as `auth`, as `authenticate` gives it. */
 export interface ChatServer<State = unknown, Auth extends ChatAuth = ChatAuth> {
@@ -60,7 +62,7 @@ export interface ChatServer<State = unknown, Auth extends ChatAuth = ChatAuth> {
   recover(): Promise<number>;
   /** Refuses new turns from now on, and waits for the running ones, for 8 seconds by default. Those that are left are released. */
   drain(options?: { timeoutMs?: number }): Promise<void>;
-  /** For a process that lives on: drains on SIGTERM before any other listener runs, and recovers at each heartbeat. Gives a function that undoes that. */
+  /** For a process that lives on: sets how long SIGTERM waits for running turns, and recovers at each heartbeat. Gives a function that undoes that. */
   supervise(options?: { timeoutMs?: number }): () => void;
   /** One page of any user's chats, for server code alone: it checks no user. It needs `postgresStore`. */
   findChats(filter?: FindChatsOptions): Promise<FoundChats>;
@@ -102,11 +104,24 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
     // The turn runs whether or not the host takes its promise.
     waitUntil: (turn) => void (async () => waitUntil?.(turn))().catch(errors.report),
   });
-  const ownRuns = new OwnRuns(store, engine, hasUsers);
-  const outer = outerMiddleware(ownRuns.assertIsFree);
+  const sessions = withTextForNesting(store);
+  const ownRuns = new OwnRuns(sessions, engine, { needsApproval: options.needsApproval, errors, hasUsers });
+  const outer = outerMiddleware(ownRuns);
   const list = new UserChats(listStore, engine, { files, catalog });
   const callerFor = (auth: ChatAuth | null | undefined) => identifyCaller(auth, { hasUsers, errors });
   const signIn = async (request: Request) => callerFor(await authenticate?.(request));
+  const watches = new UserQuota(options.limits, 'watchesPerUser');
+  const route = {
+    engine,
+    list,
+    errors,
+    heartbeatMs,
+    maxRequestBytes,
+    files,
+    signIn,
+    watches,
+    hasGuests: Boolean(options.access),
+  };
   const idOf = (chatId: string) => validate(IdSchema, chatId);
 
   function wrapAgent<AgentState>(agent: Agent<AgentState>): ChatAgent {
@@ -117,12 +132,11 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
 
   // As with `useChat<UI_MESSAGE>`, a caller of `loadChat` or `send` vouches for the types of its agent's tools and state.
   return {
-    store: storeForAgent(store, ownRuns.save) as SessionStore<State>,
+    store: storeForAgent(sessions, ownRuns) as SessionStore<State>,
     middleware: (...own) => [outer, ...own, innerMiddleware],
     plugin: () => createPlugin([outer, innerMiddleware]),
     currentCall,
-    handler: (agent) =>
-      createHandler({ agent: wrapAgent(agent), engine, list, errors, heartbeatMs, maxRequestBytes, files, signIn }),
+    handler: (agent) => createHandler({ ...route, agent: wrapAgent(agent) }),
 
     async loadChat(chatId, { agent, auth, needsApproval, limit, before }) {
       const chatAgent = wrapAgent(agent);
@@ -144,8 +158,8 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
     recover: () => engine.recover(),
     drain: async (limits) => engine.work.drain(checkDrainTime(limits)),
     supervise(limits) {
-      const timeoutMs = checkDrainTime(limits);
-      const undoSignal = beforeSigterm(() => engine.work.drain(timeoutMs));
+      engine.work.sigtermMs = checkDrainTime(limits);
+      const undoSignal = engine.work.holdSigterm();
       const undoTimer = repeat(() => engine.recover().catch(errors.report), heartbeatMs);
       return () => {
         undoTimer();

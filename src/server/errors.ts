@@ -63,6 +63,13 @@ export function chatIsDeleted(): GenkitChatError {
   return publicError('NOT_FOUND', 'The chat has been deleted.', { reason: 'deleted' });
 }
 
+/** For a `catch` to which a deleted chat is one that is not there. */
+export function unlessDeleted(error: unknown): undefined {
+  if (!isPublicError(error) || error.reason !== 'deleted') {
+    throw error;
+  }
+}
+
 /** An error as Genkit's wire carries it. */
 export function toWireError({ status, message, reason, details }: GenkitChatError) {
   const text = message.slice(`${status}: `.length);

@@ -81,8 +81,7 @@ export class TurnFiles {
     const urls = new Map<string, string | undefined>();
     // One at a time, so that a chat full of files takes one connection.
     for (const reference of references) {
-      this.dataUrls.set(reference, this.dataUrls.get(reference) ?? this.load(reference));
-      urls.set(reference, await this.dataUrls.get(reference));
+      urls.set(reference, await this.dataUrlOf(reference));
     }
     return messages.map((message) => {
       const content = mapMedia(message.content, (part) => {
@@ -91,6 +90,25 @@ export class TurnFiles {
       });
       return { ...message, content };
     });
+  }
+
+  /** The size of the files in these messages, each as often as it is there. It stops counting once that is above `max`. */
+  async countBytes(messages: Message[], max: number): Promise<number> {
+    let total = 0;
+    for (const { media } of messages.flatMap(({ content }) => mediaIn(content))) {
+      const url = (isReference(media.url) ? await this.dataUrlOf(media.url) : media.url) ?? '';
+      total += isDataUrl(url) ? countDataBytes(url) : 0;
+      if (total > max) {
+        break;
+      }
+    }
+    return total;
+  }
+
+  private dataUrlOf(reference: string): Promise<string | undefined> {
+    const url = this.dataUrls.get(reference) ?? this.load(reference);
+    this.dataUrls.set(reference, url);
+    return url;
   }
 
   private async load(reference: string): Promise<string | undefined> {
@@ -152,6 +170,15 @@ type MediaPart = Part & { media: NonNullable<Part['media']> };
 /** The files among these parts, those in a tool's result included. */
 export function mediaIn(parts: Part[]): MediaPart[] {
   return parts.flatMap((part) => (isMedia(part) ? part : mediaIn(part.toolResponse?.content ?? [])));
+}
+
+export function withoutFileData(parts: Part[]): Part[] {
+  return mapMedia(parts, (part) => (isDataUrl(part.media.url) ? withUrl(part, '') : part));
+}
+
+function countDataBytes(url: string): number {
+  const [header = '', , base64] = RECORDING_HEADER.exec(url) ?? HEADER.exec(url) ?? [];
+  return Buffer.byteLength(url.slice(header.length), base64 ? 'base64' : 'utf8');
 }
 
 function hasMedia(parts: Part[] | undefined): boolean {

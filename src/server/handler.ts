@@ -2,16 +2,19 @@ import { randomUUID } from 'node:crypto';
 import { type FileStore, fileNamedBy } from '../formats/files';
 import { parseStreamId, toStreamId } from '../formats/ids';
 import type { GenkitChatError } from '../genkit/errors';
-import { HEARTBEAT_HEADER, STREAM_ID_HEADER } from '../genkit/post';
+import { HEARTBEAT_HEADER, STREAM_ID_HEADER, USER_HEADER } from '../genkit/post';
 import { fieldsOf } from '../util/json';
+import { onAbort, unlessAborted } from '../util/waiting';
 import type { ChatAgent } from './agent/chat-agent';
-import type { Caller } from './caller';
+import { type Caller, tagUser } from './caller';
 import type { Engine } from './engine/engine';
 import type { Feed } from './engine/feed';
 import type { Chat } from './engine/stored-chat';
 import { switchVersion } from './engine/switch-version';
 import { readClientView } from './engine/view';
+import { repeat } from './engine/work';
 import { badRequest, type ErrorMask, publicError, toWireError } from './errors';
+import type { UserQuota } from './limits';
 import type { UserChats } from './list';
 import type { AccessLevel } from './options';
 import {
@@ -40,6 +43,9 @@ interface Route {
   heartbeatMs: number;
   maxRequestBytes: number;
   files: FileStore | undefined;
+  watches: UserQuota;
+  /** True if users other than the owner may read, and so may lose that right while they do. */
+  hasGuests: boolean;
   signIn(request: Request): Promise<Caller>;
 }
 const JSON_HEADERS = { 'content-type': 'application/json' };
@@ -51,13 +57,22 @@ export function createHandler(route: Route): (request: Request) => Promise<Respo
     'cache-control': 'no-store, no-transform',
     'x-content-type-options': 'nosniff',
     // A page on another origin has to read these, whatever the app's CORS set-up exposes.
-    'access-control-expose-headers': `${STREAM_ID_HEADER}, ${HEARTBEAT_HEADER}`,
+    'access-control-expose-headers': `${STREAM_ID_HEADER}, ${HEARTBEAT_HEADER}, ${USER_HEADER}`,
   };
   return async (request) => {
-    const { body, status, headers } = await respond(request, route).catch(async (cause: unknown) =>
+    let user: string | undefined;
+    const reply = async () => {
+      const caller = await route.signIn(request);
+      user = tagUser(caller);
+      return respond(request, caller, route);
+    };
+    const { body, status, headers } = await reply().catch(async (cause: unknown) =>
       toErrorReply(await route.errors.mask(cause)),
     );
-    return new Response(body, { status, headers: { ...commonHeaders, ...headers } });
+    return new Response(body, {
+      status,
+      headers: { ...commonHeaders, ...(user && { [USER_HEADER]: user }), ...headers },
+    });
   };
 }
 
@@ -65,9 +80,8 @@ function toErrorReply(error: GenkitChatError): Reply {
   return { body: JSON.stringify(toWireError(error)), status: error.httpStatus, headers: JSON_HEADERS };
 }
 
-async function respond(request: Request, route: Route): Promise<Reply> {
-  const { agent, engine, list } = route;
-  const signedIn = await route.signIn(request);
+async function respond(request: Request, signedIn: Caller, route: Route): Promise<Reply> {
+  const { agent, engine } = route;
   const file = ['GET', 'HEAD'].includes(request.method) ? fileNamedBy(new URL(request.url).pathname) : undefined;
   if (file) {
     const chat = engine.chat(validate(IdSchema, file.chatId), { ...signedIn, agentName: agent.name }, 'read');
@@ -80,7 +94,7 @@ async function respond(request: Request, route: Route): Promise<Reply> {
   const body = await readBody(request, route.maxRequestBytes);
   const appFields = Object.fromEntries(Object.entries(fieldsOf(body)).filter(([key]) => !WIRE_FIELDS.includes(key)));
   const caller = { ...signedIn, agentName: agent.name, context: { ...signedIn.context, body: appFields } };
-  const call = { agent, engine, list, caller, body, heartbeatMs: route.heartbeatMs };
+  const call = { ...route, caller, body };
 
   const path = new URL(request.url).pathname.split('/').findLast(Boolean) ?? '';
   const givenId = request.headers.get(STREAM_ID_HEADER);
@@ -94,13 +108,23 @@ async function respond(request: Request, route: Route): Promise<Reply> {
   }
 
   const left = new AbortController();
-  const { feed, streamId } = givenId ? await rejoinTurn(call, givenId, left.signal) : await submitTurn(call);
-  if (!feed) {
+  const { chat, feed, streamId } = givenId ? await rejoinTurn(call, givenId, left.signal) : await submitTurn(call);
+  if (!chat || !feed) {
     return { body: null, status: 204 };
+  }
+  if (route.hasGuests) {
+    const reading = engine.chat(chat.chatId, caller, 'read');
+    onAbort(
+      left.signal,
+      repeat(async () => (await reading.isStillAllowed()) || left.abort(), route.heartbeatMs),
+    );
   }
   // Genkit's `runFlow` asks for the result alone.
   if (!request.headers.get('accept')?.includes('text/event-stream')) {
-    await feed.ended;
+    await unlessAborted(feed.ended, left.signal);
+    if (left.signal.aborted) {
+      throw publicError('PERMISSION_DENIED', 'This user may no longer read the chat.');
+    }
     left.abort();
     return { body: `{"result":${feed.result}}`, headers: JSON_HEADERS };
   }
@@ -108,27 +132,27 @@ async function respond(request: Request, route: Route): Promise<Reply> {
   return { body: streamBody(feed, route.heartbeatMs, left), headers };
 }
 
-async function submitTurn(call: ActionRequest): Promise<{ feed: Feed; streamId: string }> {
+async function submitTurn(call: ActionRequest): Promise<{ chat: Chat; feed: Feed; streamId: string }> {
   const { command, init } = readCommand(call.body);
+  const user = tagUser(call.caller);
+  if (command.user && user && command.user !== user) {
+    throw publicError('PERMISSION_DENIED', 'Another user has signed in since that was written, so it was not sent.');
+  }
   const chat = await openChat(call, init.sessionId || init.snapshotId ? init : { sessionId: randomUUID() }, 'write');
   const { feed } = await call.engine.submit(chat, call.agent, command);
-  return { feed, streamId: toStreamId(chat.chatId, command.requestId) };
+  return { chat, feed, streamId: toStreamId(chat.chatId, command.requestId) };
 }
 
 async function rejoinTurn({ engine, caller }: ActionRequest, streamId: string, signal: AbortSignal) {
   const named = parseStreamId(streamId);
   const chat = named && engine.chat(validate(IdSchema, named.sessionId), caller, 'read');
-  return { feed: chat && (await engine.rejoin(chat, named, signal)), streamId };
+  return { chat, feed: chat && (await engine.rejoin(chat, named, signal)), streamId };
 }
 
 /** One request that has passed `authenticate`. */
-interface ActionRequest {
-  engine: Engine;
-  list: UserChats;
+interface ActionRequest extends Route {
   caller: Caller;
-  agent: ChatAgent;
   body: unknown;
-  heartbeatMs: number;
 }
 
 /** The paths under the route. Each takes Genkit's `{ data }` and gives a `result`, or a stream. */
@@ -155,9 +179,14 @@ export const actions: Record<string, (call: ActionRequest) => Promise<unknown>> 
     return { isFound: await engine.stop(engine.chat(sessionId, caller, 'write'), requestId) };
   },
 
-  watch({ engine, caller, body, heartbeatMs }) {
+  watch({ engine, caller, body, heartbeatMs, watches }) {
     const chat = engine.chat(validate(ChatIdSchema, body).data.sessionId, caller, 'read');
-    return watchBody(chat, heartbeatMs, engine.work.drainSignal);
+    const ending = new AbortController();
+    onAbort(ending.signal, watches.take(caller.userId));
+    return watchBody(chat, heartbeatMs, engine.work.drainSignal, ending).catch((error: unknown) => {
+      ending.abort();
+      throw error;
+    });
   },
 
   listChats: ({ list, caller, body }) => list.page(caller, validate(ListChatsSchema, body).data),

@@ -10,11 +10,11 @@ import {
 import type { ChatList, ListChatsOptions } from '../formats/chat-wire';
 import { fieldsOf, isRecord, isString } from '../util/json';
 import type { Caller } from './caller';
-import { noCatalog } from './engine/begin-turn';
+import { noCatalog } from './engine/admission';
 import type { Engine } from './engine/engine';
 import type { Rules } from './engine/rules';
 import type { Chat } from './engine/stored-chat';
-import { badRequest, publicError } from './errors';
+import { badRequest, publicError, unlessDeleted } from './errors';
 
 const DEFAULT_PAGE_SIZE = 50;
 const MAX_PAGE_SIZE = 200;
@@ -103,7 +103,7 @@ export class UserChats {
     const chat = this.openChat(chatId, caller);
     const store = this.assertIsKept();
     // Only a chat that was seen to be the caller's is deleted.
-    const latest = await chat.peek();
+    const latest = await chat.peek().catch(unlessDeleted);
     if (latest) {
       // The files go first, since nothing could find them if their chat were gone.
       await this.rules.files?.deleteAll(chatId);

@@ -4,9 +4,11 @@ import type { Usage } from '../formats/answer-metadata';
 import type { ChatMetadata } from '../formats/chat-list';
 import type { FileStore } from '../formats/files';
 import { GenkitChatError } from '../genkit/errors';
+import { isString } from '../util/json';
+import { type Limits, withDefaultLimits } from './limits';
 
 const DEFAULT_HEARTBEAT_MS = 10_000;
-const DEFAULT_DRAIN_MS = 8000;
+export const DEFAULT_DRAIN_MS = 8000;
 const DEFAULT_MAX_ATTEMPTS = 3;
 const DEFAULT_MAX_REQUEST_BYTES = 32 << 20;
 /** A day. A timer that is set beyond 25 days fires at once. */
@@ -33,7 +35,7 @@ export interface ChatServerOptions<State = unknown, Auth extends ChatAuth = Chat
   /** Any Genkit session store. For several instances its saves must be atomic, as those of `postgresStore` are. */
   store: SessionStore<State> & { streamManager?: StreamManager };
   /**
-   * Lets one instance stream a turn that another runs. It is handed plain JSON.
+   * Lets one instance stream a turn that another runs. It is handed each chunk as JSON text.
    * @default `store.streamManager`, or else this instance's memory
    */
   streamManager?: StreamManager;
@@ -65,13 +67,13 @@ export interface ChatServerOptions<State = unknown, Auth extends ChatAuth = Chat
   maxRequestBytes?: number;
   /**
    * Keeps each file once, and leaves a reference in its message. Pass `store.files` of `postgresStore`, or your own.
-   * Mount the handler for GET too. A client may then send only `data:` URLs, and those of the chat's own files.
+   * Mount the handler for GET too.
    * @default none, so files stay in their messages
    */
   files?: FileStore;
   /**
-   * Whether a client may send a file by this URL. Some plugins download any URL in a prompt.
-   * @default no URL with `files`, and any without
+   * Whether a message may hold a file by this URL. Some plugins download any URL in a prompt.
+   * @default none but `data:` URLs and those of the chat's own files
    */
   allowFileUrl?: (url: string, who: { auth: Auth }) => boolean | PromiseLike<boolean>;
   /**
@@ -80,10 +82,21 @@ export interface ChatServerOptions<State = unknown, Auth extends ChatAuth = Chat
    */
   recovery?: boolean | RecoveryOptions<Auth>;
   /**
-   * What a user other than the owner may do with a chat. It needs `authenticate`.
+   * What a user other than the owner may do with a chat, also with one that has no owner. It needs `authenticate`.
    * @default nothing
    */
   access?: (asking: { auth: Auth; chat: ChatInfo }) => Awaitable<AccessLevel | null | undefined>;
+  /**
+   * The tools whose calls wait for the user's approval before they start: their names, or a function that decides for
+   * each call. If that throws, the call waits.
+   * @default none
+   */
+  needsApproval?: readonly string[] | ((call: CallToApprove<Auth>) => Awaitable<boolean>);
+  /**
+   * What one chat and one user may take of an instance.
+   * @default 4 MiB a message, 16 MiB of history, 32 MiB of files, 25 turns and 100 watches
+   */
+  limits?: Partial<Limits>;
   /**
    * Runs before a turn is stored. If it throws, nothing is, and a `UserFacingError` reaches the user with its status.
    * The `metadata` that it may return is merged into the chat's. The turn can still lose a race, so charge at its end.
@@ -117,8 +130,16 @@ export function withDefaults<State, Auth extends ChatAuth>(options: ChatServerOp
   if (files && ![files.put, files.get, files.deleteAll].every((method) => typeof method === 'function')) {
     throw new GenkitChatError('INVALID_ARGUMENT', 'The files option needs put, get and deleteAll, as store.files has.');
   }
+  const { needsApproval = [] } = options;
+  if (typeof needsApproval !== 'function' && !(Array.isArray(needsApproval) && needsApproval.every(isString))) {
+    throw new GenkitChatError(
+      'INVALID_ARGUMENT',
+      "The needsApproval option must be a list of tools' names, or a function.",
+    );
+  }
   return {
     ...options,
+    limits: withDefaultLimits(options.limits),
     streamManager: options.streamManager ?? store.streamManager,
     heartbeatMs,
     maxRequestBytes,
@@ -144,12 +165,22 @@ export type AccessLevel = 'read' | 'write' | 'manage';
 /** A chat, as a hook sees it. */
 export interface ChatInfo {
   id: string;
-  /** The user who began it. Unset on a server without `authenticate`. */
+  /** The user who began it. Unset on a server without `authenticate`, and for `access` if the chat has none yet. */
   owner: string | undefined;
   /** The name of its agent. */
   agent: string;
   /** Empty on any store but `postgresStore`. */
   metadata: ChatMetadata;
+}
+
+/** What a `needsApproval` function gets. */
+export interface CallToApprove<Auth extends ChatAuth = ChatAuth> {
+  toolName: string;
+  /** As the model wrote it. The tool's schema has not checked it yet. */
+  input: unknown;
+  auth: Auth;
+  /** Its `id` is empty in a generation that belongs to no chat. */
+  chat: ChatInfo;
 }
 
 /** How a turn answers one open call. Any restart is an `approve`. */

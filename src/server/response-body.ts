@@ -10,13 +10,14 @@ import { publicError, shuttingDown } from './errors';
 /** A reader that has stalled holds this much, however long the answer is. */
 const MAX_PIECE_BYTES = 64 << 10;
 const MAX_BYTES_PER_UNIT = 3;
-/** The client then asks again, and so passes `authenticate` again. */
-const MAX_OPEN_MS = 5 * 60_000;
+/** The client then asks again, and so passes `authenticate` again. Cloud Run cuts a request off after five minutes. */
+const MAX_OPEN_MS = 4 * 60_000;
 const MAX_NAME_LENGTH = 200;
 
 /**
  * A feed as Genkit's frames. A heartbeat is a space inside the next frame, whose `data: ` is always sent ahead:
  * Genkit's client breaks on an SSE comment, and an empty chunk would count when a replay is skipped.
+ * It aborts `left` when it ends. If someone else does, it ends in place of its next frame or heartbeat.
  */
 export function streamBody(feed: Feed, heartbeatMs: number, left: AbortController): ReadableStream<Uint8Array> {
   const encoder = new TextEncoder();
@@ -63,9 +64,9 @@ export function streamBody(feed: Feed, heartbeatMs: number, left: AbortControlle
     if (unsent.length === 0) {
       takeFrames();
     }
-    if (unsent.length > 0) {
+    if (unsent.length > 0 && !left.signal.aborted) {
       controller.enqueue(takePiece());
-    } else if (feed.result) {
+    } else if (feed.result || left.signal.aborted) {
       controller.close();
       end();
     } else {
@@ -96,11 +97,11 @@ export async function watchBody(
   chat: Chat,
   heartbeatMs: number,
   drainSignal: AbortSignal,
+  ending: AbortController,
 ): Promise<ReadableStream<Uint8Array>> {
   if (drainSignal.aborted) {
     throw shuttingDown();
   }
-  const ending = new AbortController();
   const revisions = watchRevisions(chat, heartbeatMs, ending.signal);
   // Ahead of the headers, so that a refusal has its status.
   const { value: first } = await revisions.next();

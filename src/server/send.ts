@@ -45,6 +45,8 @@ export interface SendOptions<Auth extends ChatAuth = ChatAuth, AgentState = unkn
   requestId?: string;
   /** The agent's `context.body`. */
   body?: object;
+  /** Lets a message skip the calls that the chat waits on. Without it such a message is refused, with the reason `waiting`. */
+  skipOpenCalls?: boolean;
   /** As the transport's option: the interrupts that `answer` shows as approval requests. */
   needsApproval?: NeedsApproval;
 }
@@ -84,7 +86,7 @@ export class Sending {
     private readonly errors: ErrorMask,
     private readonly chat: Chat,
     private readonly agent: ChatAgent,
-    private readonly options: Pick<SendOptions, 'requestId' | 'needsApproval'>,
+    private readonly options: Pick<SendOptions, 'requestId' | 'needsApproval' | 'skipOpenCalls'>,
   ) {}
 
   async send(input: SendInput): Promise<SentTurn> {
@@ -114,7 +116,8 @@ export class Sending {
     }
 
     const shown = isAnswer && latest && !isRunning(latest) ? (await this.lastTurnAt(latest)).at(-1) : undefined;
-    const command = copyAsJson({ ...(isAnswer ? toAnswer(input, shown) : toAsk(input)), requestId, isOneOff: !given });
+    const content = isAnswer ? toAnswer(input, shown) : toAsk(input, !this.options.skipOpenCalls);
+    const command = copyAsJson({ ...content, requestId, isOneOff: !given, isFromServer: true });
     assertIsSound(command);
     const turn = await this.engine.submit(chat, agent, command);
     const stored = await turn.stored;
@@ -141,11 +144,11 @@ export class Sending {
   }
 }
 
-function toAsk(input: SendInput): Command {
+function toAsk(input: SendInput, leavesCallsOpen: boolean): Command {
   const { text, files, metadata } = validate(QuestionSchema, input);
   const parts = [...files, ...(text === undefined ? [] : [{ type: 'text' as const, text }])];
   const questions = [{ id: randomId(), role: 'user' as const, metadata, parts }];
-  return { kind: 'ask', ...newCommandIds(), seen: {}, questions, answers: [] };
+  return { kind: 'ask', ...newCommandIds(), seen: {}, questions, answers: [], leavesCallsOpen };
 }
 
 /** Server code names a call by the id of its card in `shown`, the chat's last message. */

@@ -1,8 +1,9 @@
 import type { ActionContext } from 'genkit';
 import type { SessionSnapshot, SessionStore } from 'genkit/beta';
-import { deriveTitle, isChatListStore } from '../formats/chat-list';
+import { type ChatListStore, deriveTitle, isChatListStore } from '../formats/chat-list';
 import { copyAsJson, fieldsOf } from '../util/json';
 import { InOrder, ignore } from '../util/waiting';
+import { withTextForNesting } from './nested-values';
 import {
   type ChatRef,
   type ChatSnapshot,
@@ -29,7 +30,8 @@ export function toTurnStore(
   store: SessionStore & { [OWN_TURN_STORE]?: OwnTurnStore },
   report: (error: unknown) => void,
 ): TurnStore {
-  return store[OWN_TURN_STORE]?.(store) ?? new SessionStoreAdapter(store, report);
+  const list = isChatListStore(store) ? store : undefined;
+  return store[OWN_TURN_STORE]?.(store) ?? new SessionStoreAdapter(withTextForNesting(store), list, report);
 }
 
 /** A `TurnStore` on any Genkit session store, which can only read and write a snapshot whole. */
@@ -42,6 +44,7 @@ class SessionStoreAdapter implements TurnStore {
 
   constructor(
     private readonly store: SessionStore,
+    private readonly list: ChatListStore | undefined,
     private readonly report: (error: unknown) => void,
   ) {}
 
@@ -71,8 +74,8 @@ class SessionStoreAdapter implements TurnStore {
     const snapshot = toSnapshot(withFirstHeartbeat(header, Date.now()), { ...content.state, messages });
     const { head, isSaved } = await this.save(chat, header.snapshotId, (current) => (current ? undefined : snapshot));
     const { owner, agent } = header.record ?? {};
-    if (isSaved && isChatListStore(this.store) && owner !== undefined && agent !== undefined) {
-      await this.store.recordChat({ id: chat.chatId, owner, agent, title: deriveTitle(messages) }).catch(this.report);
+    if (isSaved && owner !== undefined && agent !== undefined) {
+      await this.list?.recordChat({ id: chat.chatId, owner, agent, title: deriveTitle(messages) }).catch(this.report);
     }
     return head;
   }

@@ -58,6 +58,9 @@ export interface NewSnapshot extends Content {
   title: string | undefined;
 }
 
+/** What a store gives in place of more than `maxBytes`, if it can tell before it has read them. */
+export type TooLarge = 'too-large';
+
 export interface TurnStore {
   /** The chat's latest snapshot, or the named one if it is this chat's. */
   head(chat: ChatRef, snapshotId?: string): Promise<Head | undefined>;
@@ -70,14 +73,15 @@ export interface TurnStore {
   /** The turns of all chats that have not been closed. Not every store can tell. */
   running?(): Promise<Head[]>;
   /** The state, with the messages from `offset` on. A running turn may have moved on. `undefined` after a delete. */
-  read(chat: ChatRef, head: Head, offset: number): Promise<Slice | undefined>;
+  read(chat: ChatRef, head: Head, offset: number, maxBytes: number): Promise<Slice | TooLarge | undefined>;
   /** Up to `count` messages that end at a place. */
   readBefore(
     chat: ChatRef,
     head: Head,
     end: Place,
     count: number,
-  ): Promise<{ messages: Message[]; anchors?: Anchors } | undefined>;
+    maxBytes: number,
+  ): Promise<{ messages: Message[]; anchors?: Anchors } | TooLarge | undefined>;
   /**
    * Stores a snapshot unless its id is taken, and gives whichever has that id, or `undefined` after a delete.
    * A pending one gets its first heartbeat from the store's clock.

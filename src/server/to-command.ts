@@ -58,6 +58,7 @@ const CommandSchema = object({
   }),
   answers: v.optional(v.array(AnswerSchema), []),
   mayBeRetry: maybe(v.boolean()),
+  user: Text,
 });
 
 const TurnBodySchema = object({

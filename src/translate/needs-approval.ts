@@ -1,4 +1,5 @@
 import type { Metadata } from '../genkit/protocol';
+import { fieldsOf } from '../util/json';
 
 /** What a tool passed to `interrupt()`, or `true` if it passed nothing. */
 export type Interrupt = true | Metadata;
@@ -13,10 +14,20 @@ export type Interrupt = true | Metadata;
 export type NeedsApproval =
   readonly string[] | ((call: { toolName: string; input: unknown; interrupt: Interrupt }) => boolean);
 
+/** What a call is interrupted with that the chat server's own `needsApproval` holds back. It is stored as it is. */
+export const APPROVAL_INTERRUPT = { genkitChatNeedsApproval: true };
+
+export function isApprovalInterrupt(interrupt: unknown): boolean {
+  return fieldsOf(interrupt).genkitChatNeedsApproval === true;
+}
+
 export function isApprovalNeeded(
   needsApproval: NeedsApproval,
   call: { toolName: string; input: unknown; interrupt: Interrupt },
 ): boolean {
+  if (isApprovalInterrupt(call.interrupt)) {
+    return true;
+  }
   if (typeof needsApproval === 'function') {
     return needsApproval(call);
   }

@@ -380,3 +380,18 @@ test('one Retry sends a message that failed for a sign-in that had expired', asy
   await page.hook.retry();
   await page.endsWith('q1', 'a1', 'q2', 'a2');
 });
+
+test("on Genkit's own route, the model is not told of a skip if nobody can find out whether an approval has arrived", async () => {
+  const server = await serveAgent([pay, 'Let me check.']);
+  let isLoadDown = false;
+  const send = (url, init) =>
+    isLoadDown && url.endsWith('getSnapshot') ? Promise.reject(new Error('down')) : page.network.fetch(url, init);
+  const page = new HookPage(server, { config: { fetch: send } });
+  await page.say('q1');
+  page.network.mode = 'offline';
+  await page.approve();
+  await page.fails();
+  [page.network.mode, isLoadDown] = ['online', true];
+  await page.send('did it go?');
+  expect(JSON.stringify(responsesIn(server.prompts[1]))).toContain('may have run');
+});

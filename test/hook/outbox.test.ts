@@ -83,10 +83,7 @@ describe('a queued message', () => {
     expect(page.state.queue).toEqual([]);
   });
 
-  test.each([
-    [403, { headers: { user: 'bob' } }, 0],
-    [401, {}, 1],
-  ])('after a %i on loading, %j leaves %i in the queue', async (_, config, count) => {
+  test.each([{ headers: { user: 'bob' } }, {}])('is kept for its user, and is not shown to %j', async (config) => {
     const pause = hold();
     onTestFinished(pause.release);
     const page = await openHook(await serveChats([['One', pause]], { authenticate: byHeader }), { config: as('ann') });
@@ -95,8 +92,10 @@ describe('a queued message', () => {
     void page.send('q2');
     page.config = config;
     await page.reload();
-    expect([page.state.status, page.state.queue.length]).toEqual(['error', count]);
-    expect([...page.storage.values()].join().includes('q2')).toBe(count > 0);
+    expect([page.state.status, page.state.queue, page.lines]).toEqual(['error', [], []]);
+    page.config = as('ann');
+    await page.reload();
+    expect(page.state.queue).toHaveLength(1);
   });
 });
 

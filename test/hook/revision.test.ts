@@ -132,7 +132,7 @@ describe('a deleted chat', () => {
     expect(server.prompts).toHaveLength(1);
   });
 
-  test('loses a question on the screen too, if only other code of the page has seen it stored', async () => {
+  test('takes no message, though the page has never seen it stored', async () => {
     const server = await serveWithDatabase(['a1', 'a2']);
     const page = await openHook(server, ann);
     page.network.mode = 'lossy';
@@ -141,7 +141,8 @@ describe('a deleted chat', () => {
     await server.chats.deleteChat(page.id, auth('ann'));
     page.network.mode = 'online';
     await page.send('q2');
-    await page.endsWith('q2', 'a2');
+    await until(() => expect(page.state.error).toMatchObject({ reason: 'deleted' }));
+    expect([page.lines, server.prompts.length]).toEqual([['q1', 'q2'], 1]);
   });
 });
 

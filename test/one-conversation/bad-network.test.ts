@@ -167,7 +167,8 @@ class Play {
 
   async load() {
     const { chats, agent } = this.server;
-    return (await chats.loadChat(this.pages[0].id, { agent, needsApproval: ['pay'], ...auth('ann') })).messages;
+    const loading = chats.loadChat(this.pages[0].id, { agent, needsApproval: ['pay'], ...auth('ann') });
+    return this.isDeleted ? loading.then(expect.unreachable, () => []) : (await loading).messages;
   }
 
   async check() {
@@ -176,8 +177,8 @@ class Play {
     for (const page of this.pages) {
       const { status, error, queue } = page.state;
       expect(status).toMatch(/ready|error/);
-      if (this.isDeleted && stored.length === 0) {
-        expect(page.lines.length === 0 || error !== undefined, 'a page knows of a delete').toBe(true);
+      if (this.isDeleted) {
+        expect(error, 'a page knows of a delete').toBeDefined();
         continue;
       }
       if (!error) {
@@ -200,9 +201,10 @@ class Play {
       const lost = [...this.typed].filter(
         ([text, by]) => by === page && !kept.includes(text) && !(wasTold && text.startsWith('edit')),
       );
-      expect(this.isDeleted ? [] : lost.map(([text]) => text), 'what was typed is delivered or on the screen').toEqual(
-        [],
-      );
+      expect(
+        lost.map(([text]) => text),
+        'what was typed is delivered or on the screen',
+      ).toEqual([]);
     }
     const paid = this.server.runs.map(({ input }) => input.sum);
     expect(paid, 'no payment is made twice').toEqual([...new Set(paid)]);

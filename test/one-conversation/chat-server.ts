@@ -78,7 +78,7 @@ const viewOf = (messages, { allowsLag }) =>
 
 /** Three tabs on one chat. It plays moves, and checks after each that the chat is still one conversation. */
 export class Conversation {
-  chatId = crypto.randomUUID();
+  tabs = [];
   stored = [];
   approved = new Set();
   lastPrompt = [];
@@ -86,10 +86,19 @@ export class Conversation {
   branches = new Map();
 
   static async start(cluster, Tab) {
-    const self = Object.assign(new Conversation(), { cluster, allowsLag: Tab.name === 'PlainTab' });
-    self.tabs = [0, 1, 2].map((index) => new Tab(cluster, self.chatId, `tab-${index}`));
-    await Promise.all(self.tabs.map((tab) => tab.load()));
+    const self = Object.assign(new Conversation(), { cluster, Tab, allowsLag: Tab.name === 'PlainTab' });
+    await self.begin();
     return self;
+  }
+
+  /** Moves all tabs to a new chat. */
+  async begin() {
+    for (const tab of this.tabs) {
+      tab.close();
+    }
+    this.chatId = crypto.randomUUID();
+    this.tabs = [0, 1, 2].map((index) => new this.Tab(this.cluster, this.chatId, `tab-${index}`));
+    await Promise.all(this.tabs.map((tab) => tab.load()));
   }
 
   /** Gives the names of what was played. */
@@ -155,7 +164,6 @@ export class Conversation {
       case 'edit':
         return question && { ...rewound, asks: text, run: () => tab.sendMessage({ text, messageId: question.id }) };
       case 'regenerate':
-        // In a chat that has been deleted, it is refused.
         return (
           question &&
           before.length > 0 && {
@@ -217,12 +225,13 @@ export class Conversation {
         // As the focus would.
         await Promise.all(this.tabs.map(({ hook }) => hook?.resumeStream()));
         // Such a page keeps its messages, and says that the chat is gone.
-        for (const each of this.tabs.filter(({ hook, chat }) => hook && chat.messages.length > 0)) {
-          await until(() => expect(each.hook.getState().error?.status).toBe('NOT_FOUND'));
-          await each.load();
+        for (const each of this.tabs.filter(({ hook }) => hook)) {
+          await until(() => expect(each.hook.getState().error?.reason).toBe('deleted'));
         }
+        await expect(this.load()).rejects.toMatchObject({ reason: 'deleted' });
+        await this.begin();
       };
-      return pick < 4 && { names: [kind], keeps: [], isExact: true, leavesLag: true, run };
+      return pick < 4 && this.stored.length > 0 && { names: [kind], keeps: [], isExact: true, leavesLag: true, run };
     }
     const forks = forksIn(this.stored);
     const switchesAt = pick % forks.length;

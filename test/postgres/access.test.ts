@@ -4,7 +4,7 @@ import { actions } from '../../src/server/handler';
 import { hold, request } from '../support/agent';
 import { until } from '../support/chat';
 import { asking, picture, postOptions } from '../support/chat-requests';
-import { as, newTab } from '../support/chat-server';
+import { as, newTab, openTab, untilStopped } from '../support/chat-server';
 import { ann, auth, serveWithDatabase } from '../support/postgres-server';
 
 const LEVELS = ['stranger', 'read', 'write', 'manage'];
@@ -64,17 +64,18 @@ const ROWS = {
 const OTHER_METHODS = 'store middleware plugin currentCall handler recover drain supervise findChats listChats';
 
 /** Ann's chat, with a file and two versions of an answer. */
-async function setScene(moment) {
+async function setScene(moment, { hasOwner = true } = {}) {
   const pause = hold();
   const replies = ['a1', 'a2', ['Once', pause]];
   const server = await serveWithDatabase(() => replies.shift() ?? 'More.', { access, hasFiles: true });
   const scene = { ...server, pause };
+  const maker = hasOwner ? server : await server.another(undefined, { authenticate: undefined, access: undefined });
   const tapped = async (...args) => {
     const response = await fetch(...args);
     scene.streamId = response.headers.get('x-genkit-stream-id') ?? scene.streamId;
     return response;
   };
-  const chat = newTab(server, { ...ann.config, fetch: tapped });
+  const chat = newTab(maker, { ...ann.config, fetch: tapped });
   await chat.sendMessage({ text: 'q1', files: [picture] });
   await chat.regenerate();
   const [question, answer] = (await chat.via.loadChat(chat.id)).messages;
@@ -85,7 +86,13 @@ async function setScene(moment) {
     await turn;
   }
   const { snapshotId } = answer.metadata.genkit;
-  return Object.assign(scene, { id: chat.id, fileUrl: question.parts[0].url, answerId: answer.id, snapshotId, turn });
+  return Object.assign(scene, {
+    id: chat.id,
+    fileUrl: question.parts[0].url.replace(maker.url, server.url),
+    answerId: answer.id,
+    snapshotId,
+    turn,
+  });
 }
 
 test('every path and every method has a row', async () => {
@@ -111,6 +118,93 @@ describe.each(['during', 'after'])('%s a turn', (moment) => {
     scene.pause.release();
     await scene.turn;
     await scene.chats.drain();
+  });
+});
+
+describe('a chat without an owner', () => {
+  test.each(Object.entries(ROWS))('%s', async (_, [needed, call]) => {
+    const scene = await setScene('after', { hasOwner: false });
+    for (const user of ['ann', ...LEVELS.slice(0, LEVELS.indexOf(needed))]) {
+      expect([user, await call(scene, user)]).toEqual([user, 403]);
+    }
+    expect(await call(scene, needed)).toBe(200);
+    await scene.chats.drain();
+  });
+
+  test('belongs to whoever recordChat names first, whoever writes to it next', async () => {
+    const { id, store, chats, agent } = await setScene('after', { hasOwner: false });
+    for (const owner of ['ann', 'stranger']) {
+      await store.recordChat({ id, owner, agent: 'agent', title: 'q1' });
+    }
+    await expect(chats.loadChat(id, { agent, ...auth('stranger') })).rejects.toMatchObject({ httpStatus: 403 });
+    await (await chats.send(id, { text: 'hi' }, { agent, ...auth('write') })).answer;
+    expect((await chats.findChats()).chats).toMatchObject([{ id, owner: 'ann' }]);
+    await expect(chats.deleteChat(id, auth('write'))).rejects.toMatchObject({ httpStatus: 403 });
+  });
+});
+
+test('a deleted chat is not found in any way, by anyone, and there is nothing left to stop or delete', async () => {
+  const scene = await setScene('after');
+  await scene.chats.deleteChat(scene.id, auth('ann'));
+  for (const [name, [, call]] of Object.entries(ROWS)) {
+    const status = /stop|delete/.test(name) ? 200 : 404;
+    expect([name, await call(scene, 'ann'), await call(scene, 'stranger')]).toEqual([name, status, status]);
+  }
+});
+
+describe('access that ends', () => {
+  test("ends a reader's stream on any instance, and the owner's goes on", async () => {
+    let level = 'read';
+    const pause = hold();
+    const server = await serveWithDatabase([['Shared.', pause, ' Secret.']], { access: () => level, heartbeatMs: 300 });
+    const owner = newTab(server, ann.config);
+    const turn = owner.say('plans');
+    await owner.shows('Shared.');
+    const readers = await Promise.all([server, await server.another()].map((each) => openTab(each, owner, as('bob'))));
+    const reading = readers.map((reader) => reader.resumeStream());
+    await Promise.all(readers.map((reader) => reader.shows('Shared.')));
+    level = null;
+    await Promise.all(reading);
+    pause.release();
+    await turn;
+    expect([owner, ...readers].map(({ answer }) => answer)).toEqual(['Shared. Secret.', 'Shared.', 'Shared.']);
+  });
+
+  async function sendAsGuest(reply, options) {
+    const server = await serveWithDatabase(['Hello.', reply, 'Done.'], options);
+    const { id } = await newTab(server, ann.config).say('hi');
+    await (await server.chats.send(id, { text: 'go' }, { agent: server.agent, ...auth('gus') })).answer.catch(() => {});
+    return { ...server, last: (await openTab(server, { id }, ann.config)).lastMessage };
+  }
+
+  test("stops a guest's turn at a heartbeat", async () => {
+    let level = 'write';
+    const revoke = () => {
+      level = 'read';
+    };
+    const { last } = await sendAsGuest(['Once', revoke, untilStopped()], { access: () => level, heartbeatMs: 300 });
+    expect(last.metadata.genkit.stopped).toBe(true);
+  });
+
+  test('starts no tool for them, however far off the heartbeat is', async () => {
+    let level = 'write';
+    const revoke = () => {
+      level = null;
+    };
+    const { last, runs } = await sendAsGuest([revoke, request('identity', {})], {
+      access: () => level,
+    });
+    expect([runs, last.parts.at(-1).resultProviderMetadata.genkit.outcome]).toEqual([[], 'not-run']);
+  });
+
+  test('stops nothing if access throws', async () => {
+    let isDown = false;
+    const access = () => (isDown ? Promise.reject(new Error('down')) : 'write');
+    const goDown = () => {
+      isDown = true;
+    };
+    const { ran } = await sendAsGuest([goDown, request('identity', {})], { access });
+    expect(ran()).toEqual(['identity']);
   });
 });
 

@@ -1,6 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { hold, linesOf, request } from '../support/agent';
-import { until } from '../support/chat';
+import { hold, request } from '../support/agent';
 import { as, byHeader, newTab, openTab, serveChats, untilStopped } from '../support/chat-server';
 import { observed, rowCounts, TABLES } from '../support/database';
 import { serveOnPostgres, textsOf, userOf } from '../support/listed-chats';
@@ -210,52 +209,52 @@ describe('deleteChat', () => {
     },
   );
 
-  test("does not let an open tab regenerate the first question back, even into the id's next chat", async () => {
-    const { ann } = await serveOnPostgres();
-    const sender = await ann.newTab().say('secret');
-    const [loader, successor] = [await ann.openTab(sender), await ann.openTab(sender)];
-    await ann.via.deleteChat(sender.id);
-    await sender.regenerate();
-    expect(await titlesOf(ann)).toEqual([]);
-    await successor.say('hello');
-    await loader.regenerate();
-    expect(textsOf(await ann.openTab(sender))).toEqual(['hello', 'answer 2']);
-  });
-
-  test('does not let an unanswered first question travel back with the next message', async () => {
-    const point = untilStopped();
-    const { ann, prompts } = await serveOnPostgres([[point, 'never'], 'fresh']);
-    const tab = ann.newTab();
-    const turn = tab.say('secret');
-    await until(() => expect(point.isReached).toBe(true));
-    await ann.via.deleteChat(tab.id);
-    await turn;
-    await tab.say('hello');
-    expect(linesOf(prompts.at(-1))).toEqual(['user: hello']);
-  });
-
-  test('leaves an open tab nothing to regenerate or approve, and its next message begins a new chat', async () => {
-    const { ann, prompts, runs } = await serveOnPostgres(['one', request('pay', { sum: 1 }), 'fresh']);
+  test('leaves an open tab nothing to send, regenerate or approve', async () => {
+    const { ann, prompts, runs } = await serveOnPostgres(['one', request('pay', { sum: 1 })]);
     const chat = await ann.newTab().say('secret', 'pay');
-    await ann.via.renameChat(chat.id, 'Old name');
     const [redoing, approving] = [await ann.openTab(chat), await ann.openTab(chat)];
     await ann.via.deleteChat(chat.id);
     await redoing.regenerate();
     await approving.decide(approving.cards[0], { approved: true });
-    expect(runs).toEqual([]);
-    expect(await titlesOf(ann)).toEqual([]);
     await chat.say('hello');
-    expect(linesOf(prompts.at(-1))).toEqual(['user: hello']);
-    expect(await titlesOf(ann)).toEqual(['hello']);
+    const errors = [redoing, approving, chat].map(({ error }) => error.message);
+    expect(errors).toEqual(Array(3).fill('NOT_FOUND: The chat has been deleted.'));
+    expect([runs, prompts.length, await titlesOf(ann)]).toEqual([[], 2, []]);
   });
 
-  test("frees the id, and a late note of the old owner's turn does not take the new chat", async () => {
-    const { ann, bob, store } = await serveOnPostgres();
+  test('remembers the id and nothing else, whatever is written to it afterwards', async () => {
+    const { ann, db, store, agent } = await serveOnPostgres();
     const { id } = await ann.newTab().say('hers');
+    await ann.via.renameChat(id, 'Old name');
     await ann.via.deleteChat(id);
-    await bob.newTab({ id }).say('his');
+    await store.deleteChat(id);
     await store.recordChat({ id, owner: 'ann', agent: 'agent', title: 'hers' });
-    expect(await titlesOf(bob)).toEqual(['his']);
+    await store.renameChat(id, 'New name');
+    await store.files.put(id, 'file', { bytes: new Uint8Array(1), mediaType: 'image/png' });
+    await store.files.deleteAll(id);
+    const deleted = { status: 'NOT_FOUND' };
+    await expect(store.saveSnapshot(undefined, () => ({ sessionId: id }))).rejects.toMatchObject(deleted);
+    const running = agent.run({ message: { role: 'user', content: [{ text: 'hi' }] } }, { init: { sessionId: id } });
+    expect(
+      await running.then(
+        ({ result }) => result.error,
+        (error) => error,
+      ),
+    ).toMatchObject(deleted);
+
+    const { rows } = await db.query(
+      'select id, owner, agent, title, name, metadata::text, updated_at::text from genkit_chat_chats',
+    );
+    const blank = { owner: null, agent: null, title: null, name: null, metadata: '{}', updated_at: 'infinity' };
+    expect([rows, await rowCounts(db)]).toEqual([[{ id, ...blank }], NO_ROWS]);
+  });
+
+  test('of an id that was never used remembers nothing', async () => {
+    const { ann, store } = await serveOnPostgres();
+    const tab = ann.newTab();
+    await ann.via.deleteChat(tab.id);
+    await store.deleteChat(tab.id);
+    expect((await tab.say('hi')).error).toBeUndefined();
   });
 });
 

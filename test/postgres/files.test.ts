@@ -89,6 +89,16 @@ test("another chat's file, and any other URL, is refused before the model sees i
   expect(server.prompts).toHaveLength(1);
 });
 
+test('without a file store a URL is refused too, also from server code', async () => {
+  const server = await serveWithDatabase([]);
+  const files = [{ ...fileOf(''), url: 'https://example.com/a.png' }];
+  const chat = newTab(server, ann.config);
+  await chat.sendMessage({ text: 'look', files });
+  const sending = server.chats.send(chat.id, { files }, { agent: server.agent, auth: { userId: 'ann' } });
+  await expect(sending).rejects.toThrow('allowFileUrl');
+  expect([chat.error.message, server.prompts]).toEqual([expect.stringContaining('allowFileUrl'), []]);
+});
+
 test("the manual's allowFileUrl admits a user's own uploads alone", async () => {
   const { allowFileUrl } = await importFromDocs('docs/files.md', "export * from '@/lib/uploads'");
   const server = await serveWithDatabase(() => 'Seen.', { hasFiles: true, allowFileUrl });

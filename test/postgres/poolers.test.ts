@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { hold, tempFolder } from '../support/agent';
 import { until } from '../support/chat';
-import { DATABASE_URL, observed } from '../support/database';
+import { DATABASE_URL, emptyDatabase, observed } from '../support/database';
 import { freePort } from '../support/free-port';
 import { serveOnPostgres } from '../support/listed-chats';
 
@@ -59,3 +59,24 @@ test.runIf(DATABASE_URL && existsSync(PGBOUNCER))('behind PgBouncer, no connecti
   });
   expect((await pool.query('select pg_listening_channels()')).rows).toEqual([]);
 });
+
+test.runIf(DATABASE_URL)(
+  'the wait for a pool that is busy is no outage, but that for one which stands still is',
+  async () => {
+    const { connect, openStore } = await emptyDatabase();
+    const pool = connect();
+    const store = openStore(pool, { statementTimeoutMs: 1000 });
+    const read = () => store.getSnapshot({ sessionId: 'chat' });
+    await read();
+    const ownWork = Promise.all(
+      Array.from({ length: 25 * pool.options.max }, () => pool.query('select pg_sleep(0.1)')),
+    );
+    expect(await read().finally(() => ownWork)).toBeUndefined();
+
+    const taken = await Promise.all(Array.from({ length: pool.options.max }, () => pool.connect()));
+    await expect(read()).rejects.toMatchObject({ status: 'UNAVAILABLE' });
+    for (const client of taken) {
+      client.release();
+    }
+  },
+);

@@ -122,11 +122,13 @@ describe('moving chats over', () => {
     return snapshots.at(-1);
   }
 
-  test("from Genkit's own route: a chat opens the same, and its next turn lists it", async () => {
+  test("from Genkit's own route: a chat opens the same once it has an owner", async () => {
     const from = stores.FileSessionStore();
     const old = await chatWith(await serveAgent(['one', 'two'], { store: from })).say('first', 'second');
     const { ann, store, prompts } = await serveOnPostgres();
     await copyChat(from, store, old.id);
+    await expect(ann.openTab(old)).rejects.toThrow('recordChat');
+    await store.recordChat({ id: old.id, owner: 'ann', agent: 'agent', title: 'first' });
     const tab = await ann.openTab(old);
     expect(tab.messages).toMatchObject(old.messages.map(({ id }) => ({ id })));
     await tab.say('third');

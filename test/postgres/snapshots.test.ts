@@ -115,12 +115,13 @@ describe('storage', () => {
     const { below, pick } = randomFrom(seed);
     const expected = new Map();
     const someMessages = () => Array.from({ length: below(3) }, () => says(pick(['a', 'b', 'c', 'd', 'e', 'f'])));
+    const sessionIds = ['chat', 'other chat'];
     const recentId = () => pick([...expected.keys()].slice(-3));
 
     for (let step = 0; step < 80; step++) {
       const snapshotId = (below(3) > 0 && recentId()) || `snapshot ${step}`;
       const source = expected.get(recentId());
-      const sessionId = below(8) > 0 ? 'chat' : 'other chat';
+      const sessionId = sessionIds[below(8) > 0 ? 0 : 1];
       const messages = [...(source?.state.messages.slice(0, below(5)) ?? []), ...someMessages()];
       const state = { messages, artifacts: someMessages(), custom: pick(['x', 'y', 'z']).repeat(pick([1, 500])) };
       const snapshot = snapshotOf(state, { snapshotId, sessionId, parentId: recentId() });
@@ -129,6 +130,7 @@ describe('storage', () => {
 
       if (below(20) === 0) {
         await store.deleteChat(sessionId);
+        sessionIds[sessionIds.indexOf(sessionId)] = `chat ${step}`;
         for (const gone of [...expected.values()].filter((each) => each.sessionId === sessionId)) {
           expected.delete(gone.snapshotId);
           expect(await store.getSnapshot({ snapshotId: gone.snapshotId })).toBeUndefined();

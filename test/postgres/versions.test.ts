@@ -119,7 +119,7 @@ test('a first answer to two questions is redone from an empty state', async () =
 });
 
 test("a turn that Genkit's own client sent is redone from its own state, not another version's", async () => {
-  const { ann, store } = await serveOnPostgres(noting);
+  const { ann, store } = await serveOnPostgres(noting, { access: () => 'write' });
   const { agent } = await serveAgent(noting, { store });
   const id = crypto.randomUUID();
   const own = agent.chat({ sessionId: id });
@@ -133,7 +133,7 @@ test("a turn that Genkit's own client sent is redone from its own state, not ano
 });
 
 test("a chat from Genkit's own route gets versions", async () => {
-  const { ann, store } = await serveOnPostgres();
+  const { ann, store } = await serveOnPostgres(undefined, { access: () => 'write' });
   const tab = await ann.openTab(await chatWith(await serveAgent(['old'], { store })).say('hi'));
   await tab.regenerate();
   expect(textsOf(await switchAt(tab, 1, 0))).toEqual(['hi', 'old']);

@@ -22,7 +22,7 @@ async function annsChat(store) {
     { path: '/getSnapshot', body: { data: { sessionId } } },
     { path: '/getSnapshot', body: { data: { snapshotId } } },
     { path: '/stop', body: { data: { sessionId } } },
-    { path: '/stop', body: { data: { sessionId, requestId: streamIds[1].split('.')[1] } } },
+    { path: '/stop', body: { data: { sessionId, requestId: streamIds[1].split('~')[1] } } },
     ...streamIds.map((id) => ({ body: { data: {} }, headers: { 'x-genkit-stream-id': id } })),
   ];
   function finish() {
@@ -95,11 +95,15 @@ test("the store gets the request's context with every call", async () => {
   expect([...users]).toEqual(['ann']);
 });
 
-test("a chat from Genkit's own route is open until its next turn", async () => {
+test("a chat from Genkit's own route is open to those whom access lets in, until its next turn", async () => {
   const store = stores.InMemorySessionStore();
   const old = await chatWith(await serveAgent(['Old.'], { store })).say('hi');
   const { snapshotId } = await store.getSnapshot({ sessionId: old.id });
-  const server = await serveChats(['New.'], { store, authenticate: byHeader });
+  const server = await serveChats(['New.'], {
+    store,
+    authenticate: byHeader,
+    access: ({ chat }) => (chat.owner ? null : 'write'),
+  });
   expect((await openTab(server, old, as('bob'))).lines).toEqual(old.lines);
   await (await openTab(server, old, as('ann'))).say('mine');
   expect((await post(server, { data: { snapshotId } }, { path: '/getSnapshot', ...as('bob') })).status).toBe(403);

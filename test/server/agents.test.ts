@@ -259,14 +259,19 @@ describe('agent.run() outside a turn', () => {
       (error) => error,
     );
 
-  test('begins a chat for its user, and never changes an owner', async () => {
-    const server = await serveChats([failure('UNAVAILABLE'), 'One.', 'Two.'], { authenticate: byHeader });
+  test('begins a chat for its user, and is refused to one who may not write to it', async () => {
+    const access = ({ auth }) => ({ gus: 'write', rita: 'read' })[auth.userId];
+    const server = await serveChats(['Secret.', 'For Gus.'], { authenticate: byHeader, access });
     const id = crypto.randomUUID();
-    for (const user of ['ann', 'bob', 'bob']) {
-      await runAs(server, user, id);
-      await expect(openTab(server, { id }, as('bob'))).rejects.toMatchObject({ status: 'PERMISSION_DENIED' });
+    await runAs(server, 'ann', id);
+    for (const user of ['bob', 'rita']) {
+      expect(await runAs(server, user, id)).toMatchObject({ status: 'PERMISSION_DENIED' });
     }
-    expect((await openTab(server, { id }, as('ann'))).answer).toBe('Two.');
+    const reading = server.agent.getSnapshotData({ sessionId: id, context: { auth: { userId: 'bob' } } });
+    await expect(reading).rejects.toMatchObject({ status: 'PERMISSION_DENIED' });
+    await runAs(server, 'gus', id);
+    const { messages, answer } = await openTab(server, { id }, as('ann'));
+    expect([messages.length, answer]).toEqual([4, 'For Gus.']);
   });
 
   test('is refused during a turn, before any model is called', async () => {

@@ -114,7 +114,7 @@ test('the transport replaces a connection that has gone silent', async () => {
   expect(server.prompts).toHaveLength(1);
 });
 
-test("the store's own stream manager is used, and gets plain JSON", async () => {
+test("the store's own stream manager is used, and gets JSON text", async () => {
   const streamManager = new genkitBeta.InMemoryStreamManager();
   const store = Object.assign(stores.InMemorySessionStore(), { streamManager });
   const written = [];
@@ -125,8 +125,7 @@ test("the store's own stream manager is used, and gets plain JSON", async () => 
     return { write: noting('write'), done: noting('done') };
   };
   await newTab(await serveChats([request('note', { text: 'a' }), 'Done.'], { store })).say('hi');
-  await until(() => expect(written.at(-1).finishReason).toBe('stop'));
-  expect(written).toStrictEqual(JSON.parse(JSON.stringify(written)));
+  await until(() => expect(JSON.parse(written.at(-1)).finishReason).toBe('stop'));
 });
 
 test('a waitUntil that throws does not cost the turn', async () => {

@@ -49,9 +49,18 @@ export async function emptyDatabase() {
 
 export const TABLES = ['chats', 'snapshots', 'links', 'items', 'streams', 'stream_batches', 'files'];
 
+/** The row that only remembers a deleted chat's id does not count. */
 export async function rowCounts(db) {
-  const counts = TABLES.map((table) => `(select count(*)::integer from genkit_chat_${table}) as ${table}`);
+  const rowsOf = (table) => `genkit_chat_${table}${table === 'chats' ? ' where not is_deleted' : ''}`;
+  const counts = TABLES.map((table) => `(select count(*)::integer from ${rowsOf(table)}) as ${table}`);
   return (await db.query(`select ${counts}`)).rows[0];
+}
+
+export async function storedText(db) {
+  const tables = await Promise.all(
+    TABLES.map((table) => db.query(`select stored::text from genkit_chat_${table} as stored`)),
+  );
+  return JSON.stringify(tables.map(({ rows }) => rows));
 }
 
 /**

@@ -10,13 +10,22 @@ import { copyAsJson } from '../../util/json';
 import { ignore, whenAborted, within } from '../../util/waiting';
 import type { ErrorMask } from '../errors';
 import type { ChatSnapshot } from '../store';
-import { createCompactor, withSummaryInPlace } from './compaction';
+import { createCompactor } from './compaction';
 import { Generation } from './generate-hooks';
 import { sideHooks } from './middleware';
 import { forAgent } from './prompt-retries';
-import { findSession, type GenkitAi, type Hooks, isCustomAgent, isFromGenerate, watchModels } from './quirks';
+import {
+  findSession,
+  type GenkitAi,
+  type Hooks,
+  isCustomAgent,
+  isFromGenerate,
+  toolNamed,
+  watchModels,
+} from './quirks';
 import { type AgentRun, type Ending, TOOL_GRACE_MS } from './run';
 import { type CompactionOptions, scope } from './scope';
+import { withSummaryInPlace } from './summary';
 import type { DraftStore } from './tool-call';
 
 /** How much longer than its tools the agent itself has to return after a Stop. */
@@ -48,6 +57,13 @@ export class ChatAgent {
   ): Promise<SessionState> {
     await this.assertUsesOurStore(context);
     return (await this.read({ sessionId, messages, custom, artifacts }, context))?.state ?? {};
+  }
+
+  /** For an open call that does not say so itself. Only the tools of the agent's registry are found. */
+  async findClientOutput(toolName: string): Promise<Record<string, unknown> | false> {
+    const registry = this.agent.__registry;
+    const tools = Object.keys((await registry?.listActions()) ?? {}).filter((key) => key.startsWith('/tool'));
+    return registry ? (await toolNamed(toolName, { registry }, { tools })).readClientOutput() : false;
   }
 
   /** Never rejects. */

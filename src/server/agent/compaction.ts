@@ -1,4 +1,4 @@
-// A summary is a stamp on the question of the turn that made it. So an edit drops it, and a version keeps it.
+// Makes a summary when a prompt would be too long.
 
 import { type Compaction, readStamp, withStamp } from '../../formats/stamp';
 import { GenkitChatError } from '../../genkit/errors';
@@ -7,13 +7,13 @@ import { toStoredTurns } from '../../history/stored-turns';
 import { mediaIn } from '../files';
 import type { Middleware } from './middleware';
 import { type Shorten, withoutMarked } from './prompt-retries';
-import { type Envelope, type GenkitAi, isReasoning } from './quirks';
+import type { Envelope, GenkitAi } from './quirks';
 import type { AgentRun } from './run';
 import { type CompactionOptions, scope } from './scope';
+import { compactionIn, toSummaryMessage, withoutReasoning } from './summary';
 
 /** A piece of the transcript is never shorter than this, however small the limit is. */
 const MIN_PIECE_LENGTH = 1000;
-const INTRODUCTION = 'This is a summary of our conversation so far, in place of its earlier messages:';
 const LENGTH_OF_TOKEN = 4;
 /** About what providers count for a picture. */
 const TOKENS_OF_FILE = 1000;
@@ -149,39 +149,6 @@ function planCut(messages: Message[], maxTokens: number): Cut {
 
 function withCompaction(messages: Message[], question: number, compaction: Compaction): Message[] {
   return messages.map((message, index) => (index === question ? withStamp(message, { compaction }) : message));
-}
-
-function compactionIn(messages: Message[]): Compaction | undefined {
-  const stamped = messages.findLast((message) => message.role === 'user' && readStamp(message).compaction);
-  return stamped && readStamp(stamped).compaction;
-}
-
-/** How many of the chat's messages the latest summary among these stands for. */
-export function recentFromIn(messages: Message[]): number | undefined {
-  return compactionIn(messages)?.from;
-}
-
-/** The latest summary, and the messages that follow it. `offset` of the chat's messages come before `history`. */
-export function withSummaryInPlace(history: Message[], offset: number): Message[] {
-  const compaction = compactionIn(history);
-  if (!compaction) {
-    return history;
-  }
-  const { summary, from, until } = compaction;
-  const recent = history
-    .slice(Math.max(from - offset, 0))
-    .map((message, index) => (from + index < until ? withoutReasoning(message) : message));
-  return [toSummaryMessage(summary), ...recent];
-}
-
-function toSummaryMessage(summary: string): Message {
-  const content = [{ text: `${INTRODUCTION}\n\n${summary}` }];
-  return withStamp<Message>({ role: 'user', content }, { isSummary: true });
-}
-
-/** Claude refuses reasoning that was signed over another prefix. */
-function withoutReasoning(message: Message): Message {
-  return { ...message, content: message.content.filter((part) => !isReasoning(part)) };
 }
 
 /**

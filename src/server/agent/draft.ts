@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import { readStamp, withStamp } from '../../formats/stamp';
+import { readStamp, type Stamp, withStamp } from '../../formats/stamp';
 import { keyOfCall } from '../../genkit/call-queue';
 import { isRequest, isServerToolDump, kindOf, textOf } from '../../genkit/parts';
 import type { Message, Metadata, ModelChunk, Part, RequestPart, ResponsePart, Resume } from '../../genkit/protocol';
+import { isApprovalInterrupt } from '../../translate/needs-approval';
 import { StreamedContent } from '../../translate/streamed-content';
 import { isRecord } from '../../util/json';
 import { standInResponse, withoutResumed } from '../stored-answer';
@@ -106,7 +107,7 @@ export class Step {
   private readonly startedEarlier = new Set<string>();
   private readonly started = new Set<string>();
   private readonly responses = new Map<string, ResponsePart>();
-  private readonly interrupts = new Map<string, unknown>();
+  private readonly interrupts = new Map<string, { interrupt: unknown; clientOutput: Stamp['clientOutput'] }>();
   private readonly sent = new Set<string>();
 
   /** The step of a message that an earlier run ended with. A restart's `resumed` is stored with it, for after a crash. */
@@ -193,13 +194,14 @@ export class Step {
     if (index >= 0) {
       this.parts[index] = withStamp(stored, { key, rerunsUntil: isIdempotent ? until : undefined });
     }
-    const asked = stored.metadata?.resolvedInterrupt;
+    const resolved = stored.metadata?.resolvedInterrupt;
+    const asked = isApprovalInterrupt(resolved) ? undefined : resolved;
     return { key, interrupt: isRecord(asked) ? asked : Boolean(asked) || undefined };
   }
 
-  markInterrupted(request: RequestPart, interrupt: unknown): void {
+  markInterrupted(request: RequestPart, interrupt: unknown, clientOutput: Stamp['clientOutput']): void {
     this.markNotStarted(request);
-    this.interrupts.set(keyOfCall(request.toolRequest), interrupt);
+    this.interrupts.set(keyOfCall(request.toolRequest), { interrupt, clientOutput });
   }
 
   knownResponseTo(request: RequestPart): ResponsePart | undefined {
@@ -230,10 +232,10 @@ export class Step {
         if (!isRequest(part)) {
           return part;
         }
-        const interrupt = this.interrupts.get(keyOfCall(part.toolRequest));
+        const { interrupt, clientOutput } = this.interrupts.get(keyOfCall(part.toolRequest)) ?? {};
         if (interrupt) {
           const { resolvedInterrupt, ...metadata } = part.metadata ?? {};
-          const open = { ...part, metadata: { ...metadata, interrupt } };
+          const open = withStamp({ ...part, metadata: { ...metadata, interrupt } }, { clientOutput });
           return resolvedInterrupt ? withStamp(open, { isAskedAgain: true }) : open;
         }
         const { toolResponse, metadata } = this.responseTo(part);

@@ -12,6 +12,7 @@ import {
   type ModelResponse,
 } from '../genkit-route/complete-tool-calls';
 import { AnswerStream } from './answer-stream';
+import { ApprovalGate } from './approval-gate';
 import { sideScope } from './middleware';
 import { ModelCall, serializeContent } from './model-call';
 import { classifyRejection, Round, withPosition } from './prompt-retries';
@@ -38,6 +39,7 @@ const SAVE_PATIENCE_MS = 250;
 /** The `generate` call that writes the answer, with all its rounds of tools. */
 export class Generation implements Hooks {
   readonly tools = [standInTool];
+  private readonly gate: ApprovalGate;
   private stream: AnswerStream | undefined;
   private round: Round | undefined;
   /** What the last model call gave Genkit. Middleware may change that message in place. */
@@ -52,10 +54,13 @@ export class Generation implements Hooks {
     private readonly store: DraftStore,
     private readonly ai: GenkitAi,
     private readonly agent: { isCustom: boolean },
-  ) {}
+  ) {
+    this.gate = new ApprovalGate(run.guard.mustWait);
+  }
 
   generate(envelope: Envelope, context: HookContext, next: CallGenerate): Promise<ModelResponse> {
     this.request = envelope.request;
+    this.gate.beginRound(envelope.request);
     return this.stream ? this.nextRound(envelope, context, next) : this.allRounds(envelope, context, next);
   }
 
@@ -81,7 +86,7 @@ export class Generation implements Hooks {
   async tool(request: RequestPart, context: HookContext<unknown>, next: CallTool): Promise<ResponsePart | undefined> {
     this.run.signal.throwIfAborted();
     const tool = toolNamed(request.toolRequest.name, this.ai, this.request);
-    const call = new ToolCall(this.run, this.store, this.answer, withRealName(request), tool);
+    const call = new ToolCall(this.run, this.store, this.answer, this.gate, withRealName(request), tool);
     const running = call.call(context, next);
     this.run.addCall(running);
     this.runningTools.add(running);
@@ -135,6 +140,7 @@ export class Generation implements Hooks {
     this.answer.endStep();
     // The results' save goes out first, so that the store works while Genkit builds the prompt.
     await setImmediate();
+    await this.run.freeMemory();
     // The last two messages are the step that has just ended.
     const { messages } = envelope.request;
     const position = draft.settled.findLastIndex(({ role }) => role === 'tool');

@@ -7,6 +7,7 @@ import { keyOfCall } from '../../genkit/call-queue';
 import { textOf } from '../../genkit/parts';
 import type { ModelChunk } from '../../genkit/protocol';
 import type { HookContext } from '../genkit-route/complete-tool-calls';
+import { ApprovalGate, type MustWait } from './approval-gate';
 import { callModelOutsideTurn } from './prompt';
 import { findSession, type GenkitAi, type Hooks } from './quirks';
 import type { AgentRun } from './run';
@@ -16,7 +17,11 @@ import { type CurrentCall, type Scope, scope } from './scope';
 const OUTER = 'genkit-chat-transport/outer';
 const INNER = 'genkit-chat-transport/inner';
 
-type AssertIsFree = (chatId: string, context: ActionContext) => Promise<void>;
+/** What a generation outside any turn has to ask. `sessionId` is unset outside an agent too. */
+export interface OutsideGuard {
+  assertMayRun(sessionId: string, context: ActionContext): Promise<void>;
+  mustWait(sessionId: string | undefined, context: ActionContext): MustWait;
+}
 
 export interface Middleware {
   name: string;
@@ -24,20 +29,23 @@ export interface Middleware {
 }
 
 /** Goes before the app's own middleware, to see what the app's lets out. */
-export function outerMiddleware(assertIsFree: AssertIsFree): Middleware {
-  return { name: OUTER, instantiate: ({ ai }) => scope.getStore()?.hooksFor?.(ai) ?? outsideTurn(ai, assertIsFree) };
+export function outerMiddleware(guard: OutsideGuard): Middleware {
+  return { name: OUTER, instantiate: ({ ai }) => scope.getStore()?.hooksFor?.(ai) ?? outsideTurn(ai, guard) };
 }
 
-function outsideTurn(ai: GenkitAi, assertIsFree: AssertIsFree): Hooks {
+function outsideTurn(ai: GenkitAi, guard: OutsideGuard): Hooks {
   const session = findSession(ai);
+  const gate = new ApprovalGate((call) => guard.mustWait(session?.sessionId, ai.currentContext() ?? {})(call));
   let checked: Promise<void> | undefined;
   return {
     async generate(envelope, context, next) {
-      checked ??= session && assertIsFree(session.sessionId, ai.currentContext() ?? {});
+      checked ??= session && guard.assertMayRun(session.sessionId, ai.currentContext() ?? {});
       await checked;
+      gate.beginRound(envelope.request);
       return next(envelope, context);
     },
     model: callModelOutsideTurn,
+    tool: async (request, context, next) => next(...(await gate.pass(request, context))),
   };
 }
 
@@ -81,13 +89,16 @@ export function sideScope(run: AgentRun, host?: Host): Scope {
 /** It gives its real result, stops with the turn, and its tokens count as the answer's. */
 export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
   const { signal: abortSignal } = run;
+  const gate = new ApprovalGate(run.guard.mustWait);
   findSession(ai);
   return {
-    generate: (envelope, context, next) =>
+    generate(envelope, context, next) {
+      gate.beginRound(envelope.request);
       // What its own middleware generates is no part of the preview.
-      scope
+      return scope
         .run(sideScope(run), () => next(envelope, { ...context, abortSignal }))
-        .catch(async (error: unknown) => Promise.reject(host && !abortSignal.aborted ? await host.mask(error) : error)),
+        .catch(async (error: unknown) => Promise.reject(host && !abortSignal.aborted ? await host.mask(error) : error));
+    },
 
     async model(request, context, next) {
       const onChunk = (chunk: ModelChunk) => {
@@ -103,7 +114,10 @@ export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
       return response;
     },
 
-    tool(request, context, next) {
+    async tool(givenRequest, givenContext, next) {
+      const [request, context] = await gate.pass(givenRequest, givenContext);
+      await run.stopUnlessAllowed();
+      abortSignal.throwIfAborted();
       const inner = host && { ...host, call: callWithin(host.call, keyOfCall(request.toolRequest)) };
       return scope.run(sideScope(run, inner), () => next(request, { ...context, abortSignal }));
     },

@@ -1,6 +1,6 @@
 // What we lean on that Genkit and its plugins do not promise. test/server/quirks.test.ts has a test for each.
 
-import type { ActionContext } from 'genkit';
+import type { Action, ActionContext } from 'genkit';
 import type { Agent } from 'genkit/beta';
 import type { Usage } from '../../formats/answer-metadata';
 import { readStamp } from '../../formats/stamp';
@@ -91,22 +91,56 @@ export interface ToolFacts {
   isIdempotent: boolean;
   /** True if the `agents` middleware may have added it, to run a sub-agent. */
   mayDelegate: boolean;
+  /** The JSON schema of an output that a client may give, or false if it may give none. */
+  readClientOutput(): Promise<Record<string, unknown> | false>;
 }
 
 /** A tool's own `metadata` is on its action. The model knows a tool by the last piece of its key, and middleware's have none. */
 export async function toolNamed(
   name: string,
-  { registry }: GenkitAi,
+  { registry }: Pick<GenkitAi, 'registry'>,
   { tools = [], use = [] }: Pick<Envelope['request'], 'tools' | 'use'>,
 ): Promise<ToolFacts> {
   const ownKey = tools.find((each) => each === name || each.endsWith(`/${name}`));
   const key = ownKey ?? name;
   const keys = key.startsWith('/') ? [key] : [`/tool/${key}`, `/tool.v2/${key}`];
   const actions = await Promise.all(keys.map((each) => registry.lookupAction(each).catch(() => undefined)));
+  const action: Partial<Action['__action']> = Object(actions.find(Boolean)).__action ?? {};
   return {
-    isIdempotent: actions.some((action) => fieldsOf(fieldsOf(Object(action).__action).metadata).idempotent === true),
+    isIdempotent: action.metadata?.idempotent === true,
     mayDelegate: !ownKey && use.some((middleware) => middleware.name === 'agents'),
+    readClientOutput: () => readClientOutput(action),
   };
+}
+
+/** `defineInterrupt` leaves no other mark than that its tool cannot be restarted. A multipart tool's schema is Genkit's own. */
+async function readClientOutput({ metadata, outputSchema, outputJsonSchema }: Partial<Action['__action']>) {
+  if (metadata?.answeredByClient !== true && metadata?.tool?.restartable !== false) {
+    return false;
+  }
+  const { toJsonSchema } = await import('genkit/schema');
+  const schema = metadata.tool?.multipart ? {} : toJsonSchema({ schema: outputSchema, jsonSchema: outputJsonSchema });
+  return { ...schema };
+}
+
+/** Genkit's ended spans hold several copies of a prompt until their next export, which may be five seconds away. */
+export async function releaseSpans(): Promise<void> {
+  const { flushTracing } = await import('genkit/tracing');
+  await flushTracing();
+}
+
+/** Genkit knows an interrupt by the error's name. */
+export function interruptWith(metadata: object): Error {
+  return Object.assign(new Error('The call waits for approval.'), { name: 'ToolInterruptError', metadata });
+}
+
+/** A tool gets `resumed` from its context, and middleware may read it from the request. */
+export function withoutResumedFlag(
+  request: RequestPart,
+  context: HookContext<unknown>,
+): [RequestPart, HookContext<unknown>] {
+  const { resumed: _, ...metadata } = request.metadata ?? {};
+  return [{ ...request, metadata }, Object.assign({ ...context }, { resumed: undefined, metadata })];
 }
 
 /** Genkit registers a prompt under the name of each agent but a custom one. */

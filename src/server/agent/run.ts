@@ -6,19 +6,24 @@ import { isOpenInterrupt, isRequest } from '../../genkit/parts';
 import type { AgentChunk, Message, ModelChunk, Part, ResponsePart, SessionState } from '../../genkit/protocol';
 import { toFinishReason } from '../../translate/translator';
 import { copyAsJson } from '../../util/json';
-import { deferred, ignore } from '../../util/waiting';
+import { deferred, ignore, within } from '../../util/waiting';
 import type { ErrorMask } from '../errors';
 import type { TurnFiles } from '../files';
+import type { Limits } from '../limits';
 import type { Header } from '../store';
 import { lastReplyIndex, lastReportIn, withReport } from '../stored-answer';
+import type { MustWait } from './approval-gate';
 import { Draft } from './draft';
 import { GrowingContent } from './growing-content';
 import type { Job } from './job';
 import { type Marks, markedIn, type Shorten } from './prompt-retries';
-import { addedUp, type Envelope, type LiveSession, withTotal } from './quirks';
+import { addedUp, type Envelope, type LiveSession, releaseSpans, withTotal } from './quirks';
+import { ResultBudget } from './result-budget';
+import { toPromptHistory } from './summary';
 
 /** How long a tool that is running at Stop has to finish. */
 export const TOOL_GRACE_MS = 3000;
+const EXPORT_PATIENCE_MS = 1000;
 /** Marks the chunk that takes an attempt back. */
 export const DISCARD = 'genkitChatDiscard';
 
@@ -27,10 +32,19 @@ export type Ending =
   | { kind: 'stopped' }
   | { kind: 'failed'; error: GenkitChatError };
 
+/** What a turn asks before a tool starts. Neither rejects. */
+export interface TurnGuard {
+  mustWait: MustWait;
+  /** Whether the turn's sender may still write to the chat. */
+  mayWrite(): Promise<boolean>;
+}
+
 interface Surroundings {
   feed: { add(chunk: AgentChunk): void; holdUntil(work: Promise<unknown>): void };
   errors: ErrorMask;
   files: TurnFiles;
+  limits: Limits;
+  guard: TurnGuard;
 }
 
 type EarlyEnd = { kind: 'stopped' } | { kind: 'failed'; cause: unknown };
@@ -40,6 +54,9 @@ export class AgentRun {
   readonly draft: Draft;
   readonly errors: ErrorMask;
   readonly files: TurnFiles;
+  readonly limits: Limits;
+  readonly guard: TurnGuard;
+  readonly budget: ResultBudget;
   private readonly feed: Surroundings['feed'];
   readonly sent = new SentMessage();
   /** Set once the agent has entered our middleware. */
@@ -69,12 +86,15 @@ export class AgentRun {
   constructor(
     readonly chatId: string,
     readonly job: Job,
-    { feed, errors, files }: Surroundings,
+    { feed, errors, files, limits, guard }: Surroundings,
   ) {
     this.feed = feed;
     this.errors = errors;
     this.files = files;
+    this.limits = limits;
+    this.guard = guard;
     const { messages = [] } = job.state;
+    this.budget = new ResultBudget(limits, files, () => toPromptHistory(messages, job.offset));
     this.draft = new Draft(job);
     this.ownUsage = withTotal(job.takenOver?.usage ?? {});
     this.isStreamIncomplete = Boolean(job.isRerun);
@@ -90,6 +110,19 @@ export class AgentRun {
 
   stop(): void {
     this.endEarly({ kind: 'stopped' });
+  }
+
+  async stopUnlessAllowed(): Promise<void> {
+    if (!(await this.guard.mayWrite())) {
+      this.stop();
+    }
+  }
+
+  /** Quick turns or rounds in a large chat would otherwise fill the heap. Never rejects. */
+  async freeMemory(): Promise<void> {
+    if (await this.budget.isLarge().catch(ignore)) {
+      await within(EXPORT_PATIENCE_MS, releaseSpans().catch(ignore));
+    }
   }
 
   fail(cause: unknown): undefined {

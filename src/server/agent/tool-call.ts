@@ -1,9 +1,12 @@
 import { withStamp } from '../../formats/stamp';
+import { GenkitChatError } from '../../genkit/errors';
 import type { RequestPart, ResponsePart } from '../../genkit/protocol';
 import { copyAsJson, tryCopyAsJson } from '../../util/json';
 import type { HookContext } from '../genkit-route/complete-tool-calls';
+import { describeLimit } from '../limits';
 import { errorResponse, standInResponse } from '../stored-answer';
 import type { AnswerStream } from './answer-stream';
+import type { ApprovalGate } from './approval-gate';
 import type { Step } from './draft';
 import { type Host, sideScope } from './middleware';
 import { type CallTool, interruptIn, schemaProblemsIn, subAgentFailureIn, type ToolFacts } from './quirks';
@@ -28,6 +31,7 @@ export class ToolCall {
     private readonly run: AgentRun,
     private readonly store: DraftStore,
     private readonly stream: AnswerStream,
+    private readonly gate: ApprovalGate,
     private readonly request: RequestPart,
     private readonly tool: Promise<ToolFacts>,
   ) {
@@ -48,19 +52,23 @@ export class ToolCall {
     } catch (error) {
       const interrupt = interruptIn(error);
       if (interrupt) {
-        step.markInterrupted(request, tryCopyAsJson(interrupt) ?? true);
+        step.markInterrupted(request, tryCopyAsJson(interrupt) ?? true, await (await this.tool).readClientOutput());
       }
       // Genkit cannot open a call for a second time. The next round finds the interrupt, and ends the turn.
       return interrupt && step.isResumed ? this.responseWith(null) : Promise.reject(error);
     }
   }
 
-  private async execute(context: HookContext<unknown>, next: CallTool): Promise<ResponsePart | undefined> {
-    const { run, step, request } = this;
+  private async execute(given: HookContext<unknown>, next: CallTool): Promise<ResponsePart | undefined> {
+    const { run, step } = this;
+    const hasStartedEarlier = step.hasStartedEarlier(this.request);
     // The release that started it may have called it idempotent, and this one not.
-    if (step.hasStartedEarlier(request) && !(await this.tool).isIdempotent) {
-      return standInResponse(request, { mayHaveRun: true });
+    if (hasStartedEarlier && !(await this.tool).isIdempotent) {
+      return standInResponse(this.request, { mayHaveRun: true });
     }
+    const [request, context] = await this.gate.pass(this.request, given, { hasStartedEarlier });
+    await run.stopUnlessAllowed();
+    run.signal.throwIfAborted();
     const host = this.asHost(await this.noteStart());
     const toolContext = {
       ...context,
@@ -77,11 +85,23 @@ export class ToolCall {
         throw this.subAgentFailure ?? new Error(failure);
       }
       // An output that cannot be stored fails here, and not with the whole turn.
-      return response && run.withFilesStored([copyAsJson(response)])[0];
+      return response && (await this.withinLimits(copyAsJson(response)));
     } catch (error) {
       // Whatever a stopped tool throws, its outcome stays unknown.
       return interruptIn(error) || run.signal.aborted ? Promise.reject(error) : this.responseToError(error);
     }
+  }
+
+  /** The tool has run, so a result that is too large is no failure. */
+  private async withinLimits(result: ResponsePart): Promise<ResponsePart | undefined> {
+    const { run } = this;
+    const passed = await run.budget.take(result);
+    if (!passed) {
+      return run.withFilesStored([result])[0];
+    }
+    const errorText = `The tool ran, but its result is left out, since it would pass ${describeLimit(run.limits, passed)}.`;
+    run.errors.report(new GenkitChatError('RESOURCE_EXHAUSTED', `${result.toolResponse.name}: ${errorText}`));
+    return errorResponse(this.request, { outcome: 'unknown', errorText });
   }
 
   /** Once the store says that the tool may have run, no crash can make it run again. */

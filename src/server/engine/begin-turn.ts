@@ -1,29 +1,27 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { withMarks, withoutMarks } from '../../formats/answer-metadata';
-import { type ChatMetadata, mergeMetadata } from '../../formats/chat-list';
+import { mergeMetadata } from '../../formats/chat-list';
 import type { TurnInStore } from '../../formats/chat-record';
 import type { Command } from '../../formats/command';
-import { readTurnStamp } from '../../formats/stamp';
 import type { Message } from '../../genkit/protocol';
-import { unpackQuestions } from '../../history/questions';
 import type { StoredTurn } from '../../history/stored-turns';
-import { copyAsJson } from '../../util/json';
 import { ignore } from '../../util/waiting';
 import type { ChatAgent } from '../agent/chat-agent';
-import { recentFromIn } from '../agent/compaction';
 import { AgentRun } from '../agent/run';
-import { chatIsDeleted, isPublicError, publicError, shuttingDown, tabIsBehind } from '../errors';
-import { assertUrlsAreAllowed, TurnFiles } from '../files';
-import type { ChatInfo } from '../options';
+import { recentFromIn } from '../agent/summary';
+import { chatIsDeleted, isPublicError, publicError, shuttingDown, tabIsBehind, unlessDeleted } from '../errors';
+import { TurnFiles } from '../files';
 import type { Head } from '../store';
+import { admit, assertIsWithinLimits, withAllowedAnswers } from './admission';
 import { decide, findRedoneTurn, type Plan, type Situation } from './decide';
 import type { Feed } from './feed';
 import { closedHeader, idOfTurnAfter, isRunning, MISSED_HEARTBEATS, revisionOf, turnOf } from './heads';
 import { findTurnAsking, splitIntoTurns, withoutSystem } from './questions';
 import { hasUnseenTurn } from './revisions';
-import { authOf, type Rules } from './rules';
+import type { Rules } from './rules';
 import type { Begun } from './run-turn';
 import type { Base, Chat } from './stored-chat';
+import { guardTurn } from './turn-guard';
 
 const LOOK_AGAIN_MS = 250;
 
@@ -63,12 +61,16 @@ export async function beginTurn(
   const files = new TurnFiles(beginning.files, chat.chatId);
   const command = asStored(beginning.command, files, beginning.access && chat.caller.userId);
   const read = isRunning(latest) ? undefined : await readSituation(chat, latest, { ...beginning, command });
-  const plan = read ? decide(read.situation, command) : 'behind';
+  const plan = read ? decide(read.situation, await withAllowedAnswers(command, read.situation, beginning)) : 'behind';
   if (!read || plan === 'behind' || plan === 'answered') {
     const head = plan === 'answered' ? latest : await chat.findTurn(requestId, latest);
     return head ? { kind: 'repeated', head } : Promise.reject(tabIsBehind());
   }
 
+  const { base } = read;
+  // An answer that goes on keeps its body.
+  const body = { ...(plan.asked.length === 0 && base.body), ...chat.context.body };
+  await assertIsWithinLimits(plan, body, files, beginning.limits);
   const { info, metadata } = await admit(chat, read.situation, plan, beginning.command, beginning);
   if (beginning.drainSignal.aborted) {
     throw shuttingDown();
@@ -78,14 +80,13 @@ export async function beginTurn(
     throw error;
   };
   await files.put(plan.asked.flatMap(({ content }) => content))?.catch(refuse);
-  const run = new AgentRun(chat.chatId, plan, { ...beginning, files });
+  const run = new AgentRun(chat.chatId, plan, { ...beginning, files, guard: guardTurn(chat, latest, beginning) });
   // Only the store has a question's author.
   run.isStreamIncomplete ||= beginning.access !== undefined && plan.asked.length > 0;
 
-  const { base } = read;
   const messages = run.draft.messages();
   const turn = newTurnRecord(plan, messages, chat, beginning);
-  const state = { ...plan.state, messages, genkitChatBody: turn.recovery && chat.context.body };
+  const state = { ...plan.state, messages, genkitChatBody: Object.keys(body).length > 0 ? body : undefined };
   const head = await chat
     .append(latest, { status: 'pending', turn, base, state })
     .catch((error: unknown) =>
@@ -93,6 +94,11 @@ export async function beginTurn(
     );
   if (!isRunning(head, beginning.token)) {
     return { kind: 'outrun', rival: head };
+  }
+  chat.context.body = body;
+  // The version that a redo leaves may be switched back to, and go on.
+  if (!read.situation.past?.keepsVersions) {
+    await chat.forgetBody(base);
   }
   if (metadata) {
     await beginning.catalog
@@ -134,7 +140,7 @@ function newTurnRecord(
 
 /** Nothing could find the files of a chat that is not there. Those of one that is go when it does. */
 async function removeUnlessChatExists(files: TurnFiles, chat: Chat): Promise<void> {
-  if (!(await chat.admitted().peek())) {
+  if (!(await chat.admitted().peek().catch(unlessDeleted))) {
     await files.removeAfterDelete();
   }
 }
@@ -240,47 +246,4 @@ async function headBefore(
     }
   }
   return undefined;
-}
-
-interface Admission {
-  /** Unset if no hook needs it. */
-  info: ChatInfo | undefined;
-  /** To merge into the chat's, once the turn is stored. */
-  metadata: ChatMetadata | undefined;
-}
-
-/** Throws if the turn is refused. `command` is as its client sent it, with the data of its files. */
-async function admit(
-  chat: Chat,
-  { latest, history }: Situation,
-  plan: Plan,
-  command: Command,
-  rules: Rules,
-): Promise<Admission> {
-  const { allowFileUrl, onTurnStart, onTurnEnd, catalog } = rules;
-  const auth = authOf(chat.caller);
-  if (rules.files || allowFileUrl) {
-    const parts = plan.asked.flatMap(({ content }) => content);
-    await assertUrlsAreAllowed(parts, { chatId: chat.chatId, history }, (url) => allowFileUrl?.(url, { auth }));
-  }
-  const info = onTurnStart || onTurnEnd ? await chat.info(latest) : undefined;
-  if (!info || !onTurnStart) {
-    return { info, metadata: undefined };
-  }
-
-  const sent = new Map(('questions' in command ? command.questions : []).map(({ id, parts }) => [id, parts]));
-  const messages = plan.asked
-    .flatMap((message) => unpackQuestions(readTurnStamp(message)?.questions ?? [], message.content))
-    .map((question) => ({ ...question, parts: sent.get(question.id) ?? question.parts }));
-  // Copies, so that the hook cannot change what is stored.
-  const { metadata } =
-    (await onTurnStart({ ...copyAsJson({ chat: info, messages, answers: plan.decisions }), auth })) ?? {};
-  if (metadata && !catalog) {
-    throw noCatalog();
-  }
-  return { info: metadata ? { ...info, metadata: mergeMetadata(info.metadata, metadata) } : info, metadata };
-}
-
-export function noCatalog() {
-  return publicError('UNIMPLEMENTED', "A chat's metadata, and filters on the list, need postgresStore.");
 }

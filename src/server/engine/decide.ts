@@ -8,7 +8,7 @@ import type { StoredTurn } from '../../history/stored-turns';
 import { isRestoredId } from '../../history/ui-messages';
 import { isEqualJson } from '../../util/json';
 import { type Job, RERUN_MS } from '../agent/job';
-import { badRequest, chatIsDeleted } from '../errors';
+import { badRequest, chatIsDeleted, publicError } from '../errors';
 import type { CallDecision } from '../options';
 import type { Head } from '../store';
 import { lastReportIn, withReport } from '../stored-answer';
@@ -178,6 +178,10 @@ function askNewQuestions(chat: Situation, command: Ask | Redo): Decision {
 function ask(chat: Situation, command: Ask | Redo): Plan {
   const { questions, answerId } = command;
   const waiting = findWaitingMessage(chat.history);
+  if (waiting && command.kind === 'ask' && command.leavesCallsOpen) {
+    const text = 'The chat waits for the user to answer a call. Try again later, or pass skipOpenCalls: true.';
+    throw publicError('ABORTED', text, { reason: 'waiting' });
+  }
   const answers = seesLastAnswer(chat, command) ? command.answers : [];
   const earlier = waiting ? [...chat.history.slice(0, -1), ...skipCalls(waiting, answers)] : chat.history;
   const asked = questions.map((question, index) =>

@@ -5,6 +5,8 @@ import { sleep, within } from '../../util/waiting';
 import type { ChatAgent } from '../agent/chat-agent';
 import { TOOL_GRACE_MS } from '../agent/run';
 import type { Caller } from '../caller';
+import { unlessDeleted } from '../errors';
+import { UserQuota } from '../limits';
 import type { AccessLevel } from '../options';
 import type { Head, TurnStore } from '../store';
 import { Lines, Turn, type TurnSetting } from './accept-turn';
@@ -37,8 +39,10 @@ export class Engine {
   private readonly setting: TurnSetting;
   /** By `keyOf`, the turns that this instance has accepted and not yet closed. */
   private readonly turns = new Map<string, Turn>();
+  private readonly turnQuota: UserQuota;
 
   constructor(private readonly options: EngineOptions) {
+    this.turnQuota = new UserQuota(options.limits, 'turnsPerUser');
     const streams = new Streams(options.streamManager);
     const followers = new Followers(streams, options.errors);
     const ownTurns: TurnSetting['ownTurns'] = new Map();
@@ -123,7 +127,7 @@ export class Engine {
       return true;
     }
     // A dead turn that is about to be stopped must not be taken over first.
-    const latest = await chat.peek();
+    const latest = await chat.peek().catch(unlessDeleted);
     const named = requestId === undefined ? latest : await chat.findTurn(requestId, latest);
     if (named && isRunning(named)) {
       const stopping = await chat.update(named, (current) => withTurn(current, { isStopRequested: true }));
@@ -144,10 +148,11 @@ export class Engine {
   }
 
   private start(chat: Chat, agent: ChatAgent, command: Command): Turn {
+    const free = this.turnQuota.take(command.isFromServer ? undefined : chat.caller.userId);
     const turn = new Turn(chat, agent, command, this.setting);
     const key = keyOf(chat, command.requestId);
     this.turns.set(key, turn);
-    void turn.closed.then(() => this.turns.delete(key));
+    void turn.closed.then(() => this.turns.delete(key)).then(free);
     this.work.add(turn.play());
     return turn;
   }

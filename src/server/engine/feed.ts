@@ -69,7 +69,7 @@ export class Feed {
     }
   }
 
-  private addJson(json: string): void {
+  addJson(json: string): void {
     if (this.result) {
       return;
     }
@@ -78,7 +78,7 @@ export class Feed {
     this.wakeReaders();
   }
 
-  private endWithJson(json: string | undefined): void {
+  endWithJson(json: string | undefined): void {
     this.result ??= json;
     this.ending.resolve();
     this.wakeReaders();

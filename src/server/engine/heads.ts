@@ -2,7 +2,7 @@
 
 import { createHash } from 'node:crypto';
 import type { AnswerReport } from '../../formats/answer-metadata';
-import type { ChatState, TurnInStore } from '../../formats/chat-record';
+import type { TurnInStore } from '../../formats/chat-record';
 import { NO_CHAT, RUNNING } from '../../formats/ids';
 import type { GenkitChatError } from '../../genkit/errors';
 import type { Message } from '../../genkit/protocol';
@@ -49,11 +49,6 @@ export function isRevisionOf(revision: string | undefined, header: Header): bool
   return revision?.endsWith(`.${nameIncarnation(header)}`) ?? false;
 }
 
-/** The body is kept only while its turn runs. */
-export function withoutBody(header: Header): Pick<ChatState, 'genkitChatBody'> {
-  return turnOf(header)?.recovery ? { genkitChatBody: null } : {};
-}
-
 /** How long ago a turn's last heartbeat was, by the store's clock. */
 export function msSinceHeartbeat({ readAt, heartbeatAt = '' }: Head): number {
   return readAt - (Date.parse(heartbeatAt) || 0);
@@ -79,6 +74,11 @@ export function withKept(header: Header, offset: number): Header {
 export function closedHeader(header: Header, ending: Ending): Header {
   const ended = withTurn(header, { startsAt: undefined, heartbeatMs: undefined, isStopRequested: undefined });
   return { ...ended, status: 'completed', heartbeatAt: undefined, ...toEndFields(ending) };
+}
+
+/** Whether an approval or a Retry may continue an answer that has ended so. */
+export function canGoOn(ending: Ending): boolean {
+  return ending.kind !== 'finished' || ending.finishReason === 'interrupted' || ending.finishReason === 'length';
 }
 
 export function closedMessages(messages: Message[], ending: Ending): Message[] {

@@ -23,13 +23,13 @@ import {
   turnOf,
   withHeartbeat,
   withKept,
-  withoutBody,
   withTurn,
 } from './heads';
 import { afterTakeover } from './open-calls';
 import { RunningTurn, type RunSetting } from './run-turn';
 import type { Chat } from './stored-chat';
 import { tellOfTurnEnd } from './turn-end';
+import { guardTurn } from './turn-guard';
 import type { Work } from './work';
 
 /** Deals with the turns whose instance has died, for whoever looks at their chat next. */
@@ -61,13 +61,14 @@ export class DeadTurns {
   }
 
   private async close(chat: Chat, head: Head): Promise<Head | undefined> {
-    const draft = await this.store.read(chat, head, offsetOfAnswer(head));
-    if (!draft) {
+    // A turn that cannot be closed would lock its chat for good, so this read has no limit.
+    const draft = await this.store.read(chat, head, offsetOfAnswer(head), Infinity);
+    if (!draft || draft === 'too-large') {
       return undefined;
     }
 
     const ending = endingOfDead(head);
-    const state = { ...withoutBody(head), messages: closedMessages(draft.state.messages ?? [], ending) };
+    const state = { messages: closedMessages(draft.state.messages ?? [], ending) };
     let isClosedHere = false;
     const close = (current: Head) => {
       // A heartbeat or a Stop may have come since the head was read.
@@ -165,7 +166,7 @@ export class Recovery {
   }
 
   private async tryToTakeOver(dead: Head, turn: TurnInStore, agent: ChatAgent): Promise<Fate> {
-    const { errors, files, heartbeatMs } = this.setting;
+    const { errors, files, heartbeatMs, limits } = this.setting;
     const chat = await this.chatOfSender(dead, turn.sender, agent);
     if (!chat) {
       return 'given-up';
@@ -196,7 +197,8 @@ export class Recovery {
       state: { ...state, messages: reopened.messages },
       takenOver: { start, usage: turn.usage },
     };
-    const run = new AgentRun(chat.chatId, job, { feed, errors, files: new TurnFiles(files, chat.chatId) });
+    const surroundings = { feed, errors, limits, files: new TurnFiles(files, chat.chatId) };
+    const run = new AgentRun(chat.chatId, job, { ...surroundings, guard: guardTurn(chat, head, this.setting) });
     const messages = run.draft.messages();
     const kept = sharedLength(draft, messages);
     const token = randomUUID();

@@ -2,13 +2,16 @@ import type { ChatCatalog } from '../../formats/chat-list';
 import type { FileStore } from '../../formats/files';
 import type { Caller } from '../caller';
 import { type ErrorMask, publicError } from '../errors';
+import type { Limits } from '../limits';
 import type { AccessLevel, ChatAuth, ChatInfo, ChatServerOptions, RecoveryOptions } from '../options';
 import type { Header } from '../store';
 
 /** What the app's options mean for each turn. */
-export interface Rules extends Pick<ChatServerOptions, 'allowFileUrl' | 'access' | 'onTurnStart' | 'onTurnEnd'> {
+export interface Rules
+  extends Pick<ChatServerOptions, 'allowFileUrl' | 'access' | 'needsApproval' | 'onTurnStart' | 'onTurnEnd'> {
   errors: ErrorMask;
   heartbeatMs: number;
+  limits: Limits;
   keepsVersions: boolean;
   files?: FileStore;
   catalog: ChatCatalog | undefined;
@@ -22,15 +25,10 @@ export function authOf({ context }: Caller): ChatAuth {
   return context.auth as ChatAuth;
 }
 
-/** A chat that has no owner yet will be the caller's. */
-export async function readChatInfo(
-  chatId: string,
-  head: Header | undefined,
-  caller: Caller,
-  { catalog }: Rules,
-): Promise<ChatInfo> {
-  const { owner = caller.userId, agent = caller.agentName ?? '' } = head?.record ?? {};
-  return { id: chatId, owner, agent, metadata: (head && (await catalog?.readMetadata(chatId))) ?? {} };
+/** The chat as it is stored. An owner that `recordChat` has given it is only in the catalog, until its next turn. */
+export async function readStoredInfo(head: Header, { catalog }: Rules): Promise<ChatInfo> {
+  const { owner, metadata = {} } = (await catalog?.read(head.chatId)) ?? {};
+  return { id: head.chatId, owner: head.record?.owner ?? owner, agent: head.record?.agent ?? '', metadata };
 }
 
 export async function assertAccess(
@@ -41,19 +39,38 @@ export async function assertAccess(
 ): Promise<void> {
   const { owner, agent } = head?.record ?? {};
   const { userId, agentName } = caller;
-  if (head && owner !== undefined && owner !== userId) {
-    // An empty owner marks what is no chat, or cannot be read.
-    const level =
-      owner &&
-      userId &&
-      (await rules.access?.({ auth: authOf(caller), chat: await readChatInfo(head.chatId, head, caller, rules) }));
-    const rank = level ? LEVELS.indexOf(level) : -1;
-    if (rank < LEVELS.indexOf(needed)) {
-      const text = rank < 0 ? 'This chat belongs to another user.' : `That needs the access level "${needed}".`;
-      throw publicError('PERMISSION_DENIED', text);
+  if (head && owner !== userId) {
+    const info = await readStoredInfo(head, rules);
+    const refusal = await findRefusal({ ...info, agent: agent ?? agentName ?? '' }, caller, needed, rules);
+    if (refusal) {
+      throw publicError('PERMISSION_DENIED', refusal);
     }
   }
   if (agent !== undefined && agentName !== undefined && agent !== agentName) {
     throw publicError('PERMISSION_DENIED', 'This chat belongs to another agent.');
   }
+}
+
+/** Why the caller may not do this with the chat, or `undefined` if they may. */
+export async function findRefusal(
+  chat: ChatInfo,
+  caller: Caller,
+  needed: AccessLevel,
+  { access }: Rules,
+): Promise<string | undefined> {
+  if (chat.owner === caller.userId) {
+    return undefined;
+  }
+  // An empty owner marks what is no chat, or cannot be read.
+  const level = chat.owner !== '' && caller.userId && (await access?.({ auth: authOf(caller), chat }));
+  const rank = level ? LEVELS.indexOf(level) : -1;
+  if (rank >= LEVELS.indexOf(needed)) {
+    return undefined;
+  }
+  if (rank >= 0) {
+    return `That needs the access level "${needed}".`;
+  }
+  return chat.owner === undefined
+    ? 'This chat has no owner. Give it one with store.recordChat, or let users in with the access option.'
+    : 'This chat belongs to another user.';
 }

@@ -6,13 +6,14 @@ import { isResponse } from '../../genkit/parts';
 import type { AgentResult, Message, Part, ResponsePart } from '../../genkit/protocol';
 import { deferred, ignore, onAbort, sleep, within } from '../../util/waiting';
 import type { ChatAgent } from '../agent/chat-agent';
-import { recentFromIn } from '../agent/compaction';
 import type { AgentRun, Ending } from '../agent/run';
-import { type ErrorMask, publicError, serverStopped } from '../errors';
+import { recentFromIn } from '../agent/summary';
+import { type ErrorMask, publicError, serverStopped, unlessDeleted } from '../errors';
 import type { ChatInfo } from '../options';
 import type { Content, Head, Header } from '../store';
 import type { Feed } from './feed';
 import {
+  canGoOn,
   closedHeader,
   closedMessages,
   isRunning,
@@ -24,14 +25,13 @@ import {
   turnOf,
   withHeartbeat,
   withKept,
-  withoutBody,
   withTurn,
 } from './heads';
 import { authOf, type Rules } from './rules';
 import type { Chat } from './stored-chat';
 import type { Streams } from './streams';
 import { resultOfDeleted, resultOfLostStream, tellOfTurnEnd, toResult, toUnstoredResult } from './turn-end';
-import { keepTrying } from './work';
+import { keepTrying, repeat } from './work';
 
 /** The turn is stored, and holds the chat. */
 export interface Begun {
@@ -122,7 +122,10 @@ export class RunningTurn {
 
     void lease.hold(heartbeatMs, errors.report);
     onAbort(lease.stopSignal, () => run.stop());
+    const stopAsking = this.setting.access && repeat(() => run.stopUnlessAllowed(), heartbeatMs);
     const ending = await agent.run(run, chat.context, lease);
+    stopAsking?.();
+    void run.freeMemory();
     const isHandedOver = recovery && ending.kind === 'failed' && ending.error === this.released;
     const after = await this.storeEnding(() => (isHandedOver ? lease.release() : lease.close(ending)));
     // First, so that a client which answers at once does not find this turn still in the line.
@@ -242,7 +245,8 @@ class Lease {
     await this.lastSave;
     const state = this.draft.state();
     const messages = closedMessages(state.messages ?? [], ending);
-    return this.write({ ...state, ...withoutBody(this.head), messages }, (current) =>
+    const dropsBody = !canGoOn(ending) && Object.keys(this.chat.context.body ?? {}).length > 0;
+    return this.write({ ...state, ...(dropsBody && { genkitChatBody: null }), messages }, (current) =>
       closedHeader(withHeartbeat(current), ending),
     );
   }
@@ -320,7 +324,7 @@ async function storeLateResults(
  */
 async function tryToStore(chat: Chat, begun: Head, result: ResponsePart): Promise<boolean> {
   const isOwn = (head: Head | undefined) => turnOf(head)?.token === turnOf(begun)?.token;
-  for (let latest = await chat.peek(); latest; ) {
+  for (let latest = await chat.peek().catch(unlessDeleted); latest; ) {
     const head = isOwn(latest) ? latest : await chat.readHead(begun.snapshotId);
     const base = head && (await chat.read(head, offsetOfAnswer(begun)));
     const messages = base && withResult(base.state.messages ?? [], result);
@@ -338,14 +342,17 @@ async function tryToStore(chat: Chat, begun: Head, result: ResponsePart): Promis
     }
     const { status, finishReason, error } = latest;
     // This gives another snapshot if one was first, such as that of another late result. The next round tells.
+    const before = { head: latest, body: (await chat.read(latest, latest.length)).state.genkitChatBody ?? undefined };
+    const state = { ...base.state, genkitChatBody: before.body, messages };
     latest = await chat.append(latest, {
       status,
       finishReason,
       error,
       turn: { ...turn, kept: undefined },
       base,
-      state: { ...base.state, genkitChatBody: undefined, messages },
+      state,
     });
+    await chat.forgetBody(before);
   }
   // The chat has been deleted.
   return true;

@@ -3,8 +3,9 @@ import type { ChatState, TurnInStore } from '../../formats/chat-record';
 import { upgradeMessages } from '../../formats/upgrade';
 import { deferred, within } from '../../util/waiting';
 import type { Caller } from '../caller';
-import { chatIsDeleted, tabIsBehind } from '../errors';
+import { chatIsDeleted, isPublicError, tabIsBehind } from '../errors';
 import { dateAfter } from '../genkit-route/rewindable';
+import { maxReadBytes, tooLargeToRead } from '../limits';
 import type { AccessLevel, ChatInfo } from '../options';
 import {
   type Anchors,
@@ -18,7 +19,7 @@ import {
   type TurnStore,
 } from '../store';
 import { idOfTurnAfter, isRunning, isSameSnapshot, sharedLength, turnOf } from './heads';
-import { assertAccess, type Rules, readChatInfo } from './rules';
+import { assertAccess, type Rules, readStoredInfo } from './rules';
 
 const MAX_POLL_MS = 1000;
 /** How many turns back a request that comes again is looked for. */
@@ -30,6 +31,8 @@ export interface Base extends Content {
   anchors?: Anchors;
   /** The snapshot that the custom state and the artifacts are from. */
   snapshotId: string | undefined;
+  /** The `body` of the last answer, if that can go on. */
+  body: object | undefined;
 }
 
 /** A snapshot that follows the latest. Its `state` is `base`'s after the change, with the same offset. */
@@ -75,8 +78,22 @@ export class Chat implements ChatRef {
   /** Like `latest`, but it leaves a dead turn as it is. */
   async peek(): Promise<Head | undefined> {
     const head = await this.store.head(this);
+    if (!head && (await this.setting.rules.catalog?.read(this.chatId))?.isDeleted) {
+      throw chatIsDeleted();
+    }
     await this.assertAccess(head);
     return head;
+  }
+
+  /** False only once the caller is refused. An outage refuses nobody. */
+  async isStillAllowed(): Promise<boolean> {
+    try {
+      await this.assertAccess(await this.store.head(this));
+      return true;
+    } catch (error) {
+      this.setting.rules.errors.report(error);
+      return !isPublicError(error);
+    }
   }
 
   async assertAccess(head: Header | undefined): Promise<void> {
@@ -85,8 +102,11 @@ export class Chat implements ChatRef {
     }
   }
 
-  info(head: Header | undefined): Promise<ChatInfo> {
-    return readChatInfo(this.chatId, head, this.caller, this.setting.rules);
+  /** A chat that has no owner or no agent yet will be the caller's. */
+  async info(head: Header | undefined): Promise<ChatInfo> {
+    const { userId, agentName = '' } = this.caller;
+    const { owner = userId, agent, metadata = {} } = head ? await readStoredInfo(head, this.setting.rules) : {};
+    return { id: this.chatId, owner, agent: agent || agentName, metadata };
   }
 
   async readHead(snapshotId: string | undefined): Promise<Head | undefined> {
@@ -126,7 +146,10 @@ export class Chat implements ChatRef {
   }
 
   async read(head: Head, offset = 0): Promise<Slice> {
-    const slice = await this.store.read(this, head, Math.max(offset, 0));
+    const slice = await this.store.read(this, head, Math.max(offset, 0), maxReadBytes(this.setting.rules.limits));
+    if (slice === 'too-large') {
+      throw tooLargeToRead();
+    }
     if (!slice) {
       throw chatIsDeleted();
     }
@@ -134,7 +157,10 @@ export class Chat implements ChatRef {
   }
 
   async readBefore(head: Head | undefined, end: Place, count: number) {
-    const read = head && (await this.store.readBefore(this, head, end, count));
+    const read = head && (await this.store.readBefore(this, head, end, count, maxReadBytes(this.setting.rules.limits)));
+    if (read === 'too-large') {
+      throw tooLargeToRead();
+    }
     if (!read?.messages.length) {
       throw tabIsBehind();
     }
@@ -159,6 +185,7 @@ export class Chat implements ChatRef {
       anchors: slice?.anchors,
       state,
       snapshotId: good?.snapshotId,
+      body: rest?.state.genkitChatBody ?? undefined,
     };
   }
 
@@ -170,6 +197,7 @@ export class Chat implements ChatRef {
     const { chatId, caller } = this;
     const { messages = [] } = state;
     const kept = sharedLength(base.state.messages ?? [], messages);
+    const owner = latest?.record?.owner ?? (caller.userId && (await this.info(latest)).owner);
     const header: Header = {
       snapshotId: idOfTurnAfter(chatId, latest),
       chatId,
@@ -179,7 +207,7 @@ export class Chat implements ChatRef {
       ...outcome,
       record: {
         v: 1,
-        owner: latest?.record?.owner ?? caller.userId,
+        owner,
         agent: caller.agentName,
         turn: { ...turn, kept: turn.kept ?? base.offset + kept },
       },
@@ -203,6 +231,14 @@ export class Chat implements ChatRef {
     const token = turnOf(running)?.token;
     const ifRunning = (current: Head) => (isRunning(current, token) ? change(current) : undefined);
     return this.store.update(this, running, ifRunning, content);
+  }
+
+  /** Takes the `body` out of a closed snapshot, once a later one stands for its answer. Never rejects. */
+  async forgetBody({ head, body }: Pick<Base, 'head' | 'body'>): Promise<void> {
+    if (head && body) {
+      const content = { offset: head.length, state: { genkitChatBody: null } };
+      await this.store.update(this, head, (current) => current, content).catch(this.setting.rules.errors.report);
+    }
   }
 
   watch(snapshotId: string, listener: (head: Head | undefined) => void, signal: AbortSignal): void {

@@ -1,6 +1,5 @@
 import type { StreamManager } from 'genkit/beta';
 import { toStreamId } from '../../formats/ids';
-import type { AgentResult } from '../../genkit/protocol';
 import { fieldsOf } from '../../util/json';
 import { ignore, sleep, whenAborted, within } from '../../util/waiting';
 import type { ErrorMask } from '../errors';
@@ -62,9 +61,9 @@ export class Streams {
       return false;
     }
     try {
-      const subscription = await this.manager.subscribe<object, AgentResult>(streamIdOfTurn(head), {
-        onChunk: (chunk) => target.add(chunk),
-        onDone: (result) => target.end(result),
+      const subscription = await this.manager.subscribe<string, string>(streamIdOfTurn(head), {
+        onChunk: (json) => target.addJson(json),
+        onDone: (json) => target.endWithJson(json),
         // The stored turn tells how it ended.
         onError: ignore,
       });
@@ -81,13 +80,14 @@ export class Streams {
     }
   }
 
+  /** As JSON text. Firebase's databases refuse some keys and shapes, and drop nulls and empty lists. */
   private async writeToManager(streamId: string, feed: Feed): Promise<void> {
     const writer = await this.manager?.open(streamId);
     if (!writer) {
       return;
     }
-    await feed.pipeTo((json) => writer.write(JSON.parse(json)));
-    await writer.done(JSON.parse(feed.result ?? '{}'));
+    await feed.pipeTo((json) => writer.write(json));
+    await writer.done(feed.result ?? '{}');
   }
 
   /** Old streams go when a new one comes, so that no timer outlives a turn. */

@@ -76,9 +76,13 @@ async function switchFrom(
     status: 'completed',
     turn,
     base,
-    state: { ...base.state, genkitChatForks },
+    state: { ...base.state, genkitChatForks, genkitChatBody: base.body },
   });
-  return turnOf(head)?.token === turn.token ? head : undefined;
+  if (turnOf(head)?.token !== turn.token) {
+    return undefined;
+  }
+  await chat.forgetBody(base);
+  return head;
 }
 
 function findFork(state: ChatState, answerId: string | undefined): Fork | undefined {

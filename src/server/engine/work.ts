@@ -1,6 +1,8 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
 import { ignore, within } from '../../util/waiting';
+import { DEFAULT_DRAIN_MS } from '../options';
+import { beforeSigterm } from '../sigterm';
 
 /** How long a drain waits for the store to take the turns that it has released. */
 const RELEASE_PATIENCE_MS = 1500;
@@ -20,6 +22,9 @@ export class Work {
   /** Aborts once a drain's time is up. */
   readonly releaseSignal = this.releasing.signal;
   private readonly tasks = new Set<Promise<void>>();
+  /** How long SIGTERM waits for the tasks. */
+  sigtermMs = DEFAULT_DRAIN_MS;
+  private releaseSigterm: (() => void) | undefined;
 
   constructor(
     private readonly turns: Map<unknown, { finished: Promise<void> }>,
@@ -30,9 +35,21 @@ export class Work {
   }
 
   add(task: Promise<unknown>): void {
-    const done: Promise<void> = task.catch(ignore).then(() => void this.tasks.delete(done));
+    const done: Promise<void> = task.catch(ignore).then(() => {
+      if (this.tasks.delete(done) && this.tasks.size === 0) {
+        this.releaseSigterm?.();
+      }
+    });
+    if (this.tasks.size === 0) {
+      this.releaseSigterm = this.holdSigterm();
+    }
     this.tasks.add(done);
     this.waitUntil(done);
+  }
+
+  /** Has SIGTERM wait for a drain, until the function that it gives is called. */
+  holdSigterm(): () => void {
+    return beforeSigterm(() => this.drain(this.sigtermMs));
   }
 
   async drain(timeoutMs: number): Promise<void> {
@@ -65,4 +82,14 @@ export async function keepTrying<T>(write: () => Promise<T>, report: (error: unk
     }
     await delay(Math.min(FIRST_DELAY_MS * 2 ** failures, MAX_DELAY_MS), undefined, { ref: false });
   }
+}
+
+/** Runs `task` again and again with a pause between, until the function that it gives is called. It keeps no process alive. */
+export function repeat(task: () => Promise<unknown>, pauseMs: number): () => void {
+  let isOn = true;
+  const timer = setTimeout(() => void task().then(() => isOn && timer.refresh()), pauseMs).unref();
+  return () => {
+    isOn = false;
+    clearTimeout(timer);
+  };
 }

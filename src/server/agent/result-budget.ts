@@ -1,0 +1,55 @@
+import type { Message, ResponsePart } from '../../genkit/protocol';
+import { mediaIn, type TurnFiles } from '../files';
+import { countBytesApartFromFiles, type Limits } from '../limits';
+
+/** A result up to this size is kept however full the chat is, so that no receipt is lost. */
+const SMALL_BYTES = 64 << 10;
+
+const LARGE_BYTES = 2 << 20;
+
+/** How large a turn's prompt is, and how much more its tools may add. */
+export class ResultBudget {
+  private historyBytes: number | undefined;
+  private earlierFileBytes: Promise<number> | undefined;
+  private addedFileBytes = 0;
+
+  /** `history` is what the turn's prompts begin with. */
+  constructor(
+    private readonly limits: Limits,
+    private readonly files: TurnFiles,
+    private readonly history: () => Message[],
+  ) {}
+
+  /** Whether a few copies of the turn's prompt would be felt in an instance's heap. */
+  async isLarge(): Promise<boolean> {
+    const history = this.history();
+    const bytes = (this.historyBytes ?? countBytesApartFromFiles(history)) + this.addedFileBytes;
+    return bytes + (await this.files.countBytes(history, LARGE_BYTES)) > LARGE_BYTES;
+  }
+
+  /** Counts a result in, or gives the limit that it would pass. */
+  async take(result: ResponsePart): Promise<keyof Limits | undefined> {
+    const { limits, files } = this;
+    const added: Message[] = [{ role: 'tool', content: [result] }];
+    const bytes = countBytesApartFromFiles(added);
+    if (bytes > limits.messageBytes) {
+      return 'messageBytes';
+    }
+    if (mediaIn([result]).length > 0) {
+      this.earlierFileBytes ??= files.countBytes(this.history(), limits.fileBytes);
+      const [earlier, own] = [await this.earlierFileBytes, await files.countBytes(added, limits.fileBytes)];
+      if (earlier + this.addedFileBytes + own > limits.fileBytes) {
+        return 'fileBytes';
+      }
+      this.addedFileBytes += own;
+    }
+    if (bytes > SMALL_BYTES) {
+      this.historyBytes ??= countBytesApartFromFiles(this.history());
+      if (this.historyBytes + bytes > limits.historyBytes) {
+        return 'historyBytes';
+      }
+      this.historyBytes += bytes;
+    }
+    return undefined;
+  }
+}
