@@ -65,12 +65,10 @@ const toolsOn = (ai) =>
 
 test("a sub-agent's approvals reach the user through the card of the tool that runs it", async () => {
   const transfers = [5, 7].map((dollars) => request('transfer', { dollars }));
-  const { ai, model, chats, prompts } = await serveChats([
-    request('askClerk', { task: 'bills' }),
-    ...transfers,
-    'Sent.',
-    'Done.',
-  ]);
+  const { ai, model, chats, prompts } = await serveChats(
+    [request('askClerk', { task: 'bills' }), ...transfers, 'Sent.', 'Done.'],
+    { needsApproval: ['transfer'] },
+  );
   ai.registry.registerValue('defaultModel', 'defaultModel', model);
   const given = { '@/lib/ai': { ai }, '@/lib/chats': { chats }, '@/lib/tools': { ...(await toolsOn(ai)) } };
   const { askClerk } = await importFromDocs('docs/tools.md', "export * from '@/lib/clerk'", given);

@@ -34,7 +34,7 @@ export function saveOutbox(storage: ChatStorage, before: Entry[], { outbox: afte
     !isBeingRead(entry) &&
     !(entry.kind === 'answer' && (entry.status === 'given' || entry.status === 'accepted'));
   const entries = [
-    ...after.filter(isKept).map((entry) => ({ ...entry, user })),
+    ...after.filter(isKept).map((entry) => ({ ...entry, user: user ?? storage.lastUser })),
     ...stored.filter((entry) => !own.has(keyOf(entry))),
   ];
   if (entries.length === 0) {

@@ -6,6 +6,8 @@ import { badRequest, publicError } from './errors';
 import { withoutFileData } from './files';
 
 const MIB = 1 << 20;
+/** A result up to this size is kept however full the chat is, so that no receipt is lost. */
+export const SMALL_RESULT_BYTES = 64 << 10;
 
 /** The limits of a chat server. `Infinity` turns one off. */
 export interface Limits {

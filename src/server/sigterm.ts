@@ -65,32 +65,37 @@ class SignalHolder {
   };
 
   private holdOthers(): void {
-    this.swap((listener) => {
-      if (listener === this.onSignal || this.held.has(listener)) {
-        return undefined;
-      }
-      const standIn = Object.assign(() => {}, { listener: listener.listener ?? listener });
-      this.held.set(standIn, listener);
-      return standIn;
-    });
+    const listeners = this.listOthers();
+    if (listeners.some((listener) => !this.held.has(listener))) {
+      this.replaceOthers(listeners.map((listener) => (this.held.has(listener) ? listener : this.standInFor(listener))));
+    }
+  }
+
+  private standInFor(listener: Listener): Listener {
+    const standIn = Object.assign(() => {}, { listener: listener.listener ?? listener });
+    this.held.set(standIn, listener);
+    return standIn;
   }
 
   private letGo(): void {
     this.state = 'off';
     Reflect.deleteProperty(process, HOLDER);
     process.off('newListener', this.onNewListener);
-    this.swap((listener) => this.held.get(listener));
+    this.replaceOthers(this.listOthers().map((listener) => this.held.get(listener) ?? listener));
     process.off('SIGTERM', this.onSignal);
   }
 
-  /** The listeners that are replaced keep their order. */
-  private swap(findReplacement: (listener: Listener) => Listener | undefined): void {
-    for (const listener of process.rawListeners('SIGTERM') as Listener[]) {
-      const replacement = findReplacement(listener);
-      if (replacement) {
-        process.off('SIGTERM', listener);
-        process.on('SIGTERM', replacement);
-      }
+  private listOthers(): Listener[] {
+    return (process.rawListeners('SIGTERM') as Listener[]).filter((listener) => listener !== this.onSignal);
+  }
+
+  private replaceOthers(replacements: Listener[]): void {
+    // From the last to the first, since `off` takes the last match, and a stand-in matches its listener too.
+    for (const listener of this.listOthers().reverse()) {
+      process.off('SIGTERM', listener);
+    }
+    for (const listener of replacements) {
+      process.on('SIGTERM', listener);
     }
   }
 }

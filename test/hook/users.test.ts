@@ -63,18 +63,21 @@ test('a queued message does not go as the user who has signed in meanwhile, and 
   await page.endsWith('a', 'One', 'Send $500', 'Sent.');
 });
 
-test('a message in a chat that never reached the server belongs to the user that the page last knew', async () => {
-  const server = await serveTeam([]);
-  const { storage } = await openHook(server, { config: as('ann') });
-  const page = new HookPage(server, { storage, config: as('ann'), messages: [] });
-  page.network.mode = 'offline';
-  await page.send('diagnosis');
-  await signIn(page, 'bob');
-  await page.hook.resumeStream();
-  expect(page.lines).toEqual([]);
-  await signIn(page, 'ann');
-  await page.shows('diagnosis');
-});
+test.each(['offline', 'silent'])(
+  'on a network that is %s, a message belongs to the user that the page last knew',
+  async (mode) => {
+    const server = await serveTeam([]);
+    const { storage } = await openHook(server, { config: as('ann') });
+    const page = new HookPage(server, { storage, config: as('ann'), messages: [] });
+    page.network.mode = mode;
+    await Promise.race([page.send('diagnosis'), mode === 'silent' ? page.shows('diagnosis') : page.fails()]);
+    await signIn(page, 'bob');
+    await page.hook.resumeStream();
+    expect(page.lines).toEqual([]);
+    await signIn(page, 'ann');
+    await page.shows('diagnosis');
+  },
+);
 
 test("plain useChat's question in flight is not loaded into another user's page", async () => {
   const server = await serveTeam([]);

@@ -15,6 +15,9 @@ const model = ai.defineModel({ name: 'slow', apiVersion: 'v2' }, async (_, { sen
 });
 const onSignal = () => console.log('removed listener');
 process.on('SIGTERM', onSignal);
+// As a set-up that runs twice leaves it.
+const idle = () => {};
+process.on('SIGTERM', idle).on('SIGTERM', idle);
 
 const fetch = chats.handler(ai.defineAgent({ name: 'agent', model, store: chats.store, use: chats.middleware() }));
 serve({ fetch, hostname: '127.0.0.1', port: 0, overrideGlobalObjects: false }, ({ port }) =>

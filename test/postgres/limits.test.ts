@@ -72,6 +72,15 @@ describe('historyBytes', () => {
     expect(cards.map(({ state }) => state)).toEqual(['output-available', 'output-error', 'output-available']);
   });
 
+  test("bounds what a client's outputs add", async () => {
+    const server = await serveWithDatabase(() => request('question', {}), { limits: { historyBytes: 100_000 } });
+    const tab = await newTab(server, ann.config).say('go');
+    for (const index of [0, 1]) {
+      await tab.respond(tab.cards[index], { output: 'x'.repeat(70_000) });
+    }
+    expect([tab.error.message, server.prompts.length]).toEqual([refusedFor('historyBytes'), 2]);
+  });
+
   test('has a chat that is too large to read at once loaded in pages', async () => {
     const server = await serveWithDatabase(() => 'x'.repeat(3000));
     const { id } = await newTab(server, ann.config).say('a', 'b', 'c', 'd');

@@ -102,7 +102,9 @@ describe("a client's result", () => {
       toolResponse: { name, ref, output: 'yes' },
     }));
     const resume = (given) => post(server, { data: { resume: given }, init: { sessionId } });
-    expect((await resume({ respond: [paid, said] })).status).toBe(400);
+    for (const ref of ['r1', undefined]) {
+      expect((await resume({ respond: [{ toolResponse: { ...paid.toolResponse, ref } }, said] })).status).toBe(400);
+    }
     expect((await resume({ respond: [said], restart: [calls[0]] })).text).toContain('Done.');
   });
 

@@ -1,9 +1,6 @@
 import type { Message, ResponsePart } from '../../genkit/protocol';
 import { mediaIn, type TurnFiles } from '../files';
-import { countBytesApartFromFiles, type Limits } from '../limits';
-
-/** A result up to this size is kept however full the chat is, so that no receipt is lost. */
-const SMALL_BYTES = 64 << 10;
+import { countBytesApartFromFiles, type Limits, SMALL_RESULT_BYTES } from '../limits';
 
 const LARGE_BYTES = 2 << 20;
 
@@ -43,7 +40,7 @@ export class ResultBudget {
       }
       this.addedFileBytes += own;
     }
-    if (bytes > SMALL_BYTES) {
+    if (bytes > SMALL_RESULT_BYTES) {
       this.historyBytes ??= countBytesApartFromFiles(this.history());
       if (this.historyBytes + bytes > limits.historyBytes) {
         return 'historyBytes';

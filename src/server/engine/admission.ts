@@ -4,8 +4,6 @@ import type { JSONSchema } from 'genkit/schema';
 import { type ChatMetadata, mergeMetadata } from '../../formats/chat-list';
 import type { Command, NamedAnswer } from '../../formats/command';
 import { readStamp, readTurnStamp } from '../../formats/stamp';
-import { keyOfCall } from '../../genkit/call-queue';
-import { isOpenInterrupt, isRequest } from '../../genkit/parts';
 import type { RequestPart } from '../../genkit/protocol';
 import { SKIP } from '../../history/call-answers';
 import { unpackQuestions } from '../../history/questions';
@@ -14,31 +12,40 @@ import type { ChatAgent } from '../agent/chat-agent';
 import { toPromptHistory } from '../agent/summary';
 import { badRequest, publicError } from '../errors';
 import { assertUrlsAreAllowed, mediaIn, type TurnFiles } from '../files';
-import { countBytes, countBytesApartFromFiles, describeLimit, type Limits } from '../limits';
+import { countBytes, countBytesApartFromFiles, describeLimit, type Limits, SMALL_RESULT_BYTES } from '../limits';
 import type { ChatInfo } from '../options';
 import type { Plan, Situation } from './decide';
-import { findWaitingMessage } from './open-calls';
+import { findWaitingMessage, pairAnswers } from './open-calls';
 import { authOf, type Rules } from './rules';
 import type { Chat } from './stored-chat';
 
 /** Refuses a result that a client may not give. Beside a new message, such a result only skips its call. */
 export async function withAllowedAnswers(
   command: Command,
-  { history }: Situation,
+  { history, offset }: Situation,
   { agent, limits }: { agent: ChatAgent; limits: Limits },
 ): Promise<Command> {
   if (command.kind === 'continue') {
     return command;
   }
-  const open = findWaitingMessage(history)?.content.filter(isRequest).filter(isOpenInterrupt) ?? [];
-  const calls = new Map(open.map((call) => [keyOfCall(call.toolRequest), call]));
+  const waiting = findWaitingMessage(history);
+  // Paired as the plan will pair them, which goes by the name alone where a ref is missing.
+  const calls = new Map(
+    (waiting ? pairAnswers(waiting, command.answers) : []).map(({ answer, request }) => [answer, request]),
+  );
   const answers: NamedAnswer[] = [];
+  let addedBytes = 0;
   for (const answer of command.answers) {
-    const call = calls.get(keyOfCall(answer));
-    const problem =
-      countBytes(answer) > limits.messageBytes
-        ? `The answer to ${answer.name} is larger than ${describeLimit(limits, 'messageBytes')}.`
-        : call && !command.isFromServer && (await findForgery(answer, call, agent));
+    const call = calls.get(answer);
+    const bytes = call ? countBytes({ ...answer, input: undefined }) : 0;
+    addedBytes += bytes;
+    const isHistoryFull =
+      bytes > SMALL_RESULT_BYTES &&
+      countBytesApartFromFiles(toPromptHistory(history, offset)) + addedBytes > limits.historyBytes;
+    const passed = bytes > limits.messageBytes ? 'messageBytes' : isHistoryFull && 'historyBytes';
+    const problem = passed
+      ? `The answer to ${answer.name} would pass ${describeLimit(limits, passed)}.`
+      : call && !command.isFromServer && (await findForgery(answer, call, agent));
     if (problem && command.kind === 'answer') {
       throw badRequest(problem);
     }

@@ -33,7 +33,7 @@ export function findWaitingMessage(history: Message[]): Message | undefined {
   return last?.role === 'model' && last.content.some(isOpenInterrupt) ? last : undefined;
 }
 
-function pairAnswers({ content }: Message, answers: NamedAnswer[]): AnsweredCall[] {
+export function pairAnswers({ content }: Message, answers: NamedAnswer[]): AnsweredCall[] {
   const unpaired = queueCalls(answers, (answer) => answer);
   return content
     .filter(isRequest)

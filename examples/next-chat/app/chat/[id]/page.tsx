@@ -26,7 +26,7 @@ async function load(id: string) {
 }
 
 function onLoadError(error: unknown): undefined {
-  if (error instanceof GenkitChatError && error.status === 'PERMISSION_DENIED') {
+  if (error instanceof GenkitChatError && (error.status === 'PERMISSION_DENIED' || error.reason === 'deleted')) {
     notFound();
   }
   // The browser then loads the chat itself, and offers Retry if that fails too.
