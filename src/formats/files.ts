@@ -1,6 +1,6 @@
 import type { UIMessage } from 'ai';
 import { routeUnder } from '../genkit/post';
-import { parseStreamId, toStreamId } from './ids';
+import { parseStreamId, toHex } from './ids';
 
 const SCHEME = 'genkit-file:';
 
@@ -28,7 +28,7 @@ export interface FileStore {
 
 /** What a message holds in place of a stored file. It names no route, since server code has none to name. */
 export function referenceTo(chatId: string, fileId: string): string {
-  return SCHEME + toStreamId(chatId, fileId);
+  return `${SCHEME}${toHex(chatId)}.${fileId}`;
 }
 
 export function isReference(url: string): boolean {

@@ -16,12 +16,19 @@ export interface StreamName {
 
 /** The chat server's stream ids are `<session id in hex>~<key>`, and after a takeover `~<attempt>` too. */
 export function toStreamId(sessionId: string, key: string, attempt = 0): string {
-  // An id has to fit in a header, in a document's name and in a key of Firebase, which cannot have a dot.
-  const units = sessionId.split('').map((unit) => unit.charCodeAt(0).toString(16).padStart(4, '0'));
-  return [units.join(''), key, attempt || []].flat().join('~');
+  // No dot, which a key of Firebase cannot have.
+  return [toHex(sessionId), key, attempt || []].flat().join('~');
 }
 
-/** Gives `undefined` for any other id. A turn in flight that release 0.3 has stored has a dot. */
+/** It fits in a header, a path and a document's name, whatever the id holds. */
+export function toHex(sessionId: string): string {
+  return sessionId
+    .split('')
+    .map((unit) => unit.charCodeAt(0).toString(16).padStart(4, '0'))
+    .join('');
+}
+
+/** Gives `undefined` for any other id. It also reads a file's name, which has a dot, as have the stream ids of release 0.3. */
 export function parseStreamId(streamId: string): StreamName | undefined {
   const [, hex, key, attempt = 0] = /^((?:[\da-f]{4})+)[~.]([\w-]+)(?:~(\d+))?$/.exec(streamId) ?? [];
   if (hex === undefined || key === undefined) {

@@ -89,6 +89,12 @@ test("another chat's file, and any other URL, is refused before the model sees i
   expect(server.prompts).toHaveLength(1);
 });
 
+test('a stored reference has the documented form', async () => {
+  const { server, chat } = await chatWithFile(fileOf('pixels'));
+  const { state } = await server.store.getSnapshot({ sessionId: chat.id });
+  expect(mediaIn(state.messages)).toEqual([expect.stringMatching(/^genkit-file:[\da-f]{144}\.[\w-]{43}$/)]);
+});
+
 test('without a file store a URL is refused too, also from server code', async () => {
   const server = await serveWithDatabase([]);
   const files = [{ ...fileOf(''), url: 'https://example.com/a.png' }];
