@@ -28,7 +28,7 @@ import { createHandler } from './handler';
 import { UserQuota } from './limits';
 import { UserChats } from './list';
 import { withTextForNesting } from './nested-values';
-import { type ChatAuth, type ChatServerOptions, checkDrainTime, withDefaults } from './options';
+import { type ChatAuth, type ChatServerOptions, checkDrainTime, DEFAULT_DRAIN_MS, withDefaults } from './options';
 import { IdSchema, validate } from './request-body';
 import { type SendInput, Sending, type SendOptions, type SentTurn } from './send';
 import { toTurnStore } from './session-store';
@@ -162,6 +162,7 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
       const undoSignal = engine.work.holdSigterm();
       const undoTimer = repeat(() => engine.recover().catch(errors.report), heartbeatMs);
       return () => {
+        engine.work.sigtermMs = DEFAULT_DRAIN_MS;
         undoTimer();
         undoSignal();
       };
