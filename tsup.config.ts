@@ -12,17 +12,11 @@ export default defineConfig([
     // One file for each module lets a bundler drop the unused ones together with their dependencies.
     entry: ['src/**/*.ts'],
     splitting: false,
-    noExternal: ['fast-json-patch'],
     dts: { entry },
     esbuildPlugins: [
       {
         name: 'keep-modules-apart',
         setup(build) {
-          // The package's own entry has no named exports in native ESM, and brings along its differ.
-          build.onResolve({ filter: /^fast-json-patch$/ }, () => ({
-            path: 'fast-json-patch/module/core.mjs',
-            external: true,
-          }));
           build.onResolve({ filter: /^\./ }, ({ path, importer }) =>
             importer ? { path: `${path}.js`, external: true } : undefined,
           );
@@ -30,5 +24,6 @@ export default defineConfig([
       },
     ],
   },
-  { format: 'cjs', entry, dts: true },
+  // These two are only published as ES modules.
+  { format: 'cjs', entry, dts: true, noExternal: ['file-type', '@exodus/bytes'] },
 ]);

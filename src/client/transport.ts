@@ -1,4 +1,4 @@
-import type { ChatTransport, UIMessage, UIMessageChunk } from 'ai';
+import type { ChatTransport, FileUIPart, UIMessage, UIMessageChunk } from 'ai';
 import { type ChatList, ChatListSchema, type ListChatsOptions, type PageOptions } from '../formats/chat-wire';
 import { withAllFileUrls } from '../formats/files';
 import { GenkitChatError, toChatError, unexpectedBody } from '../genkit/errors';
@@ -11,6 +11,7 @@ import { nextTask } from '../util/waiting';
 import { callAction, requestStop } from './chat-actions';
 import { prepareTurn } from './command';
 import { type GenkitChatTransportConfig, sessionIdOf } from './config';
+import { fetchFile } from './fetch-file';
 import { CONFIG, HOOK, type Linked, type LoadLink, withLinkedFetch } from './hook-link';
 import { failedStream, findLiveTurns, LiveTurn, reportError } from './live-turn';
 import { loadChat, withTurnInFlight } from './load';
@@ -114,6 +115,14 @@ export class GenkitChatTransport<UI_MESSAGE extends UIMessage = UIMessage> imple
       sessionId: sessionIdOf(config, chatId),
       requestId: storage.readTurn()?.requestId,
     });
+  }
+
+  /**
+   * The bytes of a file part, for where an `<img>` or a link cannot sign in. The transport's headers and credentials go
+   * only to its own route. Anything but a picture, audio, video or a PDF gets a type under which it cannot run.
+   */
+  fetchFile(part: Pick<FileUIPart, 'url'>): Promise<Blob> {
+    return fetchFile(this.config, part);
   }
 
   /** One page of the signed-in user's chats, latest turn first. It needs the chat server with `authenticate` and `postgresStore`. */

@@ -3,27 +3,46 @@ import { routeUnder } from '../genkit/post';
 import { parseStreamId, toHex } from './ids';
 
 const SCHEME = 'genkit-file:';
+const SAFE_TO_SHOW = /^(image\/(a?png|jpe?g|gif|webp|avif|bmp|hei[cf]|tiff)|(audio|video)\/[\w.-]+|application\/pdf)$/;
 
 /** A file of a chat. */
 export interface StoredFile {
   bytes: Uint8Array;
   /** As its sender gave it, so it may be any text. */
   mediaType: string;
-  /** The name that it was first sent under, if it had one. */
+  /** The name that it was sent under, if it had one. */
   filename?: string | undefined;
+}
+
+/** Some of a file's bytes, and how many it has in all. */
+export interface FileRange extends StoredFile {
+  size: number;
 }
 
 /**
  * Where the chat server keeps files. It has checked who may use a chat before it calls any of these. `fileId` follows
- * from the content, and holds only letters, digits, `-` and `_`. `chatId` may be any text.
+ * from the content and the name, and holds only letters, digits, `-` and `_`. `chatId` may be any text.
  */
 export interface FileStore {
   /** Stores a file. It may be given the same one again. */
   put(chatId: string, fileId: string, file: StoredFile): Promise<void>;
   /** Gives `undefined` if there is no such file. */
   get(chatId: string, fileId: string): Promise<StoredFile | undefined>;
+  /** The bytes from `start` up to `end`, which may be none. Without this, each range of a film reads all of it. */
+  getRange?(chatId: string, fileId: string, start: number, end: number): Promise<FileRange | undefined>;
   /** Removes all the files of a chat. */
   deleteAll(chatId: string): Promise<void>;
+}
+
+/**
+ * The key under which `postgresStore`'s files offer a variant for a chat server. It is given that server's catalog, and so
+ * knows whether the chats are its own. A registered symbol fits both module formats.
+ */
+export const FOR_CHATS_OF = /* @__PURE__ */ Symbol.for('genkit-chat-transport.filesForChatsOf');
+
+/** Whether a browser shows this type without running anything in it. */
+export function isSafeToShow(mediaType: string): boolean {
+  return SAFE_TO_SHOW.test(mediaType);
 }
 
 /** What a message holds in place of a stored file. It names no route, since server code has none to name. */

@@ -87,6 +87,8 @@ export const StampSchema = v.object({
   isFinal: maybe(v.boolean()),
   /** On a message that the agent is given: its place in the draft. */
   position: maybe(v.number()),
+  /** On a question's file that the agent is given: its name. */
+  filename: maybe(v.string()),
   /** On the message that a prompt has in place of the summarised turns. */
   isSummary: maybe(v.boolean()),
   /** On a request that Genkit is given under another name. */

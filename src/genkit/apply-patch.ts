@@ -1,13 +1,12 @@
-import { applyOperation, getValueByPointer, type Operation } from 'fast-json-patch';
-import { isRecord } from '../util/json';
+// A JSON Patch that alters nothing: only the containers on a changed path are copied, so earlier states stay intact.
+// The libraries either copy the whole state for each patch, or let a path that does not fit pass.
+
+import { isEqualJson, isRecord } from '../util/json';
 import { GenkitChatError } from './errors';
 import type { PatchOperation } from './protocol';
 
-/** The library reads `01`, an empty key and numbers past 2^31 as some other index. */
-const ARRAY_INDEX = /^(0|[1-9]\d{0,8}|-)$/;
-const VALIDATES = true;
+type Change = 'add' | 'replace' | 'remove';
 
-/** Applies a JSON Patch without altering `document`: only the containers on a changed path are copied. */
 export function applyPatch(document: unknown, patch: PatchOperation[]): unknown {
   return patch.reduce((current, operation) => {
     try {
@@ -21,55 +20,76 @@ export function applyPatch(document: unknown, patch: PatchOperation[]): unknown 
 
 // Python leaves `value` out when it is null.
 function applyOne(document: unknown, { op, path, from, value = null }: PatchOperation): unknown {
-  switch (op) {
-    case 'add':
-    case 'replace':
-    case 'test':
-    case 'remove':
-      return applyToCopy(document, { op, path, value });
-    case 'copy':
-    case 'move': {
-      if (from === undefined) {
-        throw new TypeError('The operation has no `from`.');
-      }
-      // In two steps, since taking an item out of an array changes what the target path leads through.
-      const moved: unknown = getValueByPointer(document, from);
-      const without = applyToCopy(document, { op: 'remove', path: from });
-      return applyToCopy(op === 'move' ? without : document, { op: 'add', path, value: moved });
-    }
-    default:
-      throw new TypeError('There is no such operation.');
+  const keys = parsePointer(path);
+  if (op === 'add' || op === 'replace' || op === 'remove') {
+    return changed(document, keys, 0, op, value);
   }
+  if (op === 'test' && isEqualJson(valueAt(document, keys), value)) {
+    return document;
+  }
+  if (op !== 'copy' && op !== 'move') {
+    throw new TypeError('The operation is unknown, or its test has failed.');
+  }
+  // In two steps, since taking an item out of an array changes what the target path leads through.
+  const source = parsePointer(from);
+  const moved = valueAt(document, source);
+  return changed(op === 'move' ? changed(document, source, 0, 'remove', null) : document, keys, 0, 'add', moved);
 }
 
-function applyToCopy(document: unknown, operation: Operation): unknown {
-  return applyOperation(copyPath(document, operation.path.split('/'), 1), operation, VALIDATES).newDocument;
+function parsePointer(pointer: string | undefined): string[] {
+  const [start, ...keys] = pointer?.split('/') ?? [];
+  if (start !== '' || keys.includes('__proto__')) {
+    throw new TypeError('The path is malformed.');
+  }
+  return pointer?.includes('~') ? keys.map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~')) : keys;
 }
 
-/** Copies `value`, and each container that the keys from `depth` on lead through. */
-function copyPath(value: unknown, keys: string[], depth: number): unknown {
-  const escapedKey = keys[depth];
-  if (escapedKey === undefined) {
-    return value;
+function valueAt(document: unknown, keys: string[]): unknown {
+  return keys.reduce(
+    (holder, key) => (Array.isArray(holder) ? holder[toIndex(key, holder.length)] : ownField(holder, key)),
+    document,
+  );
+}
+
+/** A copy of `holder`, with the change made where the keys from `depth` on lead. */
+function changed(holder: unknown, keys: string[], depth: number, change: Change, value: unknown): unknown {
+  const key = keys[depth];
+  if (key === undefined) {
+    return change === 'remove' ? null : value;
   }
-  if (Array.isArray(value)) {
-    if (!ARRAY_INDEX.test(escapedKey)) {
-      throw new TypeError(`${escapedKey} is no index.`);
-    }
-    const index = Number(escapedKey);
-    const copy = value.slice();
-    if (index < copy.length) {
-      copy[index] = copyPath(copy[index], keys, depth + 1);
+  const changeHere = depth === keys.length - 1 ? change : 'replace';
+  if (Array.isArray(holder)) {
+    const copy = holder.slice();
+    if (changeHere === 'add') {
+      copy.splice(key === '-' ? copy.length : toIndex(key, copy.length + 1), 0, value);
+    } else if (changeHere === 'remove') {
+      copy.splice(toIndex(key, copy.length), 1);
+    } else {
+      const index = toIndex(key, copy.length);
+      copy[index] = changed(copy[index], keys, depth + 1, change, value);
     }
     return copy;
   }
-  if (!isRecord(value)) {
-    throw new TypeError('The path leads through a plain value.');
-  }
-  const key = escapedKey.includes('~') ? escapedKey.replaceAll('~1', '/').replaceAll('~0', '~') : escapedKey;
-  const copy = { ...value };
-  if (Object.hasOwn(copy, key)) {
-    copy[key] = copyPath(copy[key], keys, depth + 1);
+  const old = changeHere === 'add' && isRecord(holder) ? undefined : ownField(holder, key);
+  const copy: Record<string, unknown> = { ...Object(holder) };
+  copy[key] = changed(old, keys, depth + 1, change, value);
+  if (changeHere === 'remove') {
+    delete copy[key];
   }
   return copy;
+}
+
+function toIndex(key: string, length: number): number {
+  const index = Number(key);
+  if (!(Number.isInteger(index) && index >= 0 && index < length && String(index) === key)) {
+    throw new TypeError(`There is no item ${key}.`);
+  }
+  return index;
+}
+
+function ownField(holder: unknown, key: string): unknown {
+  if (!isRecord(holder) || !Object.hasOwn(holder, key)) {
+    throw new TypeError(`There is no field ${key}.`);
+  }
+  return holder[key];
 }

@@ -72,12 +72,21 @@ export function createPost(config: RequestOptions, call: CallOptions = {}): Post
       throw new GenkitChatError('CANCELLED', 'The request was not sent.');
     }
     onSend?.();
-    try {
-      return await (config.fetch ?? fetch)(url, request);
-    } catch (cause) {
-      throw new GenkitChatError('UNAVAILABLE', `The connection failed: ${messageOf(cause)}`, { cause });
-    }
+    return send(config, url, request);
   };
+}
+
+export async function get(config: RequestOptions, url: string): Promise<Response> {
+  const headers = mergeHeaders([await resolve(config.headers)]);
+  return send(config, url, { headers, credentials: await resolve(config.credentials) });
+}
+
+async function send(config: RequestOptions, url: string, request: RequestInit): Promise<Response> {
+  try {
+    return await (config.fetch ?? fetch)(url, request);
+  } catch (cause) {
+    throw new GenkitChatError('UNAVAILABLE', `The connection failed: ${messageOf(cause)}`, { cause });
+  }
 }
 
 /** The route `<url>/<name>`, with the query of `url`. */

@@ -67,7 +67,7 @@ export function postgresStore<State = unknown>(
     saveSnapshot: (snapshotId, mutator, options = {}) => snapshots.save(snapshotId, mutator, NEEDS_PARENT in options),
     onSnapshotStateChange: (snapshotId, listener) => snapshots.watch(snapshotId, listener),
     streamManager: streams,
-    files: filesOn(database.query),
+    files: filesOn(database.query, catalog),
     ...chatListOn(database, changes, catalog),
     async close() {
       await streams.settle();

@@ -202,7 +202,7 @@ const INSERT_SNAPSHOT = `
 const INSERT_FIRST = `${LOCK_ID}, chat as (
     insert into genkit_chat_chats as old (id, owner, agent, title) select $11, $12, $13, $14 from locked
     on conflict (id) do update
-    set owner = coalesce(old.owner, $12), agent = coalesce(old.agent, $13), title = coalesce(old.title, $14)
+    set owner = coalesce(old.owner, $12), agent = coalesce(old.agent, $13), title = coalesce(old.title, $14), expires_at = null
     where not old.is_deleted returning key
   ), ${INSERT_SNAPSHOT}`;
 

@@ -90,6 +90,9 @@ const MIGRATIONS: string[][] = [
   [
     'alter table genkit_chat_streams add is_followed boolean not null default false',
     'alter table genkit_chat_chats add is_deleted boolean not null default false',
+    // Set on a row that was made for a first question's files, until its turn is stored.
+    'alter table genkit_chat_chats add expires_at timestamptz',
+    'create index genkit_chat_chats_by_expiry on genkit_chat_chats (expires_at) where expires_at is not null',
   ],
 ];
 

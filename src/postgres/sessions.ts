@@ -174,7 +174,7 @@ async function lockSnapshot(query: Query, snapshotId: string): Promise<{ exists:
 async function lockChat(query: Query, sessionId: string): Promise<string | undefined> {
   const [row] = await query<{ key: string }>(
     `insert into genkit_chat_chats as old (id) values ($1)
-    on conflict (id) do update set name = old.name where not old.is_deleted returning key::text`,
+    on conflict (id) do update set expires_at = null where not old.is_deleted returning key::text`,
     [toColumn(sessionId)],
   );
   return row?.key;

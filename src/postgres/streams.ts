@@ -5,6 +5,7 @@ import { fieldsOf, isString } from '../util/json';
 import { ignore } from '../util/waiting';
 import { type Changes, callListener } from './changes';
 import { type Database, toColumn } from './database';
+import { sweepFiles } from './files';
 import { type Batch, type OpenStream, StreamBatches, topicOfFollowers } from './stream-batches';
 
 /** How long a stream that never ends is kept. */
@@ -134,9 +135,9 @@ export class PostgresStreams implements StreamManager {
       return;
     }
     this.sweptAt = Date.now();
-    this.track(this.database.query('delete from genkit_chat_streams where expires_at < now()', [], 'long')).catch(
-      ignore,
-    );
+    const { query } = this.database;
+    const sweeping = query('delete from genkit_chat_streams where expires_at < now()', [], 'long');
+    this.track(sweeping.then(() => sweepFiles(query))).catch(ignore);
   }
 
   private async track<T>(insert: Promise<T>): Promise<T> {

@@ -10,6 +10,7 @@ import {
   isChatListStore,
 } from '../formats/chat-list';
 import type { ChatList, ListChatsOptions, PageOptions } from '../formats/chat-wire';
+import { type FileStore, FOR_CHATS_OF } from '../formats/files';
 import { GenkitChatError } from '../genkit/errors';
 import type { LoadedChat } from '../history/genkit-ui-message';
 import { toLoadedChat } from '../history/restore';
@@ -41,7 +42,7 @@ export interface ChatServer<State = unknown, Auth extends ChatAuth = ChatAuth> {
   middleware<Own extends unknown[]>(...own: Own): (Own[number] | { name: string })[];
   /** A Genkit plugin that registers our two middlewares, so that a `.prompt` file can name them in its `use`. */
   plugin(): GenkitPluginV2;
-  /** Inside a tool: its chat, a key for this call, and what it last asked the user. Anywhere else it throws. */
+  /** Inside a tool: its chat and that chat's files, a key for this call, and what it last asked the user. Anywhere else it throws. */
   currentCall(): CurrentCall;
   /** The agent's route. Mount it for POST on its path and on every path below, and with `files` for GET too. */
   handler<AgentState>(agent: Agent<AgentState>): (request: Request) => Promise<Response>;
@@ -90,13 +91,16 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
 ): ChatServer<State, Auth> {
   // The server passes the custom state and the app's `auth` through without looking at them.
   const options = withDefaults(given as unknown as ChatServerOptions);
-  const { store, authenticate, waitUntil, heartbeatMs, maxRequestBytes, files } = options;
+  const { store, authenticate, waitUntil, heartbeatMs, maxRequestBytes } = options;
   const errors = new ErrorMask(options.onError);
   const listStore = isChatListStore(store) ? store : undefined;
   const catalog: ChatCatalog | undefined = Reflect.get(store, CATALOG);
+  const files: FileStore | undefined =
+    Reflect.get(options.files ?? {}, FOR_CHATS_OF)?.(catalog, options.files) ?? options.files;
   const hasUsers = authenticate !== undefined;
   const engine = new Engine({
     ...options,
+    files,
     store: toTurnStore(store, errors.report),
     errors,
     catalog,

@@ -1,4 +1,4 @@
-import { type ErrorFields, GenkitChatError } from '../genkit/errors';
+import { type ErrorFields, type ErrorReason, GenkitChatError } from '../genkit/errors';
 import { fieldsOf, isString, tryCopyAsJson } from '../util/json';
 import { ignore } from '../util/waiting';
 
@@ -33,8 +33,8 @@ export function publicError(status: string, text: string, options: ErrorFields =
 /** The errors that the app should hear of, and whose text the user may see. */
 const explainedErrors = new WeakMap<object, string>();
 
-export function explainedError(status: string, text: string, cause: unknown): GenkitChatError {
-  const error = new GenkitChatError(status, text, { cause });
+export function explainedError(status: string, text: string, cause: unknown, reason?: ErrorReason): GenkitChatError {
+  const error = new GenkitChatError(status, text, { cause, reason });
   explainedErrors.set(error, text);
   return error;
 }
@@ -88,14 +88,16 @@ export class ErrorMask {
     // Apps load two copies of Genkit, so its errors are known by their shape.
     const { name, status: givenStatus, originalMessage, detail } = fieldsOf(error);
     const status = isString(givenStatus) && Object.hasOwn(STATUSES, givenStatus) ? givenStatus : 'INTERNAL';
+    const reason = error instanceof GenkitChatError && explainedErrors.has(error) ? error.reason : undefined;
     if (isString(chosenText) && chosenText) {
-      return publicError(status, chosenText, { cause: error });
+      return publicError(status, chosenText, { cause: error, reason });
     }
     if (name === 'UserFacingError' && isString(originalMessage)) {
       return publicError(status, originalMessage, { details: tryCopyAsJson(detail), cause: error });
     }
     return publicError(status, explainedErrors.get(Object(error)) ?? STATUSES[status]?.sentence ?? '', {
       cause: error,
+      reason,
     });
   }
 

@@ -1,29 +1,63 @@
 import { createHash } from 'node:crypto';
 import type { UIMessage } from 'ai';
 import { type FileStore, fileNamedBy, isReference, referenceTo, type StoredFile } from '../formats/files';
+import { GenkitChatError } from '../genkit/errors';
 import { type Message, type Part, PartSchema } from '../genkit/protocol';
 import type { UIPart } from '../history/ui-parts';
 import { isString } from '../util/json';
 import { read } from '../util/schema';
-import { badRequest } from './errors';
+import { countDataBytes, isDataUrl, parseDataUrl, toDataUrl } from './data-url';
+import { badRequest, publicError } from './errors';
+import { identifyFile } from './file-kind';
+import {
+  type FileContent,
+  type FileInfo,
+  type MediaPart,
+  readFilename,
+  toModelParts,
+  withFilenames,
+} from './model-files';
 
-const MISSING_NOTE = { text: '[A file was here, but it is no longer stored.]' };
-const HEADER = /^data:([^,]{0,500}?)(;base64)?,/i;
-/** Browsers write the type of a recording into the URL as it is, though its list of codecs has commas. */
-const RECORDING_HEADER = /^data:([^,]{0,500}codecs=[\w.," -]{1,200})(;base64),/i;
+/** A file of the chat, for a tool. */
+export interface ChatFile {
+  /** Empty if it has none, as a tool's or a model's. */
+  filename: string;
+  /** What its bytes show it to be. */
+  mediaType: string;
+  /** As its message holds it: a reference, a `data:` URL, or the URL that it was sent by. */
+  url: string;
+  /** The bytes as they were sent. It rejects for a file by URL. */
+  bytes(): Promise<Uint8Array>;
+}
 
-/** The files of one turn: references in all that is stored and streamed, and their data in what a model gets. */
+interface PreparedFile {
+  info: FileInfo;
+  kind: FileContent['kind'];
+  /** What a model gets. */
+  parts: Part[];
+}
+
+interface FileRules {
+  /** Without a store, files stay in their messages. */
+  files?: FileStore | undefined;
+  modelReads?: ((file: FileInfo) => boolean | PromiseLike<boolean>) | undefined;
+}
+
+/** The files of one turn: references in all that is stored and streamed, and their content in what a model gets. */
 export class TurnFiles {
-  /** All three are by reference. */
+  private readonly store: FileStore | undefined;
+  /** These two are by reference. */
   private readonly received = new Map<string, { fileId: string; file: StoredFile }>();
   private readonly puts = new Map<string, Promise<void>>();
-  private readonly dataUrls = new Map<string, Promise<string | undefined>>();
+  /** Only stored files. One that is in its message is read anew, since its URL would make a costly key. */
+  private readonly prepared = new Map<string, Promise<PreparedFile>>();
 
-  /** Without a store, files stay in their messages. */
   constructor(
-    private readonly store: FileStore | undefined,
+    private readonly rules: FileRules,
     private readonly chatId: string,
-  ) {}
+  ) {
+    this.store = rules.files;
+  }
 
   /** A client's question with references. Nothing is stored yet, since its turn may be refused. */
   readonly inQuestion = (question: UIMessage): UIMessage => {
@@ -68,36 +102,34 @@ export class TurnFiles {
     }
   }
 
-  /** Each file is read once, however many prompts hold it. */
-  async withData(messages: Message[]): Promise<Message[]> {
-    const references = messages
-      .filter(({ content }) => hasMedia(content))
-      .flatMap(({ content }) => mediaIn(content))
-      .map(({ media }) => media.url)
-      .filter(isReference);
-    if (references.length === 0) {
-      return messages;
+  /** The messages as a model gets them. A stored file is read once, however many prompts hold it. */
+  async forModel(messages: Message[]): Promise<Message[]> {
+    const prompt: Message[] = [];
+    for (const message of messages) {
+      prompt.push(
+        hasMedia(message.content) ? { ...message, content: await this.toModelParts(message.content) } : message,
+      );
     }
-    const urls = new Map<string, string | undefined>();
-    // One at a time, so that a chat full of files takes one connection.
-    for (const reference of references) {
-      urls.set(reference, await this.dataUrlOf(reference));
+    return prompt;
+  }
+
+  /** Refuses a question's file that would reach the model garbled, or not at all. */
+  async assertAreReadable(questions: Message[]): Promise<void> {
+    for (const part of questions.flatMap((question) => mediaIn(withFilenames(question).content))) {
+      const { info, kind } = await this.prepare(part);
+      if (kind === 'undecodable') {
+        const text = `The text of ${JSON.stringify(info.filename.slice(0, 200) || 'a file')} cannot be read. Save it as UTF-8, and send it again.`;
+        throw publicError('INVALID_ARGUMENT', text, { reason: 'file' });
+      }
     }
-    return messages.map((message) => {
-      const content = mapMedia(message.content, (part) => {
-        const url = urls.has(part.media.url) ? urls.get(part.media.url) : part.media.url;
-        return url === undefined ? MISSING_NOTE : withUrl(part, url);
-      });
-      return { ...message, content };
-    });
   }
 
   /** The size of the files in these messages, each as often as it is there. It stops counting once that is above `max`. */
   async countBytes(messages: Message[], max: number): Promise<number> {
     let total = 0;
-    for (const { media } of messages.flatMap(({ content }) => mediaIn(content))) {
-      const url = (isReference(media.url) ? await this.dataUrlOf(media.url) : media.url) ?? '';
-      total += isDataUrl(url) ? countDataBytes(url) : 0;
+    for (const part of messages.flatMap((message) => mediaIn(withFilenames(message).content))) {
+      const { url } = part.media;
+      total += isReference(url) ? (await this.prepare(part)).info.size : countDataBytes(url);
       if (total > max) {
         break;
       }
@@ -105,18 +137,70 @@ export class TurnFiles {
     return total;
   }
 
-  private dataUrlOf(reference: string): Promise<string | undefined> {
-    const url = this.dataUrls.get(reference) ?? this.load(reference);
-    this.dataUrls.set(reference, url);
-    return url;
+  /** A file for a tool. Its bytes are not kept, since a chat may have more files than any prompt. */
+  async describe(part: MediaPart): Promise<ChatFile> {
+    const { info } = await ((isReference(part.media.url) && this.prepared.get(toKey(part))) || this.read(part));
+    const bytes = async () => {
+      const file = await this.load(part);
+      if (!file) {
+        throw new GenkitChatError(
+          'NOT_FOUND',
+          `The server does not have the bytes of ${info.filename || 'that file'}.`,
+        );
+      }
+      return file.bytes;
+    };
+    return { filename: info.filename, mediaType: info.mediaType, url: part.media.url, bytes };
   }
 
-  private async load(reference: string): Promise<string | undefined> {
-    const { chatId, fileId = '' } = fileNamedBy(reference) ?? {};
-    const file =
-      this.received.get(reference)?.file ??
-      (chatId === this.chatId ? await this.store?.get(chatId, fileId) : undefined);
-    return file && toDataUrl(file);
+  // One at a time, so that a chat full of files takes one connection.
+  private async toModelParts(parts: Part[]): Promise<Part[]> {
+    const given: Part[] = [];
+    for (const part of parts) {
+      const { toolResponse } = part;
+      if (toolResponse?.content) {
+        given.push({
+          ...part,
+          toolResponse: { ...toolResponse, content: await this.toModelParts(toolResponse.content) },
+        });
+      } else {
+        given.push(...(isMedia(part) ? (await this.prepare(part)).parts : [part]));
+      }
+    }
+    return given;
+  }
+
+  private prepare(part: MediaPart): Promise<PreparedFile> {
+    if (!isReference(part.media.url)) {
+      return this.read(part);
+    }
+    const prepared = this.prepared.get(toKey(part)) ?? this.read(part);
+    this.prepared.set(toKey(part), prepared);
+    return prepared;
+  }
+
+  private async read(part: MediaPart): Promise<PreparedFile> {
+    const { url, contentType = '' } = part.media;
+    const filename = readFilename(part);
+    const file = await this.load(part);
+    const found = file && (await identifyFile({ ...file, mediaType: contentType || file.mediaType, filename }));
+    const info = { filename, mediaType: found?.mediaType ?? contentType, size: file?.bytes.length ?? 0 };
+    const isMissing = !file && (isReference(url) || isDataUrl(url));
+    const isForModel = isMissing || ((await this.rules.modelReads?.({ ...info })) ?? true);
+    const content: FileContent = isForModel
+      ? (found ?? { kind: isMissing ? 'missing' : 'by-url' })
+      : { kind: 'not-for-model' };
+    const parts = toModelParts(part, info, content, () => (file ? toDataUrl({ ...file, ...info }) : url));
+    return { info, kind: content.kind, parts };
+  }
+
+  /** Gives `undefined` for a file that is missing, malformed or only a URL. */
+  private async load({ media: { url } }: MediaPart): Promise<StoredFile | undefined> {
+    if (!isReference(url)) {
+      return isDataUrl(url) ? parseDataUrl(url) : undefined;
+    }
+    const { chatId, fileId = '' } = fileNamedBy(url) ?? {};
+    return this.received.get(url)?.file ?? (chatId === this.chatId ? this.store?.get(chatId, fileId) : undefined);
   }
 
   /** Gives `undefined` for a malformed `data:` URL. */
@@ -125,17 +209,23 @@ export class TurnFiles {
       const named = fileNamedBy(url);
       return named?.chatId === this.chatId ? referenceTo(this.chatId, named.fileId) : url;
     }
-    const file = this.store && parseDataUrl(url, isString(mediaType) ? mediaType : undefined);
-    if (!file) {
-      return this.store ? undefined : url;
+    const parsed = parseDataUrl(url, isString(mediaType) ? mediaType : undefined);
+    if (!parsed || !this.store) {
+      return parsed && url;
     }
-    const fileId = createHash('sha256').update(JSON.stringify(file.mediaType)).update(file.bytes).digest('base64url');
+    const file = { ...parsed, filename: isString(filename) ? filename : undefined };
+    const about = JSON.stringify([file.mediaType, file.filename]);
+    const fileId = createHash('sha256').update(about).update(file.bytes).digest('base64url');
     const reference = referenceTo(this.chatId, fileId);
     if (!this.received.has(reference)) {
-      this.received.set(reference, { fileId, file: { ...file, filename: isString(filename) ? filename : undefined } });
+      this.received.set(reference, { fileId, file });
     }
     return reference;
   }
+}
+
+function toKey(part: MediaPart): string {
+  return JSON.stringify([part.media, part.metadata]);
 }
 
 function malformed(): never {
@@ -165,8 +255,6 @@ export async function assertUrlsAreAllowed(
   }
 }
 
-type MediaPart = Part & { media: NonNullable<Part['media']> };
-
 /** The files among these parts, those in a tool's result included. */
 export function mediaIn(parts: Part[]): MediaPart[] {
   return parts.flatMap((part) => (isMedia(part) ? part : mediaIn(part.toolResponse?.content ?? [])));
@@ -174,11 +262,6 @@ export function mediaIn(parts: Part[]): MediaPart[] {
 
 export function withoutFileData(parts: Part[]): Part[] {
   return mapMedia(parts, (part) => (isDataUrl(part.media.url) ? withUrl(part, '') : part));
-}
-
-function countDataBytes(url: string): number {
-  const [header = '', , base64] = RECORDING_HEADER.exec(url) ?? HEADER.exec(url) ?? [];
-  return Buffer.byteLength(url.slice(header.length), base64 ? 'base64' : 'utf8');
 }
 
 function hasMedia(parts: Part[] | undefined): boolean {
@@ -207,30 +290,4 @@ function withUrl(part: MediaPart, url: string): Part {
 
 function isMedia(part: Part): part is MediaPart {
   return typeof part.media?.url === 'string';
-}
-
-function isDataUrl(url: string): boolean {
-  return /^data:/i.test(url);
-}
-
-/** Gives `undefined` for a URL that is malformed, where decoding would drop some of it. */
-function parseDataUrl(url: string, fallbackType = 'application/octet-stream'): StoredFile | undefined {
-  const [header, mediaType, base64] = RECORDING_HEADER.exec(url) ?? HEADER.exec(url) ?? [];
-  const data = url.slice(header?.length);
-  if (!header || (base64 && /[^\w+/\-\s=]|=\s*[^=\s]/.test(data))) {
-    return undefined;
-  }
-  return { bytes: base64 ? Buffer.from(data, 'base64') : percentDecoded(data), mediaType: mediaType || fallbackType };
-}
-
-function toDataUrl({ bytes, mediaType }: StoredFile): string {
-  return `data:${mediaType};base64,${Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength).toString('base64')}`;
-}
-
-function percentDecoded(data: string): Buffer {
-  const bytes = Buffer.from(data).toString('latin1');
-  return Buffer.from(
-    bytes.replace(/%([\da-f]{2})/gi, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16))),
-    'latin1',
-  );
 }

@@ -28,7 +28,8 @@ import {
   SwitchVersionSchema,
   validate,
 } from './request-body';
-import { type Reply, serveFile, streamBody, watchBody } from './response-body';
+import { type Reply, streamBody, watchBody } from './response-body';
+import { serveFile } from './serve-file';
 import { isTurnBody, readCommand } from './to-command';
 
 /** The other fields of a body are the app's. */

@@ -6,6 +6,7 @@ import type { FileStore } from '../formats/files';
 import { GenkitChatError } from '../genkit/errors';
 import { isString } from '../util/json';
 import { type Limits, withDefaultLimits } from './limits';
+import type { FileInfo } from './model-files';
 
 const DEFAULT_HEARTBEAT_MS = 10_000;
 export const DEFAULT_DRAIN_MS = 8000;
@@ -76,6 +77,12 @@ export interface ChatServerOptions<State = unknown, Auth extends ChatAuth = Chat
    * @default none but `data:` URLs and those of the chat's own files
    */
   allowFileUrl?: (url: string, who: { auth: Auth }) => boolean | PromiseLike<boolean>;
+  /**
+   * Whether the model gets a file. If not, it gets a note with the name, type and size, and a tool can read the file
+   * through `chats.currentCall().files()`. It is asked in every turn, and should always give the same for one file.
+   * @default true
+   */
+  modelReads?: (file: FileInfo) => Awaitable<boolean>;
   /**
    * Lets a turn whose instance has died go on by itself, on another instance and in the same answer.
    * @default false, so such a turn fails

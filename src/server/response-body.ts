@@ -1,18 +1,16 @@
-// The three responses that are no plain JSON: a turn's stream, a watch and a file.
+// The two responses that stream: a turn, and a watch.
 
-import type { FileStore, StoredFile } from '../formats/files';
 import { ignore, sleep, unlessAborted } from '../util/waiting';
 import type { Feed } from './engine/feed';
 import { watchRevisions } from './engine/revisions';
 import type { Chat } from './engine/stored-chat';
-import { publicError, shuttingDown } from './errors';
+import { shuttingDown } from './errors';
 
 /** A reader that has stalled holds this much, however long the answer is. */
 const MAX_PIECE_BYTES = 64 << 10;
 const MAX_BYTES_PER_UNIT = 3;
 /** The client then asks again, and so passes `authenticate` again. Cloud Run cuts a request off after five minutes. */
 const MAX_OPEN_MS = 4 * 60_000;
-const MAX_NAME_LENGTH = 200;
 
 /**
  * A feed as Genkit's frames. A heartbeat is a space inside the next frame, whose `data: ` is always sent ahead:
@@ -131,58 +129,6 @@ export async function watchBody(
 
 function toEvent(revision: string): string {
   return `data: ${JSON.stringify(revision)}\n\n`;
-}
-
-const SHOWN_TYPES =
-  /^(image\/(png|apng|jpeg|gif|webp|avif|bmp|heic|heif|tiff)|(audio|video)\/[\w.-]+|application\/pdf)$/;
-
-/** A file is a user's content on the app's own origin, so nothing in it may run. */
-export async function serveFile(
-  request: Request,
-  chat: Chat,
-  fileId: string,
-  store: FileStore | undefined,
-): Promise<Reply> {
-  // The browser asks again each time, so a delete or a loss of access holds at once.
-  const caching = { etag: `"${fileId}"`, 'cache-control': 'private, no-cache' };
-  const exists = store && (await chat.peek());
-  if (exists && request.headers.get('if-none-match') === caching.etag) {
-    return { body: null, status: 304, headers: caching };
-  }
-  const file = exists && (await store.get(chat.chatId, fileId));
-  if (!file) {
-    throw publicError('NOT_FOUND', 'There is no such file.');
-  }
-
-  const type = /^[\w.+-]+\/[\w.+-]+(?=;|$)/.exec(file.mediaType)?.[0].toLowerCase() ?? 'application/octet-stream';
-  const { length } = file.bytes;
-  const range = parseRange(request, length);
-  const bytes = new Uint8Array(file.bytes.subarray(range?.start, range?.end));
-  const headers = {
-    ...caching,
-    'content-type': type,
-    'content-disposition': (SHOWN_TYPES.test(type) ? 'inline' : 'attachment') + toNameParameter(file),
-    'content-security-policy': "sandbox; default-src 'none'; img-src 'self'; media-src 'self'",
-    'content-length': String(bytes.length),
-    'accept-ranges': 'bytes',
-    ...(range && { 'content-range': `bytes ${range.start}-${range.end - 1}/${length}` }),
-  };
-  return { body: request.method === 'HEAD' ? null : bytes, status: range ? 206 : 200, headers };
-}
-
-function toNameParameter({ filename = '' }: StoredFile): string {
-  const name = [...filename.slice(0, 2 * MAX_NAME_LENGTH).replace(/[\p{Cc}\p{Cs}]/gu, ' ')]
-    .slice(0, MAX_NAME_LENGTH)
-    .join('');
-  const encoded = encodeURIComponent(name).replace(/['()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16)}`);
-  return encoded && `; filename*=UTF-8''${encoded}`;
-}
-
-/** Safari plays audio and video only from a server that gives ranges. Any other kind of range gets the whole file. */
-function parseRange({ headers }: Request, length: number): { start: number; end: number } | undefined {
-  const [, first, last] = /^bytes=(\d+)-(\d*)$/.exec(headers.get('range') ?? '') ?? [];
-  const [start, end] = [Number(first), Math.min(last ? Number(last) + 1 : length, length)];
-  return start < end ? { start, end } : undefined;
 }
 
 /** A response before the headers that they all have. A host may not see a header that is set on a finished `Response`. */

@@ -66,7 +66,7 @@ test('both entries run in an edge runtime, without crypto.randomUUID', async () 
     write: false,
   });
   const packages = Object.keys(metafile.inputs).flatMap((file) => /node_modules\/([^/]+)/.exec(file)?.[1] ?? []);
-  expect(new Set(packages)).toEqual(new Set(['eventsource-parser', 'fast-json-patch', 'valibot']));
+  expect(new Set(packages)).toEqual(new Set(['eventsource-parser', 'valibot']));
 
   const edge = new EdgeVM();
   const plainHttp = 'const crypto = { getRandomValues: (array) => globalThis.crypto.getRandomValues(array) };';

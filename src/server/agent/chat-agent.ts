@@ -9,6 +9,7 @@ import { readAppMetadata } from '../../translate/translator';
 import { copyAsJson } from '../../util/json';
 import { ignore, whenAborted, within } from '../../util/waiting';
 import type { ErrorMask } from '../errors';
+import { withFilenames } from '../model-files';
 import type { ChatSnapshot } from '../store';
 import { createCompactor } from './compaction';
 import { Generation } from './generate-hooks';
@@ -127,7 +128,9 @@ export class ChatAgent {
     }
     const hooksFor = (ai: GenkitAi) => hooksOfAgent(ai, run, store, { isCustom });
     // Genkit types a part as a union with one member for each field. Ours set one field, but do not say so.
-    const genkitInput = copyAsJson(input) as Parameters<Agent['run']>[0];
+    const genkitInput = copyAsJson({ ...input, message: input.message && withFilenames(input.message) }) as Parameters<
+      Agent['run']
+    >[0];
     const { result } = await scope.run(
       { chatId: sessionId, prepared: { snapshot, onSave }, hooksFor, compactWith },
       () =>

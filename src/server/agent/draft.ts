@@ -183,7 +183,10 @@ export class Step {
   }
 
   /** The call gets its key when it first starts, and keeps it in the store. */
-  markStarted(request: RequestPart, { isIdempotent }: { isIdempotent: boolean }): Omit<CurrentCall, 'chatId'> {
+  markStarted(
+    request: RequestPart,
+    { isIdempotent }: { isIdempotent: boolean },
+  ): Pick<CurrentCall, 'key' | 'interrupt'> {
     const name = keyOfCall(request.toolRequest);
     this.started.add(name);
     const index = this.parts.findIndex(({ toolRequest }) => toolRequest && keyOfCall(toolRequest) === name);

@@ -4,6 +4,7 @@ import { isRequest } from '../../genkit/parts';
 import type { Message, RequestPart, ResponsePart } from '../../genkit/protocol';
 import { whenAborted, within } from '../../util/waiting';
 import { explainedError } from '../errors';
+import { mediaIn } from '../files';
 import {
   type CallModel,
   finishReasonIn,
@@ -11,6 +12,7 @@ import {
   type ModelRequest,
   type ModelResponse,
 } from '../genkit-route/complete-tool-calls';
+import { readFilename, withFilenames } from '../model-files';
 import { AnswerStream } from './answer-stream';
 import { ApprovalGate } from './approval-gate';
 import { sideScope } from './middleware';
@@ -23,6 +25,7 @@ import {
   type GenkitAi,
   type Hooks,
   isPastMaxTurns,
+  speaksOfFile,
   standInTool,
   toolNamed,
   withoutPrompt,
@@ -172,7 +175,24 @@ export class Generation implements Hooks {
     const { last, run } = this;
     const isCutOff =
       run.draft.step?.isWhole && last.finishReason === 'length' && classifyRejection(error) === 'refused';
-    return isCutOff ? { message: last.message, finishReason: 'length' } : run.fail(explained(error));
+    return isCutOff
+      ? { message: last.message, finishReason: 'length' }
+      : run.fail(this.blamingFiles(error) ?? explained(error));
+  }
+
+  /** Once the model has answered the question in any way, its files are not the cause. */
+  private blamingFiles(error: unknown): unknown {
+    const { draft } = this.run;
+    const question = draft.settled.at(-1);
+    const files =
+      question?.role === 'user' && !draft.step?.parts.length ? mediaIn(withFilenames(question).content) : [];
+    if (files.length === 0 || !this.round?.wasRejected || !speaksOfFile(error)) {
+      return undefined;
+    }
+    const names = files
+      .map((file) => readFilename(file).slice(0, 100) || file.media.contentType || 'a file')
+      .join(', ');
+    return explainedError('INVALID_ARGUMENT', `The model cannot take a file of this message: ${names}.`, error, 'file');
   }
 
   /** A model cannot go on from the middle of a JSON answer, so that call is made again. */

@@ -106,7 +106,7 @@ export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
         context.onChunk?.(chunk);
       };
       const response = await callModelOutsideTurn(
-        { ...request, messages: await run.files.withData(request.messages) },
+        { ...request, messages: await run.files.forModel(request.messages) },
         { ...context, abortSignal, onChunk },
         next,
       );
@@ -124,6 +124,10 @@ export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
   };
 }
 
-function callWithin({ chatId, key }: CurrentCall, name: string): CurrentCall {
-  return { chatId, key: createHash('sha256').update(`${key}${name}`).digest('hex').slice(0, 32), interrupt: undefined };
+function callWithin({ key, ...call }: CurrentCall, name: string): CurrentCall {
+  return {
+    ...call,
+    key: createHash('sha256').update(`${key}${name}`).digest('hex').slice(0, 32),
+    interrupt: undefined,
+  };
 }

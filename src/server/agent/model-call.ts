@@ -45,7 +45,7 @@ export class ModelCall {
       // Each model action that starts is an attempt, also one that middleware holds and calls by itself.
       onTraceStart: () => this.attempts++ > 0 && this.beginAgain(),
     };
-    const prompt = { ...request, tools, messages: await run.files.withData(toPrompt(request.messages)) };
+    const prompt = { ...request, tools, messages: await run.files.forModel(toPrompt(request.messages)) };
     const response = await next(prompt, withAroundModel(ownContext, this.attempt));
     if (this.ownContent === undefined) {
       run.addUsage(response.usage);

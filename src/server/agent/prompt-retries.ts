@@ -4,6 +4,7 @@ import { saysSomething } from '../../genkit/parts';
 import type { Message, Part } from '../../genkit/protocol';
 import { isRefusal, isVague } from '../../genkit/quirks';
 import type { ModelResponse } from '../genkit-route/complete-tool-calls';
+import { withFilenames } from '../model-files';
 import { isReasoning, isUnknownResource, isUnsupportedContent } from './quirks';
 
 const FILE_NOTE = { text: '[A file is left out here, because the model could not take it.]' };
@@ -40,6 +41,11 @@ export class Round {
   private isAccepted = false;
 
   constructor(private readonly mark: (marks: Marks) => void) {}
+
+  /** Whether a model or its plugin has turned the prompt down, in a way that may be the prompt's fault. */
+  get wasRejected(): boolean {
+    return !this.isAccepted && (this.rejection === 'refused' || this.rejection === 'vague');
+  }
 
   /** The model has taken the prompt. That holds even if the turn is stopped or fails later. */
   noteAccepted(): void {
@@ -121,7 +127,7 @@ export function withPosition(message: Message, position: number): Message {
 
 /** The history as the agent gets it. */
 export function forAgent(history: Message[]): Message[] {
-  return withoutMarked(history).map(withPosition);
+  return withoutMarked(history.map(withFilenames)).map(withPosition);
 }
 
 /** What to try leaving out of a prompt that was refused, least first. The question being asked is never among it. */

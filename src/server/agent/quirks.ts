@@ -257,9 +257,28 @@ export function forModel(prompt: Message[], modelName: string): Message[] {
   }
   const forPlugin = ({ content }: Message) =>
     content.filter((part) => !isClaude || isTakenByClaude(part)).map(withDataAsText);
-  return adapted
+  return (isGemini ? adapted : adapted.flatMap(withResultContentApart))
     .map((message) => ({ ...message, content: forPlugin(message) }))
     .filter(({ content }) => content.length > 0);
+}
+
+/** Only Gemini's plugin passes on the `content` of a multipart tool's result. */
+function withResultContentApart(message: Message): Message[] {
+  const extras = message.content.flatMap(({ toolResponse }) =>
+    toolResponse?.content?.length
+      ? [{ text: `[The tool ${toolResponse.name} also gave this.]` }, ...toolResponse.content]
+      : [],
+  );
+  if (extras.length === 0) {
+    return [message];
+  }
+  const content = message.content.map((part) =>
+    isResponse(part) ? { ...part, toolResponse: { ...part.toolResponse, content: undefined } } : part,
+  );
+  return [
+    { ...message, content },
+    { role: 'user', content: extras },
+  ];
 }
 
 export function isReasoning(part: Part): boolean {
@@ -306,6 +325,12 @@ function withDataAsText(part: Part): Part {
 /** The plugins of Anthropic and OpenAI throw a plain error for a file that they cannot send. */
 export function isUnsupportedContent(error: unknown): boolean {
   return /Unsupported (media type|genkit part)/.test(String(fieldsOf(error).message));
+}
+
+/** No plugin and no provider has a status for a file that it cannot take. */
+export function speaksOfFile(error: unknown): boolean {
+  const words = String(fieldsOf(error).message).replace(/https?:\S+/g, '');
+  return /(\b|_)(files?|images?|documents?|pdf|(media|mime|content)[ _-]?type)(\b|_)/i.test(words);
 }
 
 /** Plugins report these as a finish like any other, often with an empty message. */

@@ -8,8 +8,9 @@ import { toFinishReason } from '../../translate/translator';
 import { copyAsJson } from '../../util/json';
 import { deferred, ignore, within } from '../../util/waiting';
 import type { ErrorMask } from '../errors';
-import type { TurnFiles } from '../files';
+import { type ChatFile, mediaIn, type TurnFiles } from '../files';
 import type { Limits } from '../limits';
+import { withFilenames } from '../model-files';
 import type { Header } from '../store';
 import { lastReplyIndex, lastReportIn, withReport } from '../stored-answer';
 import type { MustWait } from './approval-gate';
@@ -45,6 +46,8 @@ interface Surroundings {
   files: TurnFiles;
   limits: Limits;
   guard: TurnGuard;
+  /** The messages that a summary stands for, the latest stretch first. */
+  readEarlier(): AsyncIterable<Message[]>;
 }
 
 type EarlyEnd = { kind: 'stopped' } | { kind: 'failed'; cause: unknown };
@@ -57,6 +60,7 @@ export class AgentRun {
   readonly limits: Limits;
   readonly guard: TurnGuard;
   readonly budget: ResultBudget;
+  private readonly readEarlier: Surroundings['readEarlier'];
   private readonly feed: Surroundings['feed'];
   readonly sent = new SentMessage();
   /** Set once the agent has entered our middleware. */
@@ -86,13 +90,14 @@ export class AgentRun {
   constructor(
     readonly chatId: string,
     readonly job: Job,
-    { feed, errors, files, limits, guard }: Surroundings,
+    { feed, errors, files, limits, guard, readEarlier }: Surroundings,
   ) {
     this.feed = feed;
     this.errors = errors;
     this.files = files;
     this.limits = limits;
     this.guard = guard;
+    this.readEarlier = readEarlier;
     const { messages = [] } = job.state;
     this.budget = new ResultBudget(limits, files, () => toPromptHistory(messages, job.offset));
     this.draft = new Draft(job);
@@ -117,6 +122,20 @@ export class AgentRun {
       this.stop();
     }
   }
+
+  /** The files of the chat's current version, oldest first. */
+  readonly listFiles = async (): Promise<ChatFile[]> => {
+    const findFiles = (messages: Message[]) => messages.flatMap((message) => mediaIn(withFilenames(message).content));
+    const stretches = [findFiles(this.draft.messages())];
+    for await (const messages of this.readEarlier()) {
+      stretches.push(findFiles(messages));
+    }
+    const files: ChatFile[] = [];
+    for (const part of stretches.reverse().flat()) {
+      files.push(await this.files.describe(part));
+    }
+    return files;
+  };
 
   /** Quick turns or rounds in a large chat would otherwise fill the heap. Never rejects. */
   async freeMemory(): Promise<void> {

@@ -4,6 +4,7 @@ import type { GenerateOptions, ModelArgument } from 'genkit';
 import type { SessionSnapshot, SessionStore, SessionStoreOptions, SnapshotMutator } from 'genkit/beta';
 import type { SessionState } from '../../genkit/protocol';
 import type { Interrupt } from '../../translate/needs-approval';
+import type { ChatFile } from '../files';
 import type { ChatSnapshot } from '../store';
 import type { GenkitAi, Hooks } from './quirks';
 
@@ -14,6 +15,8 @@ export interface CurrentCall {
   key: string;
   /** What the tool last passed to `interrupt()` in this call, as the server stored it. `undefined` if it has not asked. */
   interrupt: Interrupt | undefined;
+  /** The files of the chat's current version, oldest first: the user's, the tools' and the model's. */
+  files(): Promise<ChatFile[]>;
 }
 
 /** The options of `compactHistory`. */

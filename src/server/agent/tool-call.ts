@@ -110,7 +110,7 @@ export class ToolCall {
     try {
       await this.store.save();
       this.run.signal.throwIfAborted();
-      return { chatId: this.run.chatId, ...call };
+      return { chatId: this.run.chatId, ...call, files: this.run.listFiles };
     } catch (error) {
       this.step.markNotStarted(this.request);
       throw error;

@@ -58,7 +58,7 @@ export async function beginTurn(
     throw tabIsBehind();
   }
 
-  const files = new TurnFiles(beginning.files, chat.chatId);
+  const files = new TurnFiles(beginning, chat.chatId);
   const command = asStored(beginning.command, files, beginning.access && chat.caller.userId);
   const read = isRunning(latest) ? undefined : await readSituation(chat, latest, { ...beginning, command });
   const plan = read ? decide(read.situation, await withAllowedAnswers(command, read.situation, beginning)) : 'behind';
@@ -71,6 +71,7 @@ export async function beginTurn(
   // An answer that goes on keeps its body.
   const body = { ...(plan.asked.length === 0 && base.body), ...chat.context.body };
   await assertIsWithinLimits(plan, body, files, beginning.limits);
+  await files.assertAreReadable(plan.asked);
   const { info, metadata } = await admit(chat, read.situation, plan, beginning.command, beginning);
   if (beginning.drainSignal.aborted) {
     throw shuttingDown();
@@ -80,7 +81,12 @@ export async function beginTurn(
     throw error;
   };
   await files.put(plan.asked.flatMap(({ content }) => content))?.catch(refuse);
-  const run = new AgentRun(chat.chatId, plan, { ...beginning, files, guard: guardTurn(chat, latest, beginning) });
+  const run = new AgentRun(chat.chatId, plan, {
+    ...beginning,
+    files,
+    guard: guardTurn(chat, latest, beginning),
+    readEarlier: () => chat.readBackwards(base),
+  });
   // Only the store has a question's author.
   run.isStreamIncomplete ||= beginning.access !== undefined && plan.asked.length > 0;
 

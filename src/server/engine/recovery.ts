@@ -166,7 +166,7 @@ export class Recovery {
   }
 
   private async tryToTakeOver(dead: Head, turn: TurnInStore, agent: ChatAgent): Promise<Fate> {
-    const { errors, files, heartbeatMs, limits } = this.setting;
+    const { errors, heartbeatMs, limits } = this.setting;
     const chat = await this.chatOfSender(dead, turn.sender, agent);
     if (!chat) {
       return 'given-up';
@@ -178,10 +178,9 @@ export class Recovery {
       return { head };
     }
 
-    const {
-      offset,
-      state: { genkitChatBody, ...state },
-    } = await chat.read(head, turn.recentFrom);
+    const slice = await chat.read(head, turn.recentFrom);
+    const { offset } = slice;
+    const { genkitChatBody, ...state } = slice.state;
     const draft = state.messages ?? [];
     const start = (turn.startsAt ?? 0) - offset;
     const reopened = afterTakeover(draft, start, dead.readAt);
@@ -197,7 +196,13 @@ export class Recovery {
       state: { ...state, messages: reopened.messages },
       takenOver: { start, usage: turn.usage },
     };
-    const surroundings = { feed, errors, limits, files: new TurnFiles(files, chat.chatId) };
+    const surroundings = {
+      feed,
+      errors,
+      limits,
+      files: new TurnFiles(this.setting, chat.chatId),
+      readEarlier: () => chat.readBackwards(slice),
+    };
     const run = new AgentRun(chat.chatId, job, { ...surroundings, guard: guardTurn(chat, head, this.setting) });
     const messages = run.draft.messages();
     const kept = sharedLength(draft, messages);

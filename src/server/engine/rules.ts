@@ -8,7 +8,10 @@ import type { Header } from '../store';
 
 /** What the app's options mean for each turn. */
 export interface Rules
-  extends Pick<ChatServerOptions, 'allowFileUrl' | 'access' | 'needsApproval' | 'onTurnStart' | 'onTurnEnd'> {
+  extends Pick<
+    ChatServerOptions,
+    'allowFileUrl' | 'modelReads' | 'access' | 'needsApproval' | 'onTurnStart' | 'onTurnEnd'
+  > {
   errors: ErrorMask;
   heartbeatMs: number;
   limits: Limits;

@@ -1,6 +1,7 @@
 import { deriveTitle } from '../../formats/chat-list';
 import type { ChatState, TurnInStore } from '../../formats/chat-record';
 import { upgradeMessages } from '../../formats/upgrade';
+import type { Message } from '../../genkit/protocol';
 import { deferred, within } from '../../util/waiting';
 import type { Caller } from '../caller';
 import { chatIsDeleted, isPublicError, tabIsBehind } from '../errors';
@@ -24,6 +25,7 @@ import { assertAccess, type Rules, readStoredInfo } from './rules';
 const MAX_POLL_MS = 1000;
 /** How many turns back a request that comes again is looked for. */
 const LOOK_BACK = 8;
+const STRETCH = 200;
 
 /** What a turn goes on from. A new chat has no `head`. */
 export interface Base extends Content {
@@ -165,6 +167,19 @@ export class Chat implements ChatRef {
       throw tabIsBehind();
     }
     return read;
+  }
+
+  /** The messages before a slice, a stretch at a time, the latest stretch first. */
+  async *readBackwards({
+    head,
+    offset,
+    anchors,
+  }: Pick<Base, 'head' | 'offset' | 'anchors'>): AsyncGenerator<Message[]> {
+    for (let end = { position: offset, anchor: anchors?.[0] }; end.position > 0; ) {
+      const read = await this.admitted().readBefore(head, end, STRETCH);
+      yield read.messages;
+      end = { position: end.position - read.messages.length, anchor: read.anchors?.[0] };
+    }
   }
 
   /** A turn that failed on Genkit's own route leaves its question, but the rest of its state is dropped. */
