@@ -9,6 +9,7 @@ import { heading, heapUsed, median, report } from './measure.mjs';
 import { historyOf } from './turn-work.mjs';
 
 const store = postgresStore(db);
+const toHex = (id) => Buffer.from(id, 'utf16le').swap16().toString('hex');
 const kilobytes = (bytes) => `${(bytes / 1000).toFixed(0)} kB`;
 const megabytes = (bytes) => `${(bytes / 1e6).toFixed(0)} MB`;
 
@@ -36,7 +37,7 @@ async function withImages() {
   const chatId = crypto.randomUUID();
   const history = [];
   for (let count = 0; count < 20; count++) {
-    const url = `genkit-file:${Buffer.from(chatId, 'utf16le').swap16().toString('hex')}.image${count}`;
+    const url = `genkit-file:${toHex(chatId)}.image${count}`;
     history.push({ role: 'user', content: [{ media: { url, contentType: 'image/png' } }] }, historyOf(1)[1]);
   }
   const ask = await onChatServer(store, history, { files: store.files, chatId });
@@ -54,9 +55,25 @@ async function withImages() {
   );
 }
 
+async function withPhoto() {
+  const ask = await onChatServer(store, historyOf(1), { files: store.files });
+  const photo = { bytes: randomBytes(2.4e6), mediaType: 'image/jpeg' };
+  const times = { put: [], get: [] };
+  for (let count = 0; count < 7; count++) {
+    const url = `http://localhost/agent/files/${toHex(ask.chatId)}.photo${count}`;
+    times.put.push(await cpuOf(() => store.files.put(ask.chatId, `photo${count}`, photo)));
+    times.get.push(
+      await cpuOf(async () => assert.equal((await (await ask.handler(new Request(url))).blob()).size, 2.4e6)),
+    );
+  }
+  const [put, get] = [times.put, times.get].map((each) => median(each).toFixed(0));
+  report('A photo of 2.4 MB', `${put} ms of CPU to store, and ${get} ms to serve`);
+}
+
 try {
   heading('Long chats');
   await withImages();
+  await withPhoto();
   const chats = [];
   for (const turns of [100, 1000, 10_000]) {
     const ask = await onChatServer(store, historyOf(turns), { use: [SUMMARIES] });

@@ -1,8 +1,9 @@
-import { expect, test } from 'vitest';
-import { hold, linesOf, request } from '../support/agent';
+import { describe, expect, test } from 'vitest';
+import { hold, linesOf, request, stores } from '../support/agent';
+import { transportTo, until } from '../support/chat';
 import { failure, post } from '../support/chat-requests';
 import { as, newTab } from '../support/chat-server';
-import { rowCounts } from '../support/database';
+import { observed, rowCounts } from '../support/database';
 import { ann, serveWithDatabase } from '../support/postgres-server';
 import { importFromDocs } from '../support/snippets';
 
@@ -22,14 +23,14 @@ async function chatWithFile(file, script = () => 'Seen.', options?) {
 }
 
 test('a file is stored once, served under the route, and given to the model each turn', async () => {
-  const file = fileOf('pixels');
+  const file = fileOf('\0pixels');
   const { server, chat, url } = await chatWithFile(file);
   await chat.sendMessage({ text: 'again', files: [file] });
   expect(await storedUrls(chat)).toEqual([url, url]);
   expect(url.startsWith(`${server.url}/files/`)).toBe(true);
-  expect(await (await fetch(url, as('ann'))).text()).toBe('pixels');
+  expect(await (await fetch(url, as('ann'))).text()).toBe('\0pixels');
   expect(server.prompts.map(mediaIn)).toEqual([[file.url], [file.url, file.url]]);
-  expect(JSON.stringify(await server.store.getSnapshot({ sessionId: chat.id }))).not.toContain(btoa('pixels'));
+  expect(JSON.stringify(await server.store.getSnapshot({ sessionId: chat.id }))).not.toContain(btoa('\0pixels'));
   expect(await rowCounts(server.db)).toMatchObject({ files: 1 });
 
   await chat.via.deleteChat(chat.id);
@@ -47,7 +48,7 @@ test("a model's file is a reference on the live screen too", async () => {
 });
 
 test('a turn reads a file once, however many tools it calls', async () => {
-  const { server, chat } = await chatWithFile(fileOf('pixels'));
+  const { server, chat } = await chatWithFile(fileOf('\0pixels'));
   let reads = 0;
   const files = { ...server.store.files, get: (...args) => ++reads && server.store.files.get(...args) };
   const other = await server.another([request('identity', {}), request('identity', {}), 'Done.'], { files });
@@ -90,7 +91,7 @@ test("another chat's file, and any other URL, is refused before the model sees i
 });
 
 test('a stored reference has the documented form', async () => {
-  const { server, chat } = await chatWithFile(fileOf('pixels'));
+  const { server, chat } = await chatWithFile(fileOf('\0pixels'));
   const { state } = await server.store.getSnapshot({ sessionId: chat.id });
   expect(mediaIn(state.messages)).toEqual([expect.stringMatching(/^genkit-file:[\da-f]{144}\.[\w-]{43}$/)]);
 });
@@ -117,13 +118,13 @@ test("the manual's allowFileUrl admits a user's own uploads alone", async () => 
 
 test('a refused turn leaves no file', async () => {
   const onTurnStart = () => Promise.reject(failure('PERMISSION_DENIED'));
-  const { server, chat } = await chatWithFile(fileOf('pixels'), undefined, { onTurnStart });
+  const { server, chat } = await chatWithFile(fileOf('\0pixels'), undefined, { onTurnStart });
   expect(chat.error.message).toMatch(/^PERMISSION_DENIED/);
   expect(await rowCounts(server.db)).toMatchObject({ files: 0, chats: 0 });
 });
 
 test('a missing file is a note to the model and a 404', async () => {
-  const { server, chat, url } = await chatWithFile(fileOf('pixels'));
+  const { server, chat, url } = await chatWithFile(fileOf('\0pixels'));
   await server.store.files.deleteAll(chat.id);
   expect((await chat.say('and now?')).error).toBeUndefined();
   expect(mediaIn(server.prompts[1])).toEqual([]);
@@ -132,7 +133,7 @@ test('a missing file is a note to the model and a 404', async () => {
 });
 
 test('a file from before the option was set keeps working', async () => {
-  const file = fileOf('pixels');
+  const file = fileOf('\0pixels');
   const { server, chat } = await chatWithFile(file, undefined, { hasFiles: false });
   const upgraded = await server.another(undefined, { hasFiles: true });
   const tab = await newTab(upgraded, ann.config, { id: chat.id, messages: chat.messages }).say('more');
@@ -149,7 +150,7 @@ test('a turn whose chat is deleted while it is being admitted leaves no file', a
   const pause = hold();
   const onTurnStart = ({ messages }) => (messages[0].parts.length > 1 ? pause() : undefined);
   const chat = await newTab(await serveWithDatabase(['a1'], { files, onTurnStart }), ann.config).say('q1');
-  const turn = chat.sendMessage({ text: 'look', files: [fileOf('pixels')] });
+  const turn = chat.sendMessage({ text: 'look', files: [fileOf('\0pixels')] });
   await pause.reached;
   await chat.via.deleteChat(chat.id);
   pause.release();
@@ -165,7 +166,113 @@ test("a browser's recording, whose type has a comma, is stored whole", async () 
 test("a file in a client's answer to a call is refused, and not dropped", async () => {
   const server = await serveWithDatabase([request('question', {}, 'r')], { hasFiles: true });
   const { id: sessionId } = await newTab(server, ann.config).say('ask me');
-  const toolResponse = { name: 'question', ref: 'r', output: 1, content: [{ media: { url: fileOf('pixels').url } }] };
+  const toolResponse = { name: 'question', ref: 'r', output: 1, content: [{ media: { url: fileOf('\0pixels').url } }] };
   const body = { data: { resume: { respond: [{ toolResponse }] } }, init: { sessionId } };
   expect(await post(server, body, as('ann'))).toMatchObject({ status: 400, text: expect.stringMatching(/no content/) });
+});
+
+test('two files with the same bytes download under their own names', async () => {
+  const { chat } = await chatWithFile(fileOf('\0same', 'image/png', 'draft.png'));
+  await chat.sendMessage({ files: [fileOf('\0same', 'image/png', 'final.png')] });
+  const responses = await Promise.all((await storedUrls(chat)).map((url) => fetch(url, as('ann'))));
+  expect(responses.map(({ headers }) => /\w+\.png/.exec(headers.get('content-disposition'))[0])).toEqual([
+    'draft.png',
+    'final.png',
+  ]);
+});
+
+test.each([
+  ['bytes=50000-50002', 206, 'abc'],
+  ['bytes=-2', 206, 'yz'],
+  ['bytes=100005-', 416, ''],
+])('the range %s reads only its bytes', async (range, status, text) => {
+  const filler = '\0'.repeat(50_000);
+  const { server, url } = await chatWithFile(fileOf(`${filler}abc${filler}yz`, 'video/mp4'));
+  const { db, sent } = observed(server.db);
+  const other = await server.another([], { store: server.openStore(db) });
+  const response = await fetch(url.replace(server.url, other.url), { headers: { user: 'ann', range } });
+  expect([response.status, await response.text()]).toEqual([status, text]);
+  expect(JSON.stringify(sent.map(({ rows }) => rows)).length).toBeLessThan(5000);
+});
+
+test("a range goes through an app's wrapper of the store's files", async () => {
+  const server = await serveWithDatabase([]);
+  const { files } = server.store;
+  const reversed = (file) => ({ ...file, bytes: file.bytes.toReversed() });
+  const put = (chatId, id, file) => files.put(chatId, id, reversed(file));
+  const wrapping = await server.another(['Seen.'], {
+    files: { ...files, put, get: (...ids) => files.get(...ids).then(reversed) },
+  });
+  const chat = newTab(wrapping, ann.config);
+  await chat.sendMessage({ files: [fileOf('0123', 'video/mp4')] });
+  expect(
+    await (await fetch((await storedUrls(chat))[0], { headers: { user: 'ann', range: 'bytes=0-1' } })).text(),
+  ).toBe('01');
+});
+
+test.each([
+  ['audio/wav', true],
+  ['video/webm', true],
+  ['application/pdf', false],
+  ['text/html', false],
+])('%s keeps its origin in a tab of its own: %s', async (mediaType, keepsOrigin) => {
+  const { url } = await chatWithFile(fileOf('data', mediaType));
+  const policy = (await fetch(url, as('ann'))).headers.get('content-security-policy');
+  expect(policy.split(';')[0]).toBe(keepsOrigin ? 'sandbox allow-same-origin' : 'sandbox');
+});
+
+test('the files of a first turn that was never stored expire, and those of any stored chat do not', async () => {
+  const { server } = await chatWithFile(fileOf('own'));
+  const elsewhere = await server.another(['Seen.'], {
+    store: stores.InMemorySessionStore(),
+    files: server.store.files,
+  });
+  await newTab(elsewhere, ann.config).sendMessage({ files: [fileOf('elsewhere')] });
+  const failsToStore = (sql) => sql.includes('insert into genkit_chat_snapshots') && Promise.reject(new Error('down'));
+  const failing = await server.another([], {
+    store: server.openStore(observed(server.db, failsToStore).db),
+    heartbeatMs: 50,
+  });
+  await newTab(failing, { ...ann.config, reconnect: false }).sendMessage({ files: [fileOf('lost')] });
+  expect(await rowCounts(server.db)).toMatchObject({ files: 3 });
+
+  await server.db.query("update genkit_chat_chats set expires_at = expires_at - interval '1 day'");
+  await newTab(await server.another(), ann.config).say('sweeps');
+  const contents = () => server.db.query("select encode(bytes, 'escape') as text from genkit_chat_files order by 1");
+  await until(async () => expect((await contents()).rows).toEqual([{ text: 'elsewhere' }, { text: 'own' }]));
+});
+
+describe('fetchFile', () => {
+  test.each([
+    ['image/png', 'image/png'],
+    ['image/svg+xml', 'application/octet-stream'],
+    ['text/html', 'application/octet-stream'],
+  ])("gives %s as %s, with the transport's headers", async (mediaType, type) => {
+    const file = fileOf('<svg/>', mediaType);
+    const { server, chat, url } = await chatWithFile(file);
+    for (const part of [{ url }, file]) {
+      const blob = await chat.via.fetchFile(part);
+      expect([blob.type, await blob.text()]).toEqual([type, '<svg/>']);
+    }
+    await expect(transportTo(server, as('bob')).fetchFile({ url })).rejects.toMatchObject({
+      status: 'PERMISSION_DENIED',
+    });
+  });
+
+  test('signs in nowhere but at its own route', async () => {
+    const { server, url } = await chatWithFile(fileOf('secret'));
+    const sent = [];
+    const fetch = async (_, { headers, credentials }) => sent.push([headers, credentials]) && new Response('');
+    const transport = transportTo(server, { ...as('ann'), credentials: 'include', fetch });
+    const name = url.split('/').at(-1);
+    const others = [
+      `https://example.com/agent/files/${name}`,
+      `${server.url}-admin/files/${name}`,
+      `${server.url}/../admin/files/${name}`,
+    ];
+    for (const each of [url, ...others]) {
+      await transport.fetchFile({ url: each });
+    }
+    expect(sent).toEqual([[{ user: 'ann' }, 'include'], ...Array(3).fill([{}, 'omit'])]);
+  });
 });
