@@ -9,8 +9,8 @@ export async function fetchFile(config: GenkitChatTransportConfig, part: Pick<Fi
   const { url } = withFileUrl({ type: 'file', url: part.url }, config.url);
   const named = fileNamedBy(url);
   const own = named && withFileUrl({ type: 'file', url: referenceTo(named.chatId, named.fileId) }, config.url);
-  // A model can put any URL into a message, and the user's credentials are only for our route.
-  const response = await get(url === own?.url ? config : { fetch: config.fetch, credentials: 'omit' }, url);
+  // A model can put any URL into a message, and the user's credentials, which the app's `fetch` may add, are only for our route.
+  const response = await get(url === own?.url ? config : { credentials: 'omit' }, url);
   if (!response.ok) {
     throw httpError(response, await readErrorText(response), 'Mount the handler for GET too.');
   }

@@ -32,7 +32,7 @@ export function unpackQuestions(questions: UIMessage[], content: Part[]): UIMess
     const isLast = index === questions.length - 1;
     const parts = question.parts.flatMap((part) => {
       const field = CONTENT_FIELDS.get(part.type);
-      if (!field || field in part) {
+      if (!field || fieldsOf(part)[field] !== undefined) {
         return part;
       }
       const stored = storedParts.next().value;

@@ -37,6 +37,9 @@ interface PreparedFile {
   parts: Part[];
 }
 
+/** `modelReads` leaves a file to tools, so it does not hold for a model that a tool asks. */
+type Reader = 'agent' | 'tool';
+
 interface FileRules {
   /** Without a store, files stay in their messages. */
   files?: FileStore | undefined;
@@ -49,8 +52,9 @@ export class TurnFiles {
   /** These two are by reference. */
   private readonly received = new Map<string, { fileId: string; file: StoredFile }>();
   private readonly puts = new Map<string, Promise<void>>();
-  /** Only stored files. One that is in its message is read anew, since its URL would make a costly key. */
+  /** These two hold only stored files. One that is in its message is read anew, since its URL would make a costly key. */
   private readonly prepared = new Map<string, Promise<PreparedFile>>();
+  private readonly infos = new Map<string, FileInfo>();
 
   constructor(
     private readonly rules: FileRules,
@@ -103,11 +107,11 @@ export class TurnFiles {
   }
 
   /** The messages as a model gets them. A stored file is read once, however many prompts hold it. */
-  async forModel(messages: Message[]): Promise<Message[]> {
+  async forModel(messages: Message[], reader: Reader = 'agent'): Promise<Message[]> {
     const prompt: Message[] = [];
     for (const message of messages) {
       prompt.push(
-        hasMedia(message.content) ? { ...message, content: await this.toModelParts(message.content) } : message,
+        hasMedia(message.content) ? { ...message, content: await this.toModelParts(message.content, reader) } : message,
       );
     }
     return prompt;
@@ -139,7 +143,7 @@ export class TurnFiles {
 
   /** A file for a tool. Its bytes are not kept, since a chat may have more files than any prompt. */
   async describe(part: MediaPart): Promise<ChatFile> {
-    const { info } = await ((isReference(part.media.url) && this.prepared.get(toKey(part))) || this.read(part));
+    const info = (isReference(part.media.url) && this.infos.get(toKey(part))) || (await this.inspect(part)).info;
     const bytes = async () => {
       const file = await this.load(part);
       if (!file) {
@@ -154,44 +158,54 @@ export class TurnFiles {
   }
 
   // One at a time, so that a chat full of files takes one connection.
-  private async toModelParts(parts: Part[]): Promise<Part[]> {
+  private async toModelParts(parts: Part[], reader: Reader): Promise<Part[]> {
     const given: Part[] = [];
     for (const part of parts) {
       const { toolResponse } = part;
       if (toolResponse?.content) {
         given.push({
           ...part,
-          toolResponse: { ...toolResponse, content: await this.toModelParts(toolResponse.content) },
+          toolResponse: { ...toolResponse, content: await this.toModelParts(toolResponse.content, reader) },
         });
       } else {
-        given.push(...(isMedia(part) ? (await this.prepare(part)).parts : [part]));
+        given.push(...(isMedia(part) ? (await this.prepare(part, reader)).parts : [part]));
       }
     }
     return given;
   }
 
-  private prepare(part: MediaPart): Promise<PreparedFile> {
+  private prepare(part: MediaPart, reader: Reader = 'agent'): Promise<PreparedFile> {
     if (!isReference(part.media.url)) {
-      return this.read(part);
+      return this.read(part, reader);
     }
-    const prepared = this.prepared.get(toKey(part)) ?? this.read(part);
-    this.prepared.set(toKey(part), prepared);
+    const key = reader + toKey(part);
+    const prepared = this.prepared.get(key) ?? this.read(part, reader);
+    this.prepared.set(key, prepared);
     return prepared;
   }
 
-  private async read(part: MediaPart): Promise<PreparedFile> {
-    const { url, contentType = '' } = part.media;
-    const filename = readFilename(part);
-    const file = await this.load(part);
-    const found = file && (await identifyFile({ ...file, mediaType: contentType || file.mediaType, filename }));
-    const info = { filename, mediaType: found?.mediaType ?? contentType, size: file?.bytes.length ?? 0 };
+  private async read(part: MediaPart, reader: Reader): Promise<PreparedFile> {
+    const { url } = part.media;
+    const { file, found, info } = await this.inspect(part);
     const isMissing = !file && (isReference(url) || isDataUrl(url));
-    const isForModel = isMissing || ((await this.rules.modelReads?.({ ...info })) ?? true);
+    const isForModel = isMissing || reader === 'tool' || ((await this.rules.modelReads?.({ ...info })) ?? true);
     const content: FileContent = isForModel
       ? (found ?? { kind: isMissing ? 'missing' : 'by-url' })
       : { kind: 'not-for-model' };
     const parts = toModelParts(part, info, content, () => (file ? toDataUrl({ ...file, ...info }) : url));
     return { info, kind: content.kind, parts };
+  }
+
+  private async inspect(part: MediaPart) {
+    const { url, contentType = '' } = part.media;
+    const filename = readFilename(part);
+    const file = await this.load(part);
+    const found = file && (await identifyFile({ ...file, mediaType: contentType || file.mediaType, filename }));
+    const info = { filename, mediaType: found?.mediaType ?? contentType, size: file?.bytes.length ?? 0 };
+    if (isReference(url)) {
+      this.infos.set(toKey(part), info);
+    }
+    return { file, found, info };
   }
 
   /** Gives `undefined` for a file that is missing, malformed or only a URL. */

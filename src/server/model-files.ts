@@ -42,10 +42,14 @@ export function readFilename(part: Part): string {
   return readStamp(part).filename ?? '';
 }
 
+/** The name is written as JSON, so that it cannot pass for something else. */
+export function mentionFile(filename: string): string {
+  return filename ? `The file ${JSON.stringify(filename)}` : 'A file';
+}
+
 /** What a model gets for a file. `url` has its bytes, or is where they are. */
 export function toModelParts(part: MediaPart, info: FileInfo, content: FileContent, url: () => string): Part[] {
-  // As JSON, so that no name can pass for something else.
-  const file = info.filename ? `The file ${JSON.stringify(info.filename)}` : 'A file';
+  const file = mentionFile(info.filename);
   switch (content.kind) {
     case 'missing':
       return [{ text: `[${file} was here, but it is no longer stored.]` }];

@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { hold, linesOf, request, stores } from '../support/agent';
 import { transportTo, until } from '../support/chat';
 import { failure, post } from '../support/chat-requests';
@@ -66,7 +66,7 @@ test.each([
   const { headers } = await fetch(url, as('ann'));
   expect(Object.fromEntries(headers)).toMatchObject({
     'content-type': type,
-    'content-disposition': `${disposition}; filename*=UTF-8''%C3%A9%22%20%20x%3A%20y`,
+    'content-disposition': `${disposition}; filename="?\\"  x: y"; filename*=UTF-8''%C3%A9%22%20%20x%3A%20y`,
     'content-security-policy': expect.stringMatching(/^sandbox;/),
     'x-content-type-options': 'nosniff',
   });
@@ -262,8 +262,13 @@ describe('fetchFile', () => {
   test('signs in nowhere but at its own route', async () => {
     const { server, url } = await chatWithFile(fileOf('secret'));
     const sent = [];
-    const fetch = async (_, { headers, credentials }) => sent.push([headers, credentials]) && new Response('');
-    const transport = transportTo(server, { ...as('ann'), credentials: 'include', fetch });
+    const spy =
+      (name) =>
+      async (_, { headers, credentials }) =>
+        sent.push([name, headers, credentials]) && new Response('');
+    const transport = transportTo(server, { ...as('ann'), credentials: 'include', fetch: spy("the app's") });
+    vi.stubGlobal('fetch', spy('plain'));
+    onTestFinished(() => void vi.unstubAllGlobals());
     const name = url.split('/').at(-1);
     const others = [
       `https://example.com/agent/files/${name}`,
@@ -273,6 +278,6 @@ describe('fetchFile', () => {
     for (const each of [url, ...others]) {
       await transport.fetchFile({ url: each });
     }
-    expect(sent).toEqual([[{ user: 'ann' }, 'include'], ...Array(3).fill([{}, 'omit'])]);
+    expect(sent).toEqual([["the app's", { user: 'ann' }, 'include'], ...Array(3).fill(['plain', {}, 'omit'])]);
   });
 });

@@ -89,6 +89,17 @@ describe.each(Object.entries({ gemini, anthropic, openAi }))('%s', (_, serveVend
   });
 });
 
+test("a multipart tool's caption reaches Gemini through the OpenAI-compatible plugin", async () => {
+  const vendor = await openAi([[{ id: 'c1', name: 'shoot', input: {} }], [{ text: 'A form.' }]]);
+  vendor.model = vendor.model.replace(/\/.*/, '/gemini-2.5-flash');
+  const content = [{ text: 'The login page' }, { media: { url: chosen('', 'image/jpeg', JPEG).url } }];
+  const moreTools = (ai) => [
+    ai.defineTool({ name: 'shoot', description: '', multipart: true }, async () => ({ content })),
+  ];
+  await newTab(await serveChats([], { agent: { ...agentOn(vendor), moreTools } })).say('look');
+  expect(['The login page', base64(JPEG)].map((each) => vendor.lastBody().includes(each))).toEqual([true, true]);
+});
+
 describe.each([undefined, fileStore])('with the file store %o', (newStore) => {
   const serve = (script, options?) => serveChats(script, { files: newStore?.(), ...options });
 
@@ -105,7 +116,7 @@ describe.each([undefined, fileStore])('with the file store %o', (newStore) => {
       PDF,
     ],
     ['a recording', chosen('a.webm', 'audio/webm;codecs=vp8,opus', WEBM), 'audio/webm', WEBM],
-    ['unknown bytes', chosen('a.bin', 'Model/STL', [0, 1]), 'model/stl', [0, 1]],
+    ['unknown bytes', chosen('a.bin', 'Model/STL', [0, 2]), 'model/stl', [0, 2]],
   ])('%s arrives as a clean file would, with its name, in every turn', async (_, file, contentType, bytes) => {
     const server = await serve(() => 'Seen.');
     await (await send(server, file)).say('more');
@@ -137,6 +148,28 @@ describe.each([undefined, fileStore])('with the file store %o', (newStore) => {
     const server = await serve([request('export', {}), 'Done.'], { agent: { moreTools } });
     await newTab(server).say('go');
     expect(responsesIn(server.prompts[1])[0].content).toEqual([{ text: expect.stringContaining('is left out') }]);
+  });
+
+  test("modelReads does not keep a file from a tool's own model", async () => {
+    async function beforeTool() {
+      const [{ url, mediaType }] = await server.chats.currentCall().files();
+      const prompt = [{ media: { url, contentType: mediaType } }];
+      await server.ai.generate({ model: server.model, use: server.chats.middleware(), prompt });
+    }
+    const server = await serve([request('identity', {}), 'Hello.', 'Done.'], {
+      modelReads: () => false,
+      agent: { beforeTool },
+    });
+    await send(server, chosen('a.webm', 'audio/webm', WEBM));
+    expect(server.prompts.map((prompt) => mediaIn(prompt).length)).toEqual([0, 1, 0]);
+  });
+
+  test('a text file counts toward a summary by its length, and the summariser gets its name and text', async () => {
+    const server = await serve(() => ['Fine.', { usage: {} }], { use: [compactHistory({ maxTokens: 10_000 })] });
+    const tab = await send(server, chosen('notes.txt', 'text/plain', `The code is 4711. ${'word '.repeat(6000)}`));
+    await tab.sendMessage({ text: 'and', files: [chosen('more.txt', 'text/plain', 'more '.repeat(6000))] });
+    expect(linesOf(server.prompts[1]).join()).toMatch(/The transcript:.*"notes.txt".*4711/s);
+    expect(linesOf(server.prompts.at(-1)).join()).not.toContain('4711');
   });
 
   test('a tool gets the files of the current version, past a summary, and those that the model does not read', async () => {
@@ -187,13 +220,14 @@ test('a chat that was stored with such files goes on', async () => {
 });
 
 describe('an error', () => {
-  const letter = chosen('letter.docx', 'application/msword', [0, 1]);
+  const letter = chosen('letter.docx', 'application/msword', [0, 2]);
 
   test('of a plugin that speaks of a file names the files, and the next message is answered', async () => {
-    const server = await serveChats([], { agent: agentOn(await anthropic([[{ text: 'Fine.' }]])) });
-    const tab = await send(server, letter);
+    const vendor = await anthropic([[{ text: 'Fine.' }]]);
+    const tab = await send(await serveChats([], { agent: agentOn(vendor) }), letter);
     expect(tab.reports).toMatchObject([{ reason: 'file', message: expect.stringContaining('letter.docx') }]);
     expect((await tab.say('never mind')).answer).toBe('Fine.');
+    expect(vendor.lastBody()).toContain(String.raw`\"letter.docx\" is left out`);
   });
 
   test.each([

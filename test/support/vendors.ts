@@ -49,6 +49,9 @@ export async function gemini(replies) {
       'a call without a response': contents.some(
         (each, at) => countOf('functionCall', each) !== countOf('functionResponse', contents[at + 1]),
       ),
+      "text among a response's files": contents.some(({ parts }) =>
+        parts.some(({ functionResponse }) => functionResponse?.parts?.some((part) => 'text' in part)),
+      ),
       'a foreign signature': signatures.some(
         (signature) => !/^(sig|skip_thought_signature_validator$)/.test(signature),
       ),

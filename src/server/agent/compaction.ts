@@ -5,6 +5,7 @@ import { GenkitChatError } from '../../genkit/errors';
 import type { Message, Part } from '../../genkit/protocol';
 import { toStoredTurns } from '../../history/stored-turns';
 import { mediaIn } from '../files';
+import { withFilenames } from '../model-files';
 import type { Middleware } from './middleware';
 import { type Shorten, withoutMarked } from './prompt-retries';
 import type { Envelope, GenkitAi } from './quirks';
@@ -80,20 +81,27 @@ export function createCompactor(
     const { settled } = run.draft;
     const { offset } = run.job;
     const earlier = compactionIn(settled);
-    const tokens = countTokens(prompt, settled.slice(earlier ? earlier.until - offset : 0));
-    if (hasFailed || (why === 'if-too-long' && tokens <= options.maxTokens)) {
+    if (hasFailed) {
+      return undefined;
+    }
+    const start = earlier ? earlier.from - offset : 0;
+    // Both are measured and summarised as the model gets them, with each file's name and text.
+    const given = await run.files.forModel(prompt);
+    const recent = await run.files.forModel(withoutMarked(settled.slice(start).map(withFilenames)));
+    const history = [...settled.slice(0, start), ...recent];
+    const tokens = countTokens(given, history.slice(earlier ? earlier.until - offset : 0));
+    if (why === 'if-too-long' && tokens <= options.maxTokens) {
       return undefined;
     }
     // In tokens as their length tells, which may be more or fewer than the model counts.
-    const limit = Math.min(options.maxTokens, tokens) * (estimateTokens(prompt) / tokens);
-    const start = earlier ? earlier.from - offset : 0;
-    const { cut, question } = planCut(settled, limit / 2);
+    const limit = Math.min(options.maxTokens, tokens) * (estimateTokens(given) / tokens);
+    const { cut, question } = planCut(history, limit / 2);
     if (cut <= start) {
       return undefined;
     }
 
     const pieceLength = Math.max(Math.floor(limit * LENGTH_OF_TOKEN * (why === 'refused' ? 0.5 : 1)), MIN_PIECE_LENGTH);
-    const pieces = transcribe(withoutMarked(settled).slice(start, cut), pieceLength);
+    const pieces = transcribe(history.slice(start, cut), pieceLength);
     const summary = await summarise(request, earlier?.summary, pieces).catch((error: unknown) => {
       run.signal.throwIfAborted();
       hasFailed = true;

@@ -106,7 +106,7 @@ export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
         context.onChunk?.(chunk);
       };
       const response = await callModelOutsideTurn(
-        { ...request, messages: await run.files.forModel(request.messages) },
+        { ...request, messages: await run.files.forModel(request.messages, host ? 'tool' : 'agent') },
         { ...context, abortSignal, onChunk },
         next,
       );

@@ -4,10 +4,9 @@ import { saysSomething } from '../../genkit/parts';
 import type { Message, Part } from '../../genkit/protocol';
 import { isRefusal, isVague } from '../../genkit/quirks';
 import type { ModelResponse } from '../genkit-route/complete-tool-calls';
-import { withFilenames } from '../model-files';
+import { mentionFile, readFilename, withFilenames } from '../model-files';
 import { isReasoning, isUnknownResource, isUnsupportedContent } from './quirks';
 
-const FILE_NOTE = { text: '[A file is left out here, because the model could not take it.]' };
 const QUESTION_NOTE = { text: '[A message is left out here, because the model could not take it.]' };
 const RESULT_NOTE = { note: 'The tool ran. Its result is left out, because the model could not take it.' };
 
@@ -205,7 +204,8 @@ function withoutFile(part: Part): Part {
   if (toolResponse?.content) {
     return { ...part, toolResponse: { ...toolResponse, content: toolResponse.content.map(withoutFile) } };
   }
-  return isFile(part) ? FILE_NOTE : part;
+  const text = `[${mentionFile(readFilename(part))} is left out here, because the model could not take it.]`;
+  return isFile(part) ? { text } : part;
 }
 
 /** A response which says that the tool did not run, or may not have, stays as it is. */

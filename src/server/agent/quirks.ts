@@ -257,24 +257,28 @@ export function forModel(prompt: Message[], modelName: string): Message[] {
   }
   const forPlugin = ({ content }: Message) =>
     content.filter((part) => !isClaude || isTakenByClaude(part)).map(withDataAsText);
-  return (isGemini ? adapted : adapted.flatMap(withResultContentApart))
+  const staysInResult = (part: Part) => isGemini && ['googleai', 'vertexai'].includes(provider) && Boolean(part.media);
+  return adapted
+    .flatMap((message) => withResultContentApart(message, staysInResult))
     .map((message) => ({ ...message, content: forPlugin(message) }))
     .filter(({ content }) => content.length > 0);
 }
 
-/** Only Gemini's plugin passes on the `content` of a multipart tool's result. */
-function withResultContentApart(message: Message): Message[] {
-  const extras = message.content.flatMap(({ toolResponse }) =>
-    toolResponse?.content?.length
-      ? [{ text: `[The tool ${toolResponse.name} also gave this.]` }, ...toolResponse.content]
-      : [],
-  );
+/** Only Gemini's own plugins pass on the `content` of a multipart tool's result, and its API takes only files there. */
+function withResultContentApart(message: Message, stays: (part: Part) => boolean): Message[] {
+  const extras = message.content.flatMap(({ toolResponse }) => {
+    const moved = toolResponse?.content?.filter((part) => !stays(part)) ?? [];
+    return moved.length > 0 ? [{ text: `[The tool ${toolResponse?.name} also gave this.]` }, ...moved] : [];
+  });
   if (extras.length === 0) {
     return [message];
   }
-  const content = message.content.map((part) =>
-    isResponse(part) ? { ...part, toolResponse: { ...part.toolResponse, content: undefined } } : part,
-  );
+  const content = message.content.map((part) => {
+    const kept = part.toolResponse?.content?.filter(stays);
+    return isResponse(part)
+      ? { ...part, toolResponse: { ...part.toolResponse, content: kept?.length ? kept : undefined } }
+      : part;
+  });
   return [
     { ...message, content },
     { role: 'user', content: extras },
