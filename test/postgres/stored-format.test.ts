@@ -74,7 +74,8 @@ test("files are served and reach the model, also another version's", async () =>
   const download = async ({ parts }) => (await fetch(parts.find(({ url }) => url).url, as('ann'))).text();
   expect(await Promise.all(tab.messages.map(download))).toEqual(['BBBB', 'CCCC']);
   await tab.say('more');
-  expect(server.prompts[0][0].content[0].media.url).toBe('data:image/png;base64,QkJCQg==');
+  // The fixture's pictures are plain letters, so a model gets them as text.
+  expect(server.prompts[0][0].content[0].text).toContain('\nBBBB\n');
   const { messages } = await tab.via.switchVersion(tab.id, tab.messages[1].id, 0);
   expect(await download(messages[0])).toBe('AAAA');
 });
