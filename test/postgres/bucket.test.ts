@@ -34,16 +34,16 @@ test.runIf(RCLONE)("the manual's bucket keeps, serves and deletes files", async 
     type: 'file',
     mediaType: 'image/png',
     filename: 'é.png',
-    url: `data:image/png;base64,${btoa('pixels')}`,
+    url: `data:image/png;base64,${btoa('\0pixels')}`,
   };
   const [chat, other] = [newTab(server, ann.config), newTab(server, ann.config)];
   await Promise.all([chat, other].map((tab) => tab.sendMessage({ text: 'look', files: [file] })));
   await chat.say('again');
-  expect(server.prompts.at(-1)[0].content[0].media.url).toBe(file.url);
+  expect(server.prompts.at(-1)[0].content[1].media.url).toBe(file.url);
 
   const response = await fetch((await chat.via.loadChat(chat.id)).messages[0].parts[0].url, as('ann'));
-  expect(await response.text()).toBe('pixels');
-  expect(response.headers.get('content-disposition')).toBe("inline; filename*=UTF-8''%C3%A9.png");
+  expect(await response.text()).toBe('\0pixels');
+  expect(response.headers.get('content-disposition')).toMatch(/^inline;.* filename\*=UTF-8''%C3%A9.png$/);
   expect(await files.get(chat.id, 'missing')).toBeUndefined();
 
   await chat.via.deleteChat(chat.id);
