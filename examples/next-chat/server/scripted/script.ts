@@ -48,14 +48,10 @@ function restOf(whole: Part[], said: string): Part[] {
 }
 
 function answer(question: string, message: MessageData | undefined): Part[] {
-  const files = message?.content.flatMap(({ media }) => media ?? []) ?? [];
-  if (files.length > 0) {
-    const kilobytes = Math.ceil(files.reduce((sum, { url }) => sum + url.length * 0.75, 0) / 1000);
-    return [
-      say(
-        `I got ${files.length === 1 ? 'your file' : `${files.length} files`}, about ${kilobytes} kB. A real model would read it now.`,
-      ),
-    ];
+  // The chat server tells a model of each file by name, and gives it a text file as text.
+  const { length } = message?.content.filter(({ text }) => text?.startsWith('[The file "')) ?? [];
+  if (length > 0) {
+    return [say(`I got ${length === 1 ? 'your file' : `${length} files`}. A real model would read it now.`)];
   }
   const topic = TOPICS.find(([pattern]) => pattern.test(question));
   return topic ? topic[1](question) : [say(HELP)];
