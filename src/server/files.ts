@@ -119,7 +119,7 @@ export class TurnFiles {
 
   /** Refuses a question's file that would reach the model garbled, or not at all. */
   async assertAreReadable(questions: Message[]): Promise<void> {
-    for (const part of questions.flatMap((question) => mediaIn(withFilenames(question).content))) {
+    for (const part of namedFilesIn(questions)) {
       const { info, kind } = await this.prepare(part);
       if (kind === 'undecodable') {
         const text = `The text of ${JSON.stringify(info.filename.slice(0, 200) || 'a file')} cannot be read. Save it as UTF-8, and send it again.`;
@@ -131,7 +131,7 @@ export class TurnFiles {
   /** The size of the files in these messages, each as often as it is there. It stops counting once that is above `max`. */
   async countBytes(messages: Message[], max: number): Promise<number> {
     let total = 0;
-    for (const part of messages.flatMap((message) => mediaIn(withFilenames(message).content))) {
+    for (const part of namedFilesIn(messages)) {
       const { url } = part.media;
       total += isReference(url) ? (await this.prepare(part)).info.size : countDataBytes(url);
       if (total > max) {
@@ -272,6 +272,11 @@ export async function assertUrlsAreAllowed(
 /** The files among these parts, those in a tool's result included. */
 export function mediaIn(parts: Part[]): MediaPart[] {
   return parts.flatMap((part) => (isMedia(part) ? part : mediaIn(part.toolResponse?.content ?? [])));
+}
+
+/** The files of these messages, each with its name. */
+export function namedFilesIn(messages: Message[]): MediaPart[] {
+  return messages.flatMap((message) => mediaIn(withFilenames(message).content));
 }
 
 export function withoutFileData(parts: Part[]): Part[] {

@@ -4,7 +4,7 @@ import { isRequest } from '../../genkit/parts';
 import type { Message, RequestPart, ResponsePart } from '../../genkit/protocol';
 import { whenAborted, within } from '../../util/waiting';
 import { explainedError } from '../errors';
-import { mediaIn } from '../files';
+import { namedFilesIn } from '../files';
 import {
   type CallModel,
   finishReasonIn,
@@ -12,7 +12,7 @@ import {
   type ModelRequest,
   type ModelResponse,
 } from '../genkit-route/complete-tool-calls';
-import { readFilename, withFilenames } from '../model-files';
+import { readFilename } from '../model-files';
 import { AnswerStream } from './answer-stream';
 import { ApprovalGate } from './approval-gate';
 import { sideScope } from './middleware';
@@ -184,8 +184,7 @@ export class Generation implements Hooks {
   private blamingFiles(error: unknown): unknown {
     const { draft } = this.run;
     const question = draft.settled.at(-1);
-    const files =
-      question?.role === 'user' && !draft.step?.parts.length ? mediaIn(withFilenames(question).content) : [];
+    const files = question?.role === 'user' && !draft.step?.parts.length ? namedFilesIn([question]) : [];
     if (files.length === 0 || !this.round?.wasRejected || !speaksOfFile(error)) {
       return undefined;
     }

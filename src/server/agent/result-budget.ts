@@ -20,7 +20,8 @@ export class ResultBudget {
   /** Whether a few copies of the turn's prompt would be felt in an instance's heap. */
   async isLarge(): Promise<boolean> {
     const history = this.history();
-    const bytes = (this.historyBytes ?? countBytesApartFromFiles(history)) + this.addedFileBytes;
+    this.historyBytes ??= countBytesApartFromFiles(history);
+    const bytes = this.historyBytes + this.addedFileBytes;
     return bytes + (await this.files.countBytes(history, LARGE_BYTES)) > LARGE_BYTES;
   }
 

@@ -8,9 +8,8 @@ import { toFinishReason } from '../../translate/translator';
 import { copyAsJson } from '../../util/json';
 import { deferred, ignore, within } from '../../util/waiting';
 import type { ErrorMask } from '../errors';
-import { type ChatFile, mediaIn, type TurnFiles } from '../files';
+import { type ChatFile, namedFilesIn, type TurnFiles } from '../files';
 import type { Limits } from '../limits';
-import { withFilenames } from '../model-files';
 import type { Header } from '../store';
 import { lastReplyIndex, lastReportIn, withReport } from '../stored-answer';
 import type { MustWait } from './approval-gate';
@@ -125,10 +124,9 @@ export class AgentRun {
 
   /** The files of the chat's current version, oldest first. */
   readonly listFiles = async (): Promise<ChatFile[]> => {
-    const findFiles = (messages: Message[]) => messages.flatMap((message) => mediaIn(withFilenames(message).content));
-    const stretches = [findFiles(this.draft.messages())];
+    const stretches = [namedFilesIn(this.draft.messages())];
     for await (const messages of this.readEarlier()) {
-      stretches.push(findFiles(messages));
+      stretches.push(namedFilesIn(messages));
     }
     const files: ChatFile[] = [];
     for (const part of stretches.reverse().flat()) {
