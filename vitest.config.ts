@@ -4,7 +4,7 @@ import { defineConfig } from 'vitest/config';
 const path = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));
 
 const ON_POSTGRES = ['test/postgres/**/*.test.ts', 'test/one-conversation/{postgres,bad-network}.test.ts'];
-const ON_SERVER = ['test/server/**/*.test.ts', 'test/one-conversation/chat-server.test.ts'];
+const ON_SERVER = ['test/server/**/*.test.ts', 'test/one-conversation/{chat-server,picky-provider}.test.ts'];
 const ON_CLIENT = {
   include: ['test/**/*.test.ts'],
   exclude: ['test/{package,e2e,.snippets}/**', ...ON_POSTGRES, ...ON_SERVER],

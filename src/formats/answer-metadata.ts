@@ -10,7 +10,15 @@ import { RefusalSchema } from './refusal';
 
 const Count = v.optional(v.number());
 
-export const UsageSchema = openObject({ inputTokens: Count, outputTokens: Count, totalTokens: Count });
+export const UsageSchema = openObject({
+  inputTokens: Count,
+  outputTokens: Count,
+  totalTokens: Count,
+  thoughtsTokens: Count,
+  cachedContentTokens: Count,
+  /** True if a call was stopped or failed before its provider had counted it. */
+  isEstimate: v.optional(v.boolean()),
+});
 
 const FinishReasonSchema = v.picklist(['stop', 'length', 'content-filter', 'tool-calls', 'error', 'other']);
 

@@ -26,6 +26,7 @@ const StoredTurnSchema = v.object({
   sender: v.optional(v.string()),
   /** The tokens of this turn alone. */
   usage: v.optional(UsageSchema),
+  usageByModel: v.optional(v.record(v.string(), UsageSchema)),
   /** Set if another instance may take it over. */
   recovery: v.optional(
     v.object({

@@ -5,7 +5,7 @@ import type { CallIdentity } from '../genkit/call-queue';
 import { randomId } from '../util/random-id';
 
 /** An answer that runs the tool. */
-type Rerun = { kind: 'approve' } | { kind: 'restart'; resumed: unknown };
+type Rerun = { kind: 'approve'; reason?: string | undefined } | { kind: 'restart'; resumed: unknown };
 
 /** An answer that closes the call, and that the model gets in place of the tool's result. */
 export type Verdict =

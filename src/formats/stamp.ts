@@ -29,6 +29,8 @@ const CompactionSchema = v.object({
   summary: v.string(),
   /** How many of the chat's messages it stands for. */
   from: v.number(),
+  /** If it also stands for the first steps after the question at `from`: the position of the first step that it does not. */
+  stepsFrom: maybe(v.number()),
   /** How many the chat had when it was made. */
   until: v.number(),
 });
@@ -77,6 +79,12 @@ export const StampSchema = v.object({
   isCutOff: maybe(v.boolean()),
   /** On a request that has interrupted: the JSON schema of an output that a client may give, or false if it may give none. */
   clientOutput: maybe(v.union([v.literal(false), AnyObject])),
+  /** On a request that must not run: why its input may not be what the model meant. */
+  inputFault: maybe(v.picklist(['cut-off', 'not-json'])),
+  /** On a request whose whole input is a text, which a client would take for a fragment of JSON. */
+  isTextInput: maybe(v.boolean()),
+  /** On a request: the reason that the user gave with their approval. */
+  approvalReason: maybe(v.string()),
   /** On a request that has interrupted more than once. */
   isAskedAgain: maybe(v.boolean()),
 

@@ -2,13 +2,13 @@ import { fieldsOf, isRecord, isString, parseJson } from '../util/json';
 
 const MAX_TEXT_LENGTH = 450;
 
-export const REASONS = ['behind', 'deleted', 'stream-gone', 'waiting', 'file'] as const;
+export const REASONS = ['behind', 'deleted', 'stream-gone', 'waiting', 'too-long', 'file'] as const;
 
 /**
  * What an app can act on, where the status alone does not say.
  * `behind`: the chat has moved on elsewhere, so load it. `deleted`: the chat is gone. `stream-gone`: the turn may go on,
  * but its stream is out of reach, so load the chat. `waiting`: a message of server code would skip the user's open calls.
- * `file`: a file of the message cannot be read.
+ * `too-long`: the message does not fit the model's window. `file`: a file of the message cannot be read.
  */
 export type ErrorReason = (typeof REASONS)[number];
 

@@ -47,3 +47,8 @@ export function textOf(parts: Part[]): string {
 export function saysSomething(part: Part): boolean {
   return kindOf(part) !== 'reasoning' && part.text?.trim() !== '';
 }
+
+/** Whether a streamed part is more than the empty one that a block begins with. */
+export function isOutput(part: Part): boolean {
+  return (part.text ?? part.reasoning) !== '';
+}

@@ -20,9 +20,9 @@ export function isRefusal(error: unknown): boolean {
   );
 }
 
-/** Plugins give these both for an outage and for content that the provider refused. */
+/** Plugins give these, or no status at all, both for an outage and for content that the provider refused. */
 export function isVague(error: unknown): boolean {
-  return ['INTERNAL', 'UNKNOWN'].includes(String(fieldsOf(error).status));
+  return ['INTERNAL', 'UNKNOWN'].includes(String(fieldsOf(error).status ?? 'UNKNOWN'));
 }
 
 /** An agent refuses a resume for calls that it no longer waits on. */

@@ -56,7 +56,7 @@ export function readAnswer(part: ToolPart, restarting: string[] = []): CallAnswe
   if (marker) {
     return { kind: 'restart', resumed: marker.metadata ?? true };
   }
-  return approval?.approved ? { kind: 'approve' } : undefined;
+  return approval?.approved ? { kind: 'approve', reason: approval.reason } : undefined;
 }
 
 /** How a call ends when the user types past it. Nothing runs then, whatever they had approved. */

@@ -5,6 +5,8 @@ import { type ChatView, ChatViewSchema } from '../formats/chat-wire';
 import type { Verdict } from '../formats/command';
 import { readStamp, readTurnStamp } from '../formats/stamp';
 import { upgradeMessages } from '../formats/upgrade';
+import { keyOfCall } from '../genkit/call-queue';
+import { isRequest } from '../genkit/parts';
 import type { Message, Part, Snapshot } from '../genkit/protocol';
 import type { NeedsApproval } from '../translate/needs-approval';
 import type { StepsOptions } from '../translate/steps';
@@ -14,7 +16,7 @@ import { SKIP, toClosedCard } from './call-answers';
 import type { LoadedChat } from './genkit-ui-message';
 import { MessageBuilder } from './message-builder';
 import { toStoredTurns, withoutRedone } from './stored-turns';
-import { isToolPart } from './ui-parts';
+import { identityOf, isToolPart } from './ui-parts';
 
 /** The chat as it was on the screen. Of a turn that is running, it holds what was there when the turn began. */
 export function restore(snapshot: Snapshot, needsApproval?: NeedsApproval): UIMessage[] {
@@ -130,9 +132,17 @@ function restoreAnswer(replies: Message[], genkit: AnswerMetadata, options: Step
   }
   const answer = builder.build(options.answerId);
   // No chunk can give a card a reason or a mark.
+  const requests = replies.flatMap(({ content }) => content.filter(isRequest));
+  const reasons = new Map(requests.map((part) => [keyOfCall(part.toolRequest), readStamp(part).approvalReason]));
   const parts = answer.parts.map((part) => {
-    const verdict = isToolPart(part) && verdicts.get(part.toolCallId);
-    return verdict ? toClosedCard(part, verdict) : part;
+    if (!isToolPart(part)) {
+      return part;
+    }
+    const verdict = verdicts.get(part.toolCallId);
+    const reason = part.approval?.approved && reasons.get(keyOfCall(identityOf(part)));
+    return verdict
+      ? toClosedCard(part, verdict)
+      : Object.assign(part, reason && { approval: { ...part.approval, reason } });
   });
   return { ...answer, parts };
 }

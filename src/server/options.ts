@@ -215,6 +215,12 @@ export interface TurnEnd<Auth extends ChatAuth = ChatAuth> {
   outcome: 'finished' | 'interrupted' | 'stopped' | 'failed';
   /** The tokens of this turn alone. An answer with approvals takes several turns. */
   usage: Usage & { totalTokens: number };
+  /** The same tokens, by the name of the model that used them. Those that middleware reports are under `unknown`. */
+  usageByModel: Record<string, Usage & { totalTokens: number }>;
+  /** Genkit's trace of the turn. Unset if the agent never started. */
+  traceId: string | undefined;
+  /** From the turn's start to its end, or to the last heartbeat of an instance that died. */
+  durationMs: number;
   /** The whole answer so far. It has not passed `clientTransform`. */
   answer: UIMessage;
 }

@@ -176,7 +176,7 @@ function toAnswer(input: SendInput, shown: UIMessage | undefined): Command {
 
 function toCallAnswer({ approved, reason, output }: v.InferOutput<typeof AnswerSchema>): CallAnswer {
   if (approved !== undefined) {
-    return approved ? { kind: 'approve' } : { kind: 'deny', reason };
+    return { kind: approved ? 'approve' : 'deny', reason };
   }
   const marker = readRestartMarker({ output });
   return marker ? { kind: 'restart', resumed: marker.metadata ?? true } : { kind: 'output', output };

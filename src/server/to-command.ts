@@ -34,7 +34,7 @@ const Metadata = maybe(v.pipe(AnyObject, openObject({ genkitChat: v.optional(Sta
 const call = { name: v.string(), ref: Text };
 
 const AnswerSchema = v.variant('kind', [
-  v.object({ ...call, kind: v.literal('approve'), input: Anything }),
+  v.object({ ...call, kind: v.literal('approve'), input: Anything, reason: Text }),
   v.object({ ...call, kind: v.literal('restart'), input: Anything, resumed: v.optional(v.unknown(), true) }),
   v.object({ ...call, kind: v.literal('deny'), reason: Text }),
   v.object({ ...call, kind: v.literal('output'), output: Anything }),

@@ -1,6 +1,6 @@
 import type { FileUIPart, ProviderMetadata, UIMessageChunk } from 'ai';
 import type { Metadata, Part } from '../genkit/protocol';
-import { fieldsOf, isString } from '../util/json';
+import { fieldsOf, isString, recordsIn } from '../util/json';
 
 export type Emit = (chunk: UIMessageChunk) => void;
 
@@ -45,10 +45,6 @@ export function findToolSources({ metadata }: Part, toolCallId: string): Source[
       linkTo(entry) ?? (isString(title) ? { type: 'source-document', sourceId, mediaType: 'text/plain', title } : [])
     );
   });
-}
-
-function recordsIn(list: unknown): Record<string, unknown>[] {
-  return Array.isArray(list) ? list.map(fieldsOf) : [];
 }
 
 /** Any other scheme could run a script when the link is followed. */

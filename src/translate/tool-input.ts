@@ -1,5 +1,6 @@
 import type { ProviderMetadata } from 'ai';
 import { noteOn } from '../formats/call-note';
+import { readStamp } from '../formats/stamp';
 import type { Metadata, RequestPart } from '../genkit/protocol';
 import { MAX_DEPTH, nestedTooDeeply, parseWireJson } from '../genkit/wire-json';
 import { isEqualJson, isString } from '../util/json';
@@ -37,11 +38,12 @@ export class ToolInput {
   /** Takes a streamed request: a string fragment, a growing object or the whole input. */
   stream(part: RequestPart): void {
     const { input, partial } = part.toolRequest;
+    const mayBeFragment = !readStamp(part).isTextInput;
     this.addMetadata(part);
     if (this.shown.kind === 'whole' && isBlank(input)) {
       return;
     }
-    if (this.shown.kind !== 'fragments' && isFirstFragment(input)) {
+    if (mayBeFragment && this.shown.kind !== 'fragments' && isFirstFragment(input)) {
       this.start('fragments');
     }
     const fragment = input ?? '';

@@ -7,6 +7,11 @@ export function fieldsOf(value: unknown): Record<string, unknown> {
   return isRecord(value) ? value : {};
 }
 
+/** The fields of each item of a list. Anything else has no items. */
+export function recordsIn(list: unknown): Record<string, unknown>[] {
+  return Array.isArray(list) ? list.map(fieldsOf) : [];
+}
+
 export function isString(value: unknown): value is string {
   return typeof value === 'string';
 }

@@ -71,15 +71,16 @@ test('approval by a manager', async () => {
 });
 
 test('a quota and billing', async () => {
-  const left = { ann: 10 };
+  const left = { ann: 6 };
   const app = {
-    tokensLeft: async (userId) => left[userId],
-    charge: async (userId, tokens) => (left[userId] -= tokens),
+    centsLeft: async (userId) => left[userId],
+    charge: async (userId, cents) => (left[userId] -= cents),
   };
-  const chat = newTab(await serveRecipe('billing', () => 'Fine.', app), ann.config);
+  const usage = { inputTokens: 3000, outputTokens: 600, thoughtsTokens: 400 };
+  const chat = newTab(await serveRecipe('billing', () => ['Fine.', { usage }], app), ann.config);
   await chat.say('q1', 'q2');
-  await until(() => expect(left.ann).toBe(-6));
-  expect((await chat.say('q3')).error.message).toBe('RESOURCE_EXHAUSTED: You have used up your tokens for this month.');
+  await until(() => expect(left.ann).toBe(-2));
+  expect((await chat.say('q3')).error.message).toBe('RESOURCE_EXHAUSTED: You have used up your budget for this month.');
   expect((await chat.via.loadChat(chat.id)).messages).toHaveLength(4);
 });
 

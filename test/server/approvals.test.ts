@@ -12,6 +12,15 @@ const noOption = { needsApproval: undefined };
 const statesOf = ({ cards }) => cards.map(({ state }) => state);
 const hello = { message: { role: 'user', content: [{ text: 'go' }] } };
 
+test('an approval keeps its reason, from a page and from server code', async () => {
+  const server = await serveChats([request('pay', {}), request('pay', {}), 'Paid.']);
+  const tab = await newTab(server).say('go');
+  await tab.decide(tab.cards[0], { approved: true, reason: 'By phone' });
+  const answers = [{ toolCallId: tab.cards[1].toolCallId, approved: true, reason: 'By letter' }];
+  await (await server.chats.send(tab.id, { answers }, { agent: server.agent })).answer;
+  expect((await openTab(server, tab)).cards.map(({ approval }) => approval.reason)).toEqual(['By phone', 'By letter']);
+});
+
 describe('needsApproval', () => {
   test('holds a call that never interrupts, on a page with no option, and then gives it a first run', async () => {
     const seen = [];

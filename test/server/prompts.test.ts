@@ -1,9 +1,10 @@
 import { describe, expect, test } from 'vitest';
-import { hold, linesOf, request, responsesIn, stores } from '../support/agent';
+import { hold, linesOf, request, require, responsesIn, stores } from '../support/agent';
 import { outline, until } from '../support/chat';
 import { expectReloadToMatch, failure, genkitOf, loadedLines, picture } from '../support/chat-requests';
 import { newTab, openTab, serveChats, untilStopped } from '../support/chat-server';
 
+const { retry } = require('@genkit-ai/middleware');
 const fileOf = (mediaType) => ({ ...picture, mediaType });
 const hooks = (given) => ({ name: 'own', instantiate: () => given });
 const lastPromptOf = ({ prompts }) => linesOf(prompts.at(-1)).join('\n');
@@ -30,23 +31,67 @@ describe('nothing is left out on a guess', () => {
     expect(await marksOf(server, tab)).toEqual([undefined, undefined, undefined]);
   });
 
-  test.each([
-    ["the app's middleware", [hooks({ model: () => Promise.reject(failure('FAILED_PRECONDITION')) })], 0],
-    ['an error without a status', [], 2],
-  ])('%s is no refusal', async (_, use, calls) => {
-    const server = await serveChats(() => new Error('boom'), { use });
-    const tab = newTab(server);
+  test("an error of the app's middleware is no refusal", async () => {
+    let calls = 0;
+    const model = () => ++calls && Promise.reject(failure('FAILED_PRECONDITION'));
+    const tab = newTab(await serveChats([], { use: [hooks({ model })] }));
     await tab.sendMessage({ files: [picture] });
     await tab.say('hello?');
-    expect(server.prompts).toHaveLength(calls);
+    expect(calls).toBe(2);
   });
 
-  test('an outage that ends is asked again unchanged', async () => {
-    const server = await serveChats(['ok', failure('UNKNOWN'), 'Back.']);
+  test('a vague error stands if there is nothing to leave out', async () => {
+    const server = await serveChats(() => failure('UNKNOWN'));
+    expect([(await newTab(server).say('hi')).status, server.prompts.length]).toEqual(['error', 1]);
+  });
+
+  test('after a vague error a smaller prompt is only a probe, which ends at its first word', async () => {
+    const probing = untilStopped();
+    const script = ['ok', failure('UNKNOWN'), [request('note', { text: 'probe' }), probing], 'Back.'];
+    const server = await serveChats(script, { use: [retry({ statuses: [] })] });
     const tab = newTab(server);
     await tab.sendMessage({ files: [picture] });
     await tab.say('well?');
-    expect([tab.answer, linesOf(server.prompts[2])]).toEqual(['Back.', linesOf(server.prompts[1])]);
+    expect([outline(tab.lastMessage), server.ran(), probing.isStopped]).toEqual([['text Back.'], [], true]);
+    expect(server.prompts.slice(1).map((prompt) => /png/.test(linesOf(prompt).join()))).toEqual([true, false, true]);
+    expect([genkitOf(tab).usage.isEstimate, await marksOf(server, tab)]).toEqual([true, Array(4).fill(undefined)]);
+    await expectReloadToMatch(server, tab);
+  });
+
+  test('two outages in a row mark nothing', async () => {
+    const server = await serveChats(['ok', failure('UNKNOWN'), failure('UNKNOWN'), 'Back.']);
+    const tab = newTab(server);
+    await tab.sendMessage({ files: [picture] });
+    expect((await tab.say('well?')).status).toBe('error');
+    await tab.sendMessage();
+    expect([tab.answer, lastPromptOf(server)]).toEqual(['Back.', expect.stringContaining('png')]);
+  });
+
+  test('a Stop during a probe ends the turn', async () => {
+    const probing = untilStopped();
+    const server = await serveChats(['ok', failure('UNKNOWN'), probing]);
+    const tab = newTab(server);
+    await tab.sendMessage({ files: [picture] });
+    const turn = tab.say('well?');
+    await until(() => expect(probing.isReached).toBe(true));
+    await Promise.all([tab.via.stop(tab.id), turn]);
+    expect([probing.isStopped, server.prompts.length, server.errors]).toEqual([true, 3, []]);
+  });
+
+  test.each([
+    ['a refusal', () => failure('INVALID_ARGUMENT', 'Unable to download the file.')],
+    ['an error without a status', () => new Error('HTTP error downloading media')],
+  ])('after %s, of five earlier files only the two that have expired go', async (_, toError) => {
+    let expired;
+    const server = await serveChats((prompt) => (expired?.test(linesOf(prompt).join()) ? toError() : 'ok'));
+    const tab = newTab(server);
+    for (const name of 'abcde') {
+      await tab.sendMessage({ files: [fileOf(`image/x-${name}`)] });
+    }
+    expired = /x-[bd]/;
+    expect((await tab.say('well?')).error).toBeUndefined();
+    expect(lastPromptOf(server).match(/x-./g)).toEqual(['x-a', 'x-c', 'x-e']);
+    expect((await marksOf(server, tab)).flatMap((mark, index) => (mark ? index : []))).toEqual([2, 6]);
   });
 
   test.each(['INVALID_ARGUMENT', 'INTERNAL'])(

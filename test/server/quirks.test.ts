@@ -3,7 +3,7 @@
 import { describe, expect, test } from 'vitest';
 import { reportedError } from '../../src/genkit/errors';
 import { isRefusedResume, isWithoutStore } from '../../src/genkit/quirks';
-import * as internals from '../../src/server/agent/quirks';
+import * as internals from '../../src/server/agent/quirks/genkit';
 import { defineAgent, genkitBeta, request, require } from '../support/agent';
 import { failure } from '../support/chat-requests';
 
@@ -33,9 +33,9 @@ describe('middleware', () => {
 
   test("has the registry in which both the agent's model and the one of fallback are looked up", async () => {
     const names = [];
-    const around = (name, given, context, model) => names.push(name) && model(given, context);
+    const around = ({ name, request, context, model }) => names.push(name) && model(request, context);
     function instantiate({ ai }) {
-      internals.watchModels(ai);
+      internals.watchActions(ai);
       return { model: (given, context, next) => next(given, internals.withAroundModel(context, around)) };
     }
     await run([failure('UNAVAILABLE'), 'Done.'], {

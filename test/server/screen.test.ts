@@ -163,7 +163,7 @@ describe('a tool', () => {
     const server = await serveChats([request('leaky', {}), 'Sorry.'], options);
     await newTab(server).say('go');
     expect(responsesIn(server.prompts[1])[0].output).toEqual({
-      error: 'INVALID_ARGUMENT: The request was not accepted.',
+      error: 'The tool ran, but its result could not be read.',
     });
   });
 

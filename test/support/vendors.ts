@@ -10,19 +10,22 @@ export const SILENCE = { isSilence: true };
 
 /**
  * A reply is an HTTP status, or a list of the vendor's parts that may end in `{ reason }` or `SILENCE`.
- * `faults` lists the rules that requests broke. A test may set `refuses` to a check of the request's text.
+ * `faults` lists the rules that requests broke. A test may set `refuses` to a check of the request's text, which may give its reason.
  */
 async function serveVendor(replies, faultsOf, eventsOf) {
   const vendor = { bodies: [], faults: [], refuses: () => false };
   const { origin } = await serve(async (request, response) => {
     const body = await json(request);
-    const faults = Object.entries(faultsOf(body)).flatMap(([rule, isBroken]) => (isBroken ? rule : []));
+    const rules = { ...faultsOf(body), 'half a character': /\\ud[89a-f]/.test(JSON.stringify(body)) };
+    const faults = Object.entries(rules).flatMap(([rule, isBroken]) => (isBroken ? rule : []));
     vendor.faults.push(...faults);
-    const reply =
-      faults.length > 0 || vendor.refuses(JSON.stringify(body)) ? 400 : replies[vendor.bodies.push(body) - 1];
+    const refusal = faults.join() || vendor.refuses(JSON.stringify(body));
+    const reply = refusal ? 400 : replies[vendor.bodies.push(body) - 1];
     if (!Array.isArray(reply)) {
       const headers = { 'content-type': 'application/json', 'x-should-retry': 'false' };
-      response.writeHead(reply ?? 500, headers).end(JSON.stringify({ error: { code: reply, message: faults.join() } }));
+      response
+        .writeHead(reply ?? 500, headers)
+        .end(JSON.stringify({ error: { code: reply, message: String(refusal) } }));
       return;
     }
     const { reason, isSilence } = reply.at(-1);
@@ -35,7 +38,7 @@ async function serveVendor(replies, faultsOf, eventsOf) {
   return Object.assign(vendor, { origin, lastBody: () => JSON.stringify(vendor.bodies.at(-1)) });
 }
 
-/** A part is one of Gemini's. The signatures that it accepts begin with `sig`. */
+/** A part is one of Gemini's, or `{ groundingMetadata }`. The signatures that it accepts begin with `sig`. */
 export async function gemini(replies) {
   function faultsOf({ contents }) {
     const countOf = (kind, content) => content?.parts.filter((part) => part[kind]).length ?? 0;
@@ -44,6 +47,9 @@ export async function gemini(replies) {
       contents.findLastIndex(({ role, parts }) => role === 'user' && !parts[0].functionResponse),
     );
     return {
+      'arguments that are no object': contents.some(({ parts }) =>
+        parts?.some(({ functionCall }) => functionCall && functionCall.args?.constructor !== Object),
+      ),
       'an empty content': contents.some(({ parts }) => !parts?.length),
       "the model's turn at the end": contents.at(-1).role === 'model',
       'a call without a response': contents.some(
@@ -62,7 +68,9 @@ export async function gemini(replies) {
     };
   }
   const vendor = await serveVendor(replies, faultsOf, (parts, finishReason = 'STOP') => ({
-    start: parts.map((part) => ({ candidates: [{ index: 0, content: { role: 'model', parts: [part] } }] })),
+    start: parts.map((part) => ({
+      candidates: [{ index: 0, ...(part.groundingMetadata ? part : { content: { role: 'model', parts: [part] } }) }],
+    })),
     end: [{ candidates: [{ index: 0, finishReason }] }],
   }));
   const plugin = require('@genkit-ai/google-genai').googleAI({ apiKey: 'none', baseUrl: vendor.origin });
@@ -72,7 +80,7 @@ export async function gemini(replies) {
 const blocksOf = (messages) => messages.flatMap(({ role, content }) => content.map((block) => [role, block]));
 const signatureOver = (blocks) => createHash('sha256').update(JSON.stringify(blocks)).digest('base64');
 
-/** A part is `{ thinking }` (first, and signed over the prompt), `{ text, citations }` or `{ id, name, input }`, where a text as input is raw JSON. */
+/** A part is `{ thinking }` (first, and signed over the prompt), `{ text, citations }`, a whole `{ block }` or `{ id, name, input }`, where a text as input is raw JSON. */
 export async function anthropic(replies) {
   function faultsOf({ messages }) {
     const blocks = blocksOf(messages);
@@ -83,6 +91,7 @@ export async function anthropic(replies) {
     return {
       'an empty message': messages.some(({ content }) => content.length === 0),
       "the model's turn at the end": messages.at(-1).role !== 'user',
+      'an input that is no object': ofType('tool_use').some(({ input }) => input?.constructor !== Object),
       'blank text': ofType('text').some(({ text }) => text.trim() === ''),
       'a bad or repeated id': new Set(ids.filter((id) => /^[\w-]+$/.test(id))).size < ids.length,
       'a call without a result': messages.some(
@@ -102,7 +111,10 @@ export async function anthropic(replies) {
 }
 
 function anthropicEvents(parts, reason, { messages }) {
-  function piecesOf({ thinking, text, citations = [], input, ...call }) {
+  function piecesOf({ block, thinking, text, citations = [], input, ...call }) {
+    if (block) {
+      return [block];
+    }
     if (thinking !== undefined) {
       const signed = { type: 'signature_delta', signature: signatureOver(blocksOf(messages)) };
       return [{ type: 'thinking', thinking: '', signature: '' }, { type: 'thinking_delta', thinking }, signed];
@@ -142,6 +154,7 @@ export async function openAi(replies) {
     const results = messages.filter(({ role }) => role === 'tool');
     return {
       'a bad id': calls.some(({ id }) => !/^.{1,40}$/.test(id)),
+      'a bad name': calls.some((call) => !/^[\w-]+$/.test(call.function.name)),
       'a call without arguments': calls.some((call) => call.function.arguments === undefined),
       'a call without a result':
         `${calls.map(({ id }) => id)}` !== `${results.map(({ tool_call_id }) => tool_call_id)}`,
@@ -155,7 +168,7 @@ export async function openAi(replies) {
   const vendor = await serveVendor(replies, faultsOf, (parts, reason) => ({
     start: parts.map(({ text, refusal, id, name, input }, index) => {
       const call = {
-        index,
+        index: parts.slice(0, index).filter((part) => part.name).length,
         id,
         type: 'function',
         function: { name, arguments: typeof input === 'string' ? input : JSON.stringify(input) },

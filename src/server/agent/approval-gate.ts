@@ -5,7 +5,7 @@ import { isRequest } from '../../genkit/parts';
 import type { RequestPart } from '../../genkit/protocol';
 import { APPROVAL_INTERRUPT, isApprovalInterrupt } from '../../translate/needs-approval';
 import type { HookContext } from '../genkit-route/complete-tool-calls';
-import { type Envelope, interruptWith, withoutResumedFlag } from './quirks';
+import { type Envelope, interruptWith, withoutResumedFlag } from './quirks/genkit';
 
 /** Never rejects. */
 export type MustWait = (call: { toolName: string; input: unknown }) => Promise<boolean>;

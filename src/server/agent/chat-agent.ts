@@ -11,10 +11,9 @@ import { ignore, whenAborted, within } from '../../util/waiting';
 import type { ErrorMask } from '../errors';
 import { withFilenames } from '../model-files';
 import type { ChatSnapshot } from '../store';
-import { createCompactor } from './compaction';
 import { Generation } from './generate-hooks';
+import { forAgent } from './marks';
 import { sideHooks } from './middleware';
-import { forAgent } from './prompt-retries';
 import {
   findSession,
   type GenkitAi,
@@ -22,8 +21,8 @@ import {
   isCustomAgent,
   isFromGenerate,
   toolNamed,
-  watchModels,
-} from './quirks';
+  watchActions,
+} from './quirks/genkit';
 import { type AgentRun, type Ending, TOOL_GRACE_MS } from './run';
 import { type CompactionOptions, scope } from './scope';
 import { withSummaryInPlace } from './summary';
@@ -123,7 +122,7 @@ export class ChatAgent {
 
     function compactWith(options: CompactionOptions, ai: GenkitAi): void {
       if (findSession(ai)?.sessionId === sessionId) {
-        run.compactor = createCompactor(run, ai, options);
+        run.compaction = options;
       }
     }
     const hooksFor = (ai: GenkitAi) => hooksOfAgent(ai, run, store, { isCustom });
@@ -185,7 +184,7 @@ function hooksOfAgent(ai: GenkitAi, run: AgentRun, store: DraftStore, agent: { i
     return sideHooks(ai, run);
   }
   run.session = session;
-  watchModels(ai);
+  watchActions(ai);
   return new Generation(run, store, ai, agent);
 }
 

@@ -1,10 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
 import { readStamp } from '../../formats/stamp';
 import { isRequest } from '../../genkit/parts';
-import type { Message, RequestPart, ResponsePart } from '../../genkit/protocol';
+import type { Message, Part, RequestPart, ResponsePart } from '../../genkit/protocol';
 import { whenAborted, within } from '../../util/waiting';
 import { explainedError } from '../errors';
-import { namedFilesIn } from '../files';
 import {
   type CallModel,
   finishReasonIn,
@@ -12,24 +11,26 @@ import {
   type ModelRequest,
   type ModelResponse,
 } from '../genkit-route/complete-tool-calls';
-import { readFilename } from '../model-files';
 import { AnswerStream } from './answer-stream';
 import { ApprovalGate } from './approval-gate';
+import { Compactor } from './compaction';
+import { withPosition } from './marks';
 import { sideScope } from './middleware';
 import { ModelCall, serializeContent } from './model-call';
-import { classifyRejection, Round, withPosition } from './prompt-retries';
+import { Probe } from './probe';
+import { classifyRejection, Round } from './prompt-retries';
 import {
   type CallGenerate,
   type CallTool,
   type Envelope,
   type GenkitAi,
+  GO_ON_CALL,
   type Hooks,
   isPastMaxTurns,
-  speaksOfFile,
   standInTool,
   toolNamed,
   withoutPrompt,
-} from './quirks';
+} from './quirks/genkit';
 import { type AgentRun, TOOL_GRACE_MS } from './run';
 import { scope } from './scope';
 import { type DraftStore, ToolCall } from './tool-call';
@@ -43,6 +44,7 @@ const SAVE_PATIENCE_MS = 250;
 export class Generation implements Hooks {
   readonly tools = [standInTool];
   private readonly gate: ApprovalGate;
+  private readonly compactor: Compactor;
   private stream: AnswerStream | undefined;
   private round: Round | undefined;
   /** What the last model call gave Genkit. Middleware may change that message in place. */
@@ -59,6 +61,7 @@ export class Generation implements Hooks {
     private readonly agent: { isCustom: boolean },
   ) {
     this.gate = new ApprovalGate(run.guard.mustWait);
+    this.compactor = new Compactor(run, ai);
   }
 
   generate(envelope: Envelope, context: HookContext, next: CallGenerate): Promise<ModelResponse> {
@@ -69,13 +72,17 @@ export class Generation implements Hooks {
 
   async model(request: ModelRequest, context: HookContext, next: CallModel): Promise<ModelResponse> {
     const { run } = this;
+    const probe = scope.getStore()?.probe;
+    if (probe) {
+      return probe.callModel(request, context, next);
+    }
     // A crash early in the model's call would otherwise lose results that it has been told.
     await within(SAVE_PATIENCE_MS, this.resultSaved);
     run.signal.throwIfAborted();
     if (run.draft.step?.isWhole) {
       this.answer.endStep();
     }
-    const calling = new ModelCall(run, this.answer, this.round ?? this.newRound()).call(request, context, next);
+    const calling = new ModelCall(run, this.answer, this.round).call(request, context, next);
     this.runningModel = calling;
     const response = await calling;
     this.last = {
@@ -88,6 +95,9 @@ export class Generation implements Hooks {
 
   async tool(request: RequestPart, context: HookContext<unknown>, next: CallTool): Promise<ResponsePart | undefined> {
     this.run.signal.throwIfAborted();
+    if (isGoOnCall(request)) {
+      return { toolResponse: GO_ON_CALL };
+    }
     const tool = toolNamed(request.toolRequest.name, this.ai, this.request);
     const call = new ToolCall(this.run, this.store, this.answer, this.gate, withRealName(request), tool);
     const running = call.call(context, next);
@@ -146,28 +156,32 @@ export class Generation implements Hooks {
     await this.run.freeMemory();
     // The last two messages are the step that has just ended.
     const { messages } = envelope.request;
-    const position = draft.settled.findLastIndex(({ role }) => role === 'tool');
     const [calls, results] = messages.slice(-2);
     if (!calls || results?.role !== 'tool') {
       return this.ask(envelope, context, next);
     }
-    const content = calls.content.map((part) => (isRequest(part) ? withRealName(part) : part));
-    const step = [withPosition({ ...calls, content }, position - 1), withPosition(results, position)];
-    return this.ask(withMessages(envelope, [...messages.slice(0, -2), ...step]), context, next);
+    const content = calls.content
+      .filter((part) => !isGoOnCall(part))
+      .map((part) => (isRequest(part) ? withRealName(part) : part));
+    const step = calls.content.some(isGoOnCall) ? [{ ...calls, content }] : [{ ...calls, content }, results];
+    const start = draft.settled.findLastIndex(({ role }) => role === 'model');
+    const placed = step.map((message, index) => withPosition(message, start + index));
+    return this.ask(withMessages(envelope, [...messages.slice(0, -2), ...placed]), context, next);
   }
 
-  private ask(envelope: Envelope, context: HookContext, next: CallGenerate): Promise<ModelResponse> {
+  private async ask(envelope: Envelope, context: HookContext, next: CallGenerate): Promise<ModelResponse> {
+    const { run, compactor } = this;
     // A resume runs its tools, and calls the model in a round of its own.
     if (envelope.request.resume) {
       return next(envelope, context);
     }
-    const send = (messages: Message[]) => next(withMessages(envelope, messages), context);
-    return this.newRound().ask(envelope.request.messages, send, this.run.compactor?.(envelope.request));
-  }
-
-  private newRound(): Round {
-    this.round = new Round((marks) => this.run.markAsLeftOut(marks));
-    return this.round;
+    const round = new Round(run, {
+      send: (messages) => next(withMessages(envelope, messages), context),
+      probe: (messages) => new Probe(run).ask((own) => next(withMessages(envelope, messages), { ...context, ...own })),
+      halve: (attempt) => compactor.halve(envelope.request, attempt),
+    });
+    this.round = round;
+    return round.ask(await compactor.shortenIfDue(envelope.request));
   }
 
   /** JSON that the token limit has cut off cannot fit its schema, and that is no failure of the model's. */
@@ -175,23 +189,7 @@ export class Generation implements Hooks {
     const { last, run } = this;
     const isCutOff =
       run.draft.step?.isWhole && last.finishReason === 'length' && classifyRejection(error) === 'refused';
-    return isCutOff
-      ? { message: last.message, finishReason: 'length' }
-      : run.fail(this.blamingFiles(error) ?? explained(error));
-  }
-
-  /** Once the model has answered the question in any way, its files are not the cause. */
-  private blamingFiles(error: unknown): unknown {
-    const { draft } = this.run;
-    const question = draft.settled.at(-1);
-    const files = question?.role === 'user' && !draft.step?.parts.length ? namedFilesIn([question]) : [];
-    if (files.length === 0 || !this.round?.wasRejected || !speaksOfFile(error)) {
-      return undefined;
-    }
-    const names = files
-      .map((file) => readFilename(file).slice(0, 100) || file.media.contentType || 'a file')
-      .join(', ');
-    return explainedError('INVALID_ARGUMENT', `The model cannot take a file of this message: ${names}.`, error, 'file');
+    return isCutOff ? { message: last.message, finishReason: 'length' } : run.fail(explained(error));
   }
 
   /** A model cannot go on from the middle of a JSON answer, so that call is made again. */
@@ -237,6 +235,10 @@ export class Generation implements Hooks {
 
 function withMessages(envelope: Envelope, messages: Message[]): Envelope {
   return { ...envelope, request: { ...envelope.request, messages } };
+}
+
+function isGoOnCall({ toolRequest }: Part): boolean {
+  return toolRequest?.ref === GO_ON_CALL.ref;
 }
 
 function withRealName(call: RequestPart): RequestPart {

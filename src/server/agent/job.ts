@@ -1,6 +1,6 @@
-import type { Usage } from '../../formats/answer-metadata';
 import type { ChatState } from '../../formats/chat-record';
 import type { AgentInput, RequestPart } from '../../genkit/protocol';
+import type { TurnUsage } from './meter';
 
 /** How long after its start a call may be run again, or a dead turn be taken over. Idempotency keys expire. */
 export const RERUN_MS = 3_600_000;
@@ -17,5 +17,5 @@ export interface Job {
   /** True if the resume is for calls that the screen shows as ended. */
   isRerun?: boolean;
   /** After a takeover: where the turn's own messages begin, which a new stream has to bring again, and its tokens so far. */
-  takenOver?: { start: number; usage: Usage | undefined };
+  takenOver?: { start: number } & Partial<TurnUsage>;
 }

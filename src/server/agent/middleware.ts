@@ -9,9 +9,17 @@ import type { ModelChunk } from '../../genkit/protocol';
 import type { HookContext } from '../genkit-route/complete-tool-calls';
 import { ApprovalGate, type MustWait } from './approval-gate';
 import { callModelOutsideTurn } from './prompt';
-import { findSession, type GenkitAi, type Hooks } from './quirks';
+import {
+  type AroundModel,
+  findSession,
+  type GenkitAi,
+  type Hooks,
+  watchActions,
+  withAroundModel,
+} from './quirks/genkit';
 import type { AgentRun } from './run';
 import { type CurrentCall, type Scope, scope } from './scope';
+import { callTool, toInputFaultResponse } from './tool-results';
 
 /** `.prompt` files name these two, so their names are public. */
 const OUTER = 'genkit-chat-transport/outer';
@@ -26,6 +34,10 @@ export interface OutsideGuard {
 export interface Middleware {
   name: string;
   instantiate(given: { ai: GenkitAi }): Partial<Hooks>;
+}
+
+export function isOurs({ name }: { name?: string }): boolean {
+  return name === OUTER || name === INNER;
 }
 
 /** Goes before the app's own middleware, to see what the app's lets out. */
@@ -91,6 +103,7 @@ export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
   const { signal: abortSignal } = run;
   const gate = new ApprovalGate(run.guard.mustWait);
   findSession(ai);
+  watchActions(ai);
   return {
     generate(envelope, context, next) {
       gate.beginRound(envelope.request);
@@ -105,21 +118,32 @@ export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
         host?.preview(textOf(chunk.content ?? []));
         context.onChunk?.(chunk);
       };
+      let isMetered = false;
+      const around: AroundModel = (visit) => {
+        isMetered = true;
+        return run.meter.call(visit);
+      };
       const response = await callModelOutsideTurn(
         { ...request, messages: await run.files.forModel(request.messages, host ? 'tool' : 'agent') },
-        { ...context, abortSignal, onChunk },
+        withAroundModel({ ...context, abortSignal, onChunk }, around),
         next,
       );
-      run.addUsage(response.usage);
+      if (!isMetered) {
+        run.meter.addUnseen(response);
+      }
       return response;
     },
 
     async tool(givenRequest, givenContext, next) {
+      const refusal = toInputFaultResponse(givenRequest);
+      if (refusal) {
+        return refusal;
+      }
       const [request, context] = await gate.pass(givenRequest, givenContext);
       await run.stopUnlessAllowed();
       abortSignal.throwIfAborted();
       const inner = host && { ...host, call: callWithin(host.call, keyOfCall(request.toolRequest)) };
-      return scope.run(sideScope(run, inner), () => next(request, { ...context, abortSignal }));
+      return scope.run(sideScope(run, inner), () => callTool(request, { ...context, abortSignal }, next, run.errors));
     },
   };
 }

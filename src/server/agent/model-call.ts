@@ -1,22 +1,24 @@
 import { withStamp } from '../../formats/stamp';
-import { isRequest, kindOf, saysSomething } from '../../genkit/parts';
+import { isOutput, isRequest, kindOf, saysSomething } from '../../genkit/parts';
 import type { Message, ModelChunk, Part, RequestPart } from '../../genkit/protocol';
+import { isString } from '../../util/json';
 import { explainedError } from '../errors';
 import {
   type CallModel,
-  finishReasonIn,
   type HookContext,
   type ModelRequest,
   type ModelResponse,
   messageIn,
   SessionRefs,
 } from '../genkit-route/complete-tool-calls';
-import { errorResponse } from '../stored-answer';
 import type { AnswerStream } from './answer-stream';
-import { toPrompt } from './prompt';
+import { toModelRequest } from './prompt';
 import { classifyRejection, type Round } from './prompt-retries';
-import { findFlaw, forModel, providerOf, STAND_IN, withAroundModel, withTotal } from './quirks';
+import { type AroundModel, GO_ON_CALL, STAND_IN, withAroundModel } from './quirks/genkit';
+import { forModel, providerOf } from './quirks/requests';
+import { findFlaw, isPaused, measureNextPrompt, mendResponse } from './quirks/responses';
 import type { AgentRun } from './run';
+import { toInputFaultResponse, toUnknownToolResponse } from './tool-results';
 
 /** One pass through the app's model middleware, which may call a model any number of times. */
 export class ModelCall {
@@ -29,14 +31,13 @@ export class ModelCall {
   constructor(
     private readonly run: AgentRun,
     private readonly stream: AnswerStream,
-    private readonly round: Round,
+    private readonly round: Round | undefined,
   ) {
     this.refs = new SessionRefs(run.draft.settled, { isWholeSession: run.job.offset === 0 });
   }
 
   async call(request: ModelRequest, context: HookContext, next: CallModel): Promise<ModelResponse> {
     const { run, refs } = this;
-    const tools = request.tools?.filter(({ name }) => name !== STAND_IN);
     const ownContext = {
       ...context,
       abortSignal: run.signal,
@@ -45,10 +46,11 @@ export class ModelCall {
       // Each model action that starts is an attempt, also one that middleware holds and calls by itself.
       onTraceStart: () => this.attempts++ > 0 && this.beginAgain(),
     };
-    const prompt = { ...request, tools, messages: await run.files.forModel(toPrompt(request.messages)) };
-    const response = await next(prompt, withAroundModel(ownContext, this.attempt));
+    const prompt = await toModelRequest(request, run.files);
+    const given = await next(prompt, withAroundModel(ownContext, this.attempt));
+    const response = this.ownContent === undefined ? mendResponse(given) : given;
     if (this.ownContent === undefined) {
-      run.addUsage(response.usage);
+      run.meter.addUnseen(response);
     }
     run.signal.throwIfAborted();
     this.assertIsAnswer(response);
@@ -57,33 +59,31 @@ export class ModelCall {
     return message ? { ...response, message: this.keep(message, response, prompt, context) } : response;
   }
 
-  private readonly attempt = async (name: string, request: ModelRequest, context: HookContext, model: CallModel) => {
+  private readonly attempt: AroundModel = async (visit) => {
     const { run, round } = this;
     run.signal.throwIfAborted();
-    this.provider = providerOf(name);
+    this.provider = providerOf(visit.name);
     run.draft.provider = this.provider;
     run.draft.tokens = undefined;
+    const request = { ...visit.request, messages: forModel(visit.request, visit.name) };
     const onChunk = (chunk: ModelChunk) => {
       if (chunk.content?.some(saysSomething)) {
-        round.noteAccepted();
+        round?.noteTaken();
       }
-      context.onChunk?.(chunk);
+      visit.context.onChunk?.(chunk);
     };
     try {
-      const response = await model({ ...request, messages: forModel(request.messages, name) }, { ...context, onChunk });
-      run.addUsage(response.usage);
+      const response = await run.meter.call({ ...visit, request, context: { ...visit.context, onChunk } });
       this.ownContent = serializeContent(this.withReferences(messageIn(response)));
-      // The next prompt will be about this long.
-      run.draft.tokens =
-        run.compactor && response.usage?.inputTokens ? withTotal(response.usage).totalTokens : undefined;
+      run.draft.tokens = run.compaction && measureNextPrompt(response);
       if (findFlaw(response)) {
-        round.noteRejected('failed');
+        round?.noteRejected('failed');
       } else {
-        round.noteAccepted();
+        round?.noteTaken();
       }
       return response;
     } catch (error) {
-      round.noteRejected(this.hasOutput ? 'failed' : classifyRejection(error));
+      round?.noteRejected(this.hasOutput ? 'failed' : classifyRejection(error));
       throw error;
     }
   };
@@ -94,7 +94,7 @@ export class ModelCall {
   }
 
   private get hasOutput(): boolean {
-    return Boolean(this.run.draft.step?.parts.some((part) => (part.text ?? part.reasoning) !== ''));
+    return Boolean(this.run.draft.step?.parts.some(isOutput));
   }
 
   private beginAgain(): void {
@@ -105,7 +105,7 @@ export class ModelCall {
   private assertIsAnswer(response: ModelResponse): void {
     const flaw = findFlaw(response);
     if (flaw === 'declined') {
-      this.round.noteRejected(this.hasOutput ? 'failed' : 'refused');
+      this.round?.noteRejected(this.hasOutput ? 'failed' : 'refused');
       throw explainedError('FAILED_PRECONDITION', 'The model declined to answer.', response);
     }
     if (flaw === 'malformed') {
@@ -119,24 +119,23 @@ export class ModelCall {
     if (isChanged && !this.run.draft.currentStep().isStartOf(final.content)) {
       this.beginAgain();
     }
-    const isCut = finishReasonIn(response) === 'length';
     const calls = final.content.filter(isRequest);
-    // OpenAI's plugin drops the input of every call in a message that was cut off.
-    const isCutOff = (call: RequestPart) =>
-      isCut && (call === final.content.findLast(saysSomething) || !call.toolRequest.input);
     const schemas = new Map(tools.map(({ name, inputSchema }) => [name, inputSchema]));
     const stored = new Map(
       calls.map((call) => [call, this.refs.forWhole(withInput(call, schemas.get(call.toolRequest.name)))]),
     );
     const content = final.content.map((part) => (isRequest(part) ? (stored.get(part) ?? part) : part));
-    const step = this.stream.completeStep({ ...final, content }, context);
+    const goesOn = isPaused(response) && calls.length === 0;
+    const kept = goesOn ? withStamp(final, { wasAskedToGoOn: true }) : final;
+    const step = this.stream.completeStep({ ...kept, content }, context);
 
     const refused = new Set<string | undefined>();
-    for (const [call, part] of stored) {
-      const mistake = mistakeIn(call, { isCutOff: isCutOff(call), names: [...schemas.keys()] });
-      if (mistake && isRequest(part)) {
-        step.addResponse(errorResponse(part, mistake));
-        refused.add(part.toolRequest.ref);
+    for (const part of stored.values()) {
+      const refusal =
+        isRequest(part) && (toInputFaultResponse(part) ?? toUnknownToolResponse(part, [...schemas.keys()]));
+      if (refusal) {
+        step.addResponse(refusal);
+        refused.add(refusal.toolResponse.ref);
       }
     }
     // A call that a plugin streamed and then dropped must not run.
@@ -144,7 +143,7 @@ export class ModelCall {
     const forGenkit = whole.map((part) =>
       isRequest(part) && refused.has(part.toolRequest.ref) ? asStandIn(part) : { ...part },
     );
-    const message = { ...final, content: forGenkit };
+    const message = { ...kept, content: goesOn ? [...forGenkit, { toolRequest: GO_ON_CALL }] : forGenkit };
     return this.provider ? withStamp(message, { provider: this.provider }) : message;
   }
 }
@@ -159,22 +158,10 @@ export function serializeContent(message: Message | undefined): string {
 function withInput(call: RequestPart, schema: { type?: unknown } | null | undefined): Part {
   const { input } = call.toolRequest;
   const isMissing = input === undefined || input === null || (input === '' && schema?.type === 'object');
-  return isMissing ? { ...call, toolRequest: { ...call.toolRequest, input: {} } } : call;
-}
-
-function mistakeIn(
-  { toolRequest: { name } }: RequestPart,
-  { isCutOff, names }: { isCutOff: boolean; names: string[] },
-) {
-  if (isCutOff) {
-    return {
-      outcome: 'not-run',
-      errorText: 'The tool did not run, because the token limit cut its input off.',
-    } as const;
+  if (isMissing) {
+    return { ...call, toolRequest: { ...call.toolRequest, input: {} } };
   }
-  const errorText = 'There is no such tool.';
-  const forModel = `There is no tool named ${name}. The tools are: ${names.join(', ') || 'none'}.`;
-  return names.includes(name) ? undefined : ({ outcome: 'failed', errorText, forModel } as const);
+  return isString(input) ? withStamp(call, { isTextInput: true }) : call;
 }
 
 function asStandIn(call: RequestPart): Part {

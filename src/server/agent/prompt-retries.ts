@@ -1,33 +1,46 @@
-import type { Refusal } from '../../formats/refusal';
-import { readOutcome, readStamp, withStamp } from '../../formats/stamp';
-import { saysSomething } from '../../genkit/parts';
-import type { Message, Part } from '../../genkit/protocol';
+import type { Message } from '../../genkit/protocol';
 import { isRefusal, isVague } from '../../genkit/quirks';
+import { explainedError } from '../errors';
+import { namedFilesIn } from '../files';
 import type { ModelResponse } from '../genkit-route/complete-tool-calls';
-import { mentionFile, readFilename, withFilenames } from '../model-files';
-import { isReasoning, isUnknownResource, isUnsupportedContent } from './quirks';
+import { readFilename } from '../model-files';
+import { asksAboutFiles, type Marks, thingsToLeaveOut, withoutThese } from './marks';
+import { isUnknownResource } from './quirks/genkit';
+import { isUnsupportedContent, saysTooLong, speaksOfFile } from './quirks/responses';
+import type { AgentRun, Shortening } from './run';
 
-const QUESTION_NOTE = { text: '[A message is left out here, because the model could not take it.]' };
-const RESULT_NOTE = { note: 'The tool ran. Its result is left out, because the model could not take it.' };
-
-/** Why a model's own call gave no answer. After `failed`, asking again with less would prove nothing. */
-type Rejection = 'refused' | 'vague' | 'failed';
+/** Why a call gave no answer. `vague` may be the prompt's fault or an outage. After `failed`, less would prove nothing. */
+type Rejection = 'too-long' | 'refused' | 'vague' | 'failed';
+export type Reception = Rejection | 'taken';
 
 export function classifyRejection(error: unknown): Rejection {
-  if (isRefusal(error) || isUnsupportedContent(error)) {
-    return 'refused';
+  const isRefused = isRefusal(error) || isUnsupportedContent(error);
+  if (!isRefused && !isVague(error)) {
+    return 'failed';
   }
-  return isVague(error) ? 'vague' : 'failed';
+  if (saysTooLong(error)) {
+    return 'too-long';
+  }
+  return isRefused ? 'refused' : 'vague';
 }
 
-/** A prompt, and how to make its difference from the full one last. */
-interface Attempt {
+/** For an error from before the model, such as one of the app's middleware. */
+export function classifyWithoutModel(error: unknown): Rejection {
+  return isUnknownResource(error) ? 'refused' : 'failed';
+}
+
+/** A prompt. Its shortening lasts once the model has taken it. */
+export interface Attempt extends Shortening {
   messages: Message[];
-  keep?(): void;
 }
 
-/** Gives a prompt with a summary in place of its older turns, if that is due and can be made. */
-export type Shorten = (messages: Message[], why: 'if-too-long' | 'refused') => Promise<Attempt | undefined>;
+/** The ways in which a round can ask. */
+interface Means {
+  send(messages: Message[]): Promise<ModelResponse>;
+  probe(messages: Message[]): Promise<Reception>;
+  /** Gives a prompt that is about half as long, if a summary can make one. */
+  halve(attempt: Attempt): Promise<Attempt | undefined>;
+}
 
 /**
  * One question to the model. An empty account is refused just as a bad file is, so nothing is left out on a guess:
@@ -35,183 +48,188 @@ export type Shorten = (messages: Message[], why: 'if-too-long' | 'refused') => P
  */
 export class Round {
   private attempt: Attempt | undefined;
-  /** Unset if the model was not reached, as when the app's middleware threw. */
-  private rejection: Rejection | undefined;
-  private isAccepted = false;
+  /** Of the latest call. It is unset until a model has been reached. */
+  private reception: Reception | undefined;
+  private readonly errors: unknown[] = [];
+  /** False once a summary has been asked for in vain. */
+  private canSummarise = true;
 
-  constructor(private readonly mark: (marks: Marks) => void) {}
-
-  /** Whether a model or its plugin has turned the prompt down, in a way that may be the prompt's fault. */
-  get wasRejected(): boolean {
-    return !this.isAccepted && (this.rejection === 'refused' || this.rejection === 'vague');
-  }
+  constructor(
+    private readonly run: AgentRun,
+    private readonly means: Means,
+  ) {}
 
   /** The model has taken the prompt. That holds even if the turn is stopped or fails later. */
-  noteAccepted(): void {
-    if (!this.isAccepted) {
-      this.isAccepted = true;
-      this.attempt?.keep?.();
+  noteTaken(): void {
+    const { attempt } = this;
+    this.attempt = undefined;
+    this.reception = 'taken';
+    if (attempt) {
+      this.run.keep(attempt);
     }
   }
 
   noteRejected(rejection: Rejection): void {
-    this.rejection = rejection;
+    this.reception = this.reception === 'taken' ? 'taken' : rejection;
   }
 
-  async ask(
-    messages: Message[],
-    send: (messages: Message[]) => Promise<ModelResponse>,
-    shorten: Shorten | undefined,
-  ): Promise<ModelResponse> {
-    let firstError: unknown;
-    for await (const attempt of this.attempts(messages, shorten)) {
-      this.attempt = attempt;
-      this.rejection = undefined;
-      try {
-        return await send(attempt.messages);
-      } catch (error) {
-        if (this.isAccepted) {
-          throw error;
-        }
-        firstError ??= error;
-        this.rejection ??= isUnknownResource(error) ? 'refused' : 'failed';
-        if (this.rejection === 'failed') {
-          break;
-        }
+  async ask(messages: Message[]): Promise<ModelResponse> {
+    const response = (await this.send({ messages })) ?? (await this.askWithLess({ messages }));
+    return response ?? Promise.reject(this.explainFailure());
+  }
+
+  /** What the user is told if nothing helps: the first error, unless a summary has got past that. */
+  private get error(): unknown {
+    return this.errors.find((error) => !saysTooLong(error)) ?? this.errors[0];
+  }
+
+  /** Nothing is left out for its length while a summary can make room. */
+  private get needsSummary(): boolean {
+    return this.reception === 'too-long' && this.canSummarise;
+  }
+
+  /** `full` has just been turned down. */
+  private async askWithLess(full: Attempt): Promise<ModelResponse | undefined> {
+    const cause = this.reception;
+    // A provider may have words of its own for a full window, so an agent that compacts tries that after any refusal.
+    const mayBeTooLong = cause === 'refused' && this.run.compaction !== undefined;
+    let shortest = full;
+    while (this.needsSummary || (mayBeTooLong && shortest === full)) {
+      const isNeeded = this.needsSummary;
+      const shorter = await this.means.halve(shortest).catch(isNeeded ? undefined : this.run.reportUnlessStopped);
+      if (!shorter) {
+        this.canSummarise &&= !isNeeded;
+        break;
+      }
+      shortest = shorter;
+      const response = await this.send(shorter);
+      if (response) {
+        return response;
       }
     }
-    throw firstError;
+
+    const remaining = this.reception;
+    // A summary that has made no difference is kept only if nothing else helps.
+    for (const attempt of remaining === cause ? new Set([full, shortest]) : [shortest]) {
+      const response = await this.askWithoutSuspects(attempt, remaining === 'vague');
+      if (response) {
+        return response;
+      }
+    }
+    // A provider names one fault at a time.
+    return this.needsSummary ? this.askWithLess(shortest) : undefined;
   }
 
-  /** Each is asked for once the one before has been refused. */
-  private async *attempts(full: Message[], shorten: Shorten | undefined): AsyncGenerator<Attempt> {
-    const due = await shorten?.(full, 'if-too-long');
-    due?.keep?.();
-    const messages = due?.messages ?? full;
-    yield { messages };
+  private async askWithoutSuspects(full: Attempt, wasVague: boolean): Promise<ModelResponse | undefined> {
+    let mayBeOutage = wasVague;
+    for (const suspects of thingsToLeaveOut(full.messages)) {
+      if (this.needsSummary) {
+        break;
+      }
+      mayBeOutage ||= this.reception === 'vague';
+      const mayHoldInnocent = suspects.length > 1 && (mayBeOutage || this.errors.some(speaksOfFile));
+      // Asking about each suspect would be in vain if the question's own file is at fault.
+      const needsProbe = mayBeOutage || (mayHoldInnocent && asksAboutFiles(full.messages));
+      if (needsProbe && !(await this.isTaken(suspects, full))) {
+        continue;
+      }
+      // The probe may only have shown that an outage is over.
+      const unchanged = mayBeOutage ? await this.send(full) : undefined;
+      if (unchanged || this.needsSummary) {
+        return unchanged;
+      }
+      const marks = mayHoldInnocent ? await this.clearInnocent(suspects, suspects, full) : suspects;
+      const response = marks && (await this.send(without(marks, full)));
+      if (response) {
+        return response;
+      }
+    }
+    return undefined;
+  }
 
-    const suspects = thingsToLeaveOut(messages);
-    if (this.rejection === 'vague' && (suspects.length > 0 || shorten)) {
-      yield { messages };
+  /**
+   * Gives the marks without those in `group` that the model does not need, asking about half of them at a time.
+   * Gives `undefined` if an outage or a full window leaves that in doubt.
+   */
+  private async clearInnocent(group: Marks, marks: Marks, full: Attempt): Promise<Marks | undefined> {
+    const fewer = marks.filter((mark) => !group.includes(mark));
+    if (fewer.length === 0 && group.length === 1) {
+      return marks;
     }
-    const shorter = await shorten?.(messages, 'refused');
-    if (shorter) {
-      yield shorter;
+    if (fewer.length > 0 && (await this.isTaken(fewer, full))) {
+      return fewer;
     }
-    for (const marks of suspects) {
-      yield this.without(marks, { messages });
+    if (this.needsSummary) {
+      return undefined;
     }
-    const allSuspects = shorter && thingsToLeaveOut(shorter.messages).at(-1);
-    if (shorter && allSuspects) {
-      yield this.without(allSuspects, shorter);
+    if (group.length > 1) {
+      const middle = group.length >> 1;
+      const afterLater = await this.clearInnocent(group.slice(middle), marks, full);
+      return afterLater && this.clearInnocent(group.slice(0, middle), afterLater, full);
+    }
+    if (this.reception !== 'vague') {
+      return marks;
+    }
+    // A vague error counts once it has come again after a success.
+    if (!(await this.isTaken(marks, full))) {
+      return undefined;
+    }
+    return (await this.isTaken(fewer, full)) ? fewer : marks;
+  }
+
+  /** Gives `undefined` if the prompt was turned down in a way that may be its own fault. */
+  private async send(attempt: Attempt): Promise<ModelResponse | undefined> {
+    this.attempt = attempt;
+    this.reception = undefined;
+    try {
+      return await this.means.send(attempt.messages);
+    } catch (error) {
+      if (this.reception === 'taken') {
+        throw error;
+      }
+      this.errors.push(error);
+      this.goOnAfter(this.reception ?? classifyWithoutModel(error));
+      return undefined;
     }
   }
 
-  private without(marks: Marks, attempt: Attempt): Attempt {
-    const keep = () => {
-      attempt.keep?.();
-      this.mark(marks);
-    };
-    return { messages: withoutThese(attempt.messages, marks), keep };
+  private async isTaken(marks: Marks, { messages }: Attempt): Promise<boolean> {
+    const reception = await this.means.probe(withoutThese(messages, marks));
+    this.goOnAfter(reception === 'taken' ? this.reception : reception);
+    return reception === 'taken';
+  }
+
+  /** Throws if there is nothing more to learn. */
+  private goOnAfter(reception: Reception | undefined): void {
+    this.run.signal.throwIfAborted();
+    this.reception = reception;
+    if (reception === 'failed') {
+      throw this.error;
+    }
+  }
+
+  private explainFailure(): unknown {
+    const cause = this.error;
+    if (saysTooLong(cause)) {
+      const text = 'The message is too long for the model, and a summary of the chat did not make room for it.';
+      return explainedError('INVALID_ARGUMENT', text, cause, 'too-long');
+    }
+    // Once the model has answered the question in any way, its files are not the cause.
+    const question = this.run.draft.settled.at(-1);
+    const files = question?.role === 'user' && !this.run.draft.step?.parts.length ? namedFilesIn([question]) : [];
+    if (files.length === 0 || !speaksOfFile(cause)) {
+      return cause;
+    }
+    const names = files.map((file) => readFilename(file).slice(0, 100) || file.media.contentType || 'a file');
+    return explainedError(
+      'INVALID_ARGUMENT',
+      `The model cannot take a file of this message: ${names.join(', ')}.`,
+      cause,
+      'file',
+    );
   }
 }
 
-/** What to leave out of each message, by its position in the draft. */
-export type Marks = Map<number, Refusal>;
-
-/** Genkit's prompt holds copies, and more than the chat. So each of the chat's messages carries its position in the draft. */
-export function withPosition(message: Message, position: number): Message {
-  return withStamp(message, { position });
-}
-
-/** The history as the agent gets it. */
-export function forAgent(history: Message[]): Message[] {
-  return withoutMarked(history.map(withFilenames)).map(withPosition);
-}
-
-/** What to try leaving out of a prompt that was refused, least first. The question being asked is never among it. */
-function thingsToLeaveOut(messages: Message[]): Marks[] {
-  const isQuestion = ({ role, metadata }: Message, index: number) =>
-    role === 'user' &&
-    !metadata?.agentPreamble &&
-    (readStamp({ metadata }).turn || messages[index - 1]?.role !== 'tool');
-  const asked = messages.findLast(isQuestion);
-  const markAll = (suspects: Message[], refused: Refusal) =>
-    suspects.flatMap((message): [number, Refusal][] => {
-      const { position, refused: before } = readStamp(message);
-      const applies = refused === 'files' ? message.content.some(isFile) : message.role !== 'model' && before !== 'all';
-      return applies && position !== undefined && message !== asked ? [[position, refused]] : [];
-    });
-
-  const unanswered = messages.slice(firstUnansweredIn(messages));
-  const [allFiles, allUnanswered] = [markAll(messages, 'files'), markAll(unanswered, 'all')];
-  const tries = [markAll(unanswered, 'files'), allFiles, allUnanswered, [...allFiles, ...allUnanswered]];
-  const distinct = new Map(tries.map((entries) => new Map(entries)).map((marks) => [[...marks].sort().join(), marks]));
-  return [...distinct.values()].filter(({ size }) => size > 0);
-}
-
-function withoutThese(prompt: Message[], marks: Marks): Message[] {
-  return withoutMarked(withRefusals(prompt, (message) => marks.get(readStamp(message).position ?? -1)));
-}
-
-export function markedIn(draft: Message[], marks: Marks): Message[] {
-  return withRefusals(draft, (_, position) => marks.get(position));
-}
-
-/** Claude refuses reasoning whose prefix has changed, so all that was signed over a marked message goes with it. */
-function withRefusals(
-  messages: Message[],
-  markOf: (message: Message, index: number) => Refusal | undefined,
-): Message[] {
-  let isPrefixChanged = false;
-  return messages.map((message, index) => {
-    const refused = markOf(message, index);
-    const hasStaleReasoning = isPrefixChanged && message.content.some(isReasoning);
-    isPrefixChanged ||= refused !== undefined;
-    const marked = refused ? withStamp(message, { refused }) : message;
-    return hasStaleReasoning ? withStamp(marked, { hasStaleReasoning }) : marked;
-  });
-}
-
-export function withoutMarked(messages: Message[]): Message[] {
-  return messages.map((message) => {
-    const { refused, hasStaleReasoning } = readStamp(message);
-    if (!refused && !hasStaleReasoning) {
-      return message;
-    }
-    const content = hasStaleReasoning ? message.content.filter((part) => !isReasoning(part)) : message.content;
-    if (refused === 'all') {
-      return { ...message, content: message.role === 'tool' ? content.map(withoutResult) : [QUESTION_NOTE] };
-    }
-    return { ...message, content: refused === 'files' ? content.map(withoutFile) : content };
-  });
-}
-
-function firstUnansweredIn(messages: Message[]): number {
-  return messages.findLastIndex(isAnswer) + 1;
-}
-
-function isAnswer(message: Message | undefined): boolean {
-  return message?.role === 'model' && message.content.some(saysSomething);
-}
-
-function isFile({ media, resource, toolResponse }: Part): boolean {
-  return Boolean(media ?? resource ?? toolResponse?.content?.some(isFile));
-}
-
-function withoutFile(part: Part): Part {
-  const { toolResponse } = part;
-  if (toolResponse?.content) {
-    return { ...part, toolResponse: { ...toolResponse, content: toolResponse.content.map(withoutFile) } };
-  }
-  const text = `[${mentionFile(readFilename(part))} is left out here, because the model could not take it.]`;
-  return isFile(part) ? { text } : part;
-}
-
-/** A response which says that the tool did not run, or may not have, stays as it is. */
-function withoutResult(part: Part): Part {
-  const { toolResponse } = part;
-  return toolResponse && ['succeeded', 'failed'].includes(readOutcome(part))
-    ? { toolResponse: { name: toolResponse.name, ref: toolResponse.ref, output: RESULT_NOTE } }
-    : part;
+function without(marks: Marks, attempt: Attempt): Attempt {
+  return { ...attempt, messages: withoutThese(attempt.messages, marks), marks };
 }

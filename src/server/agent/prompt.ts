@@ -4,6 +4,7 @@ import { readStamp } from '../../formats/stamp';
 import { saysSomething, signatureOf } from '../../genkit/parts';
 import type { Message, Part } from '../../genkit/protocol';
 import { isAcceptedBack } from '../../history/content';
+import type { TurnFiles } from '../files';
 import {
   type CallModel,
   callModelCompleting,
@@ -12,11 +13,18 @@ import {
   type ModelResponse,
   withProviderRefs,
 } from '../genkit-route/complete-tool-calls';
+import { STAND_IN } from './quirks/genkit';
 
 const GO_ON: Message = { role: 'user', content: [{ text: 'Go on from where you left off.' }] };
 
+/** What the app's model middleware gets in a turn. */
+export async function toModelRequest(request: ModelRequest, files: TurnFiles): Promise<ModelRequest> {
+  const tools = request.tools?.filter(({ name }) => name !== STAND_IN);
+  return { ...request, tools, messages: await files.forModel(toPrompt(request.messages)) };
+}
+
 /** No provider gets an empty message, a request without its response, or a prompt that ends with the model's message. */
-export function toPrompt(messages: Message[]): Message[] {
+function toPrompt(messages: Message[]): Message[] {
   const prompt: Message[] = [];
   const endsWithModel = () => prompt.at(-1)?.role === 'model' && !prompt.at(-1)?.metadata?.agentPreamble;
   for (const message of withProviderRefs(messages).map(withSendableParts)) {

@@ -1,6 +1,7 @@
-import type { AnswerReport, Usage } from '../../formats/answer-metadata';
+import type { AnswerReport } from '../../formats/answer-metadata';
 import type { ChatState } from '../../formats/chat-record';
 import type { ChatEvent } from '../../formats/chat-wire';
+import type { Compaction } from '../../formats/stamp';
 import type { GenkitChatError } from '../../genkit/errors';
 import { isOpenInterrupt, isRequest } from '../../genkit/parts';
 import type { AgentChunk, Message, ModelChunk, Part, ResponsePart, SessionState } from '../../genkit/protocol';
@@ -16,10 +17,12 @@ import type { MustWait } from './approval-gate';
 import { Draft } from './draft';
 import { GrowingContent } from './growing-content';
 import type { Job } from './job';
-import { type Marks, markedIn, type Shorten } from './prompt-retries';
-import { addedUp, type Envelope, type LiveSession, releaseSpans, withTotal } from './quirks';
+import { type Marks, markedIn } from './marks';
+import { Meter } from './meter';
+import { type LiveSession, releaseSpans } from './quirks/genkit';
 import { ResultBudget } from './result-budget';
-import { toPromptHistory } from './summary';
+import type { CompactionOptions } from './scope';
+import { toPromptHistory, withCompaction } from './summary';
 
 /** How long a tool that is running at Stop has to finish. */
 export const TOOL_GRACE_MS = 3000;
@@ -49,6 +52,12 @@ interface Surroundings {
   readEarlier(): AsyncIterable<Message[]>;
 }
 
+/** How a prompt differs from the stored chat. */
+export interface Shortening {
+  compaction?: Compaction;
+  marks?: Marks;
+}
+
 type EarlyEnd = { kind: 'stopped' } | { kind: 'failed'; cause: unknown };
 
 /** What one run of the agent has come to. Its middleware writes the draft, and whatever ends it early aborts `signal`. */
@@ -64,22 +73,20 @@ export class AgentRun {
   readonly sent = new SentMessage();
   /** Set once the agent has entered our middleware. */
   session: Pick<LiveSession, 'getCustom' | 'getArtifacts'> | undefined;
+  readonly meter: Meter;
   /** Set if the agent has `compactHistory`. */
-  compactor: ((request: Envelope['request']) => Shorten) | undefined;
+  compaction: CompactionOptions | undefined;
   /** True if this answer has made a summary. */
-  compacted: boolean | undefined;
+  private compacted: boolean | undefined;
   traceId: string | undefined;
   /** True if the store has a change that the stream lacks. */
   isStreamIncomplete: boolean;
-  /** The tokens of this turn alone. `usage` has those of its whole answer. */
-  ownUsage: Usage;
   private readonly aborter = new AbortController();
   readonly signal = this.aborter.signal;
   private readonly abandoning = deferred<undefined>();
   /** Resolves if the run must end at once, whatever its tools are doing. */
   readonly abandoned = this.abandoning.promise;
   private earlyEnd: EarlyEnd | undefined;
-  private usage: Usage;
   /** What a custom agent sent while a step with calls was still open. */
   private readonly heldParts: Part[] = [];
   private finalState: ChatState | undefined;
@@ -100,11 +107,10 @@ export class AgentRun {
     const { messages = [] } = job.state;
     this.budget = new ResultBudget(limits, files, () => toPromptHistory(messages, job.offset));
     this.draft = new Draft(job);
-    this.ownUsage = withTotal(job.takenOver?.usage ?? {});
     this.isStreamIncomplete = Boolean(job.isRerun);
-    const { usage = {}, traceId, compacted } = lastReportIn(messages);
+    const { usage, traceId, compacted } = lastReportIn(messages);
     this.compacted = compacted;
-    this.usage = withTotal(usage);
+    this.meter = new Meter(usage, job.takenOver);
     this.traceId = traceId;
   }
 
@@ -142,6 +148,12 @@ export class AgentRun {
     }
   }
 
+  /** For a failure that the turn can go on after. */
+  readonly reportUnlessStopped = (error: unknown): undefined => {
+    this.signal.throwIfAborted();
+    this.errors.report(error);
+  };
+
   fail(cause: unknown): undefined {
     this.endEarly({ kind: 'failed', cause });
   }
@@ -177,14 +189,15 @@ export class AgentRun {
     return this.finalState ?? { messages: this.messages(), ...this.sessionState() };
   }
 
-  addUsage(usage: Usage | undefined): void {
-    this.usage = addedUp(this.usage, usage);
-    this.ownUsage = addedUp(this.ownUsage, usage);
-  }
-
-  markAsLeftOut(marks: Marks): void {
-    if (marks.size > 0) {
-      this.draft.settled = markedIn(this.draft.settled, marks);
+  /** From now on, prompts have the summary and lack what is marked. */
+  keep({ compaction, marks }: Shortening): void {
+    const { draft } = this;
+    if (compaction) {
+      draft.settled = withCompaction(draft.settled, compaction);
+      this.compacted = true;
+    }
+    if (marks) {
+      draft.settled = markedIn(draft.settled, marks);
       this.isStreamIncomplete = true;
     }
   }
@@ -249,7 +262,8 @@ export class AgentRun {
   }
 
   private messages(ending?: AnswerReport): Message[] {
-    const { usage, traceId, compacted } = this;
+    const { traceId, compacted } = this;
+    const usage = this.meter.readAnswerUsage();
     return withReport(this.draft.messages(), { usage, traceId, compacted, ...ending });
   }
 

@@ -6,7 +6,7 @@ import type { SessionState } from '../../genkit/protocol';
 import type { Interrupt } from '../../translate/needs-approval';
 import type { ChatFile } from '../files';
 import type { ChatSnapshot } from '../store';
-import type { GenkitAi, Hooks } from './quirks';
+import type { GenkitAi, Hooks } from './quirks/genkit';
 
 /** The call of a tool that is running. */
 export interface CurrentCall {
@@ -21,7 +21,7 @@ export interface CurrentCall {
 
 /** The options of `compactHistory`. */
 export interface CompactionOptions {
-  /** How long a prompt may get. The recent turns that are kept whole fill at most half of this. */
+  /** How long a prompt may get. After a summary, recent turns fill half of what the system message, the tools and the summary leave. */
   maxTokens: number;
   /**
    * The model that writes the summaries.
@@ -34,8 +34,8 @@ export interface CompactionOptions {
    */
   instructions?: string;
   /**
-   * Middleware for the summariser's call, such as a filter for personal data. The agent's own does not apply to it.
-   * @default none
+   * Middleware for the summariser's call, in place of the agent's own.
+   * @default the agent's
    */
   use?: GenerateOptions['use'];
 }
@@ -47,6 +47,8 @@ export interface Scope {
   /** The agent reads `snapshot` in place of a stored one, and its own save goes to `onSave`. */
   prepared?: { snapshot: ChatSnapshot; onSave?(state: SessionState): void };
   call?: CurrentCall;
+  /** Set while the answer's `generate` only asks whether the model takes a prompt. */
+  probe?: { callModel: Hooks['model'] };
   /** What our middleware does in a `generate` that begins here. */
   hooksFor?(ai: GenkitAi): Hooks;
   /** Tells the turn that its agent has `compactHistory`. */

@@ -2,10 +2,11 @@
 
 import { type Compaction, readStamp, withStamp } from '../../formats/stamp';
 import type { Message } from '../../genkit/protocol';
-import { withoutMarked } from './prompt-retries';
-import { isReasoning } from './quirks';
+import { toStoredTurns } from '../../history/stored-turns';
+import { withoutMarked, withoutReasoning } from './marks';
 
-const INTRODUCTION = 'This is a summary of our conversation so far, in place of its earlier messages:';
+const INTRODUCTION = 'This is a summary of our conversation so far, in place of its earlier messages';
+const ABOUT_STEPS = ', and of the first steps that you have already taken on my next message';
 
 export function compactionIn(messages: Message[]): Compaction | undefined {
   const stamped = messages.findLast((message) => message.role === 'user' && readStamp(message).compaction);
@@ -17,7 +18,7 @@ export function recentFromIn(messages: Message[]): number | undefined {
   return compactionIn(messages)?.from;
 }
 
-/** The messages that a prompt has whole: those after the latest summary, without what was refused. */
+/** The messages that a turn reads: those after the latest summary, without what was refused. */
 export function toPromptHistory(history: Message[], offset: number): Message[] {
   const start = (compactionIn(history)?.from ?? offset) - offset;
   return withoutMarked(history).slice(Math.max(start, 0));
@@ -29,19 +30,34 @@ export function withSummaryInPlace(history: Message[], offset: number): Message[
   if (!compaction) {
     return history;
   }
-  const { summary, from, until } = compaction;
-  const recent = history
-    .slice(Math.max(from - offset, 0))
-    .map((message, index) => (from + index < until ? withoutReasoning(message) : message));
-  return [toSummaryMessage(summary), ...recent];
+  const recent = history.flatMap((message, index) => {
+    if (!keeps(compaction, offset + index)) {
+      return [];
+    }
+    return offset + index < compaction.until ? withoutReasoning(message) : message;
+  });
+  return [toSummaryMessage(compaction), ...recent];
 }
 
-export function toSummaryMessage(summary: string): Message {
-  const content = [{ text: `${INTRODUCTION}\n\n${summary}` }];
+/** Where the messages begin that prompts have whole. */
+export type Cut = Pick<Compaction, 'from' | 'stepsFrom'>;
+
+/** Whether prompts have the chat's message at this position beside the summary. */
+export function keeps({ from, stepsFrom = from }: Cut, position: number): boolean {
+  return position === from || position >= stepsFrom;
+}
+
+export function toSummaryMessage({ summary, stepsFrom }: Compaction): Message {
+  const content = [{ text: `${INTRODUCTION}${stepsFrom === undefined ? '' : ABOUT_STEPS}:\n\n${summary}` }];
   return withStamp<Message>({ role: 'user', content }, { isSummary: true });
 }
 
-/** Claude refuses reasoning that was signed over another prefix. */
-export function withoutReasoning(message: Message): Message {
-  return { ...message, content: message.content.filter((part) => !isReasoning(part)) };
+/** The position of each question that a prompt may begin with. */
+export function findQuestions(messages: Message[]): number[] {
+  return toStoredTurns(messages).flatMap(({ start }) => (messages[start]?.role === 'user' ? start : []));
+}
+
+export function withCompaction(messages: Message[], compaction: Compaction): Message[] {
+  const question = findQuestions(messages).at(-1);
+  return messages.map((message, index) => (index === question ? withStamp(message, { compaction }) : message));
 }

@@ -1,7 +1,7 @@
 import { withStamp } from '../../formats/stamp';
 import { GenkitChatError } from '../../genkit/errors';
 import type { RequestPart, ResponsePart } from '../../genkit/protocol';
-import { copyAsJson, tryCopyAsJson } from '../../util/json';
+import { tryCopyAsJson } from '../../util/json';
 import type { HookContext } from '../genkit-route/complete-tool-calls';
 import { describeLimit } from '../limits';
 import { errorResponse, standInResponse } from '../stored-answer';
@@ -9,9 +9,10 @@ import type { AnswerStream } from './answer-stream';
 import type { ApprovalGate } from './approval-gate';
 import type { Step } from './draft';
 import { type Host, sideScope } from './middleware';
-import { type CallTool, interruptIn, schemaProblemsIn, subAgentFailureIn, type ToolFacts } from './quirks';
+import { type CallTool, interruptIn, schemaProblemsIn, subAgentFailureIn, type ToolFacts } from './quirks/genkit';
 import type { AgentRun } from './run';
 import { scope } from './scope';
+import { callTool } from './tool-results';
 
 export interface DraftStore {
   /** Resolves once the store has the draft as it is now. */
@@ -79,13 +80,12 @@ export class ToolCall {
       },
     };
     try {
-      const response = await scope.run(sideScope(run, host), () => next(request, toolContext));
+      const response = await scope.run(sideScope(run, host), () => callTool(request, toolContext, next, run.errors));
       const failure = (await this.tool).mayDelegate && subAgentFailureIn(response?.toolResponse.output);
       if (failure) {
         throw this.subAgentFailure ?? new Error(failure);
       }
-      // An output that cannot be stored fails here, and not with the whole turn.
-      return response && (await this.withinLimits(copyAsJson(response)));
+      return response && (await this.withinLimits(response));
     } catch (error) {
       // Whatever a stopped tool throws, its outcome stays unknown.
       return interruptIn(error) || run.signal.aborted ? Promise.reject(error) : this.responseToError(error);

@@ -53,7 +53,8 @@ export function answerCalls(
   const shownRequests = queueCalls(shown?.content.filter(isRequest) ?? [], ({ toolRequest }) => toolRequest);
   const respond: ResponsePart[] = [];
   const restart: RequestPart[] = [];
-  for (const { request, answer } of assertCanBeToldApart(pairAnswers(message, answers))) {
+  const calls = assertCanBeToldApart(pairAnswers(message, answers));
+  for (const { request, answer } of calls) {
     const { toolRequest } = request;
     const shownInput = (shownRequests.take(toolRequest) ?? request).toolRequest.input;
     if (!isOpenInterrupt(request)) {
@@ -68,7 +69,18 @@ export function answerCalls(
       throw badRequest(`A restart of ${toolRequest.name} must have the input that the model gave.`);
     }
   }
-  return { message: resolved(message), resume: { respond, restart } };
+  return { message: resolved(withApprovalReasons(message, calls)), resume: { respond, restart } };
+}
+
+/** A tool that has asked again keeps only the reason of its latest approval. */
+function withApprovalReasons(message: Message, calls: AnsweredCall[]): Message {
+  const answers = new Map<Part, NamedAnswer | undefined>(calls.map(({ request, answer }) => [request, answer]));
+  const content = message.content.map((part) => {
+    const answer = answers.get(part);
+    const approvalReason = answer?.kind === 'approve' ? answer.reason : undefined;
+    return answer && approvalReason !== readStamp(part).approvalReason ? withStamp(part, { approvalReason }) : part;
+  });
+  return { ...message, content };
 }
 
 /** Genkit gives the first answer for a name and ref to every call that has them. Only its own route stores such twins. */

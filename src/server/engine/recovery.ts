@@ -194,7 +194,7 @@ export class Recovery {
       ...reopened,
       offset,
       state: { ...state, messages: reopened.messages },
-      takenOver: { start, usage: turn.usage },
+      takenOver: { start, usage: turn.usage, usageByModel: turn.usageByModel },
     };
     const surroundings = {
       feed,

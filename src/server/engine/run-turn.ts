@@ -187,8 +187,11 @@ export class RunningTurn {
       chat: (!closed && info) || (await chat.info(head)),
       auth: authOf(chat.caller),
       messages: closedMessages(run.state().messages ?? [], ending),
+      traceId: run.traceId,
     });
-    return tellOfTurnEnd(closed ?? closedHeader(withTurn(head, { usage: run.ownUsage }), ending), read, this.setting);
+    const ended = closed ?? closedHeader(withTurn(head, run.meter.readTurnUsage()), ending);
+    // The turn's start is by an instance's clock too.
+    return tellOfTurnEnd({ ...ended, updatedAt: new Date().toISOString() }, read, this.setting);
   }
 }
 
@@ -212,7 +215,7 @@ class Lease {
     private readonly chat: Chat,
     private readonly head: Head,
     private readonly begun: Content,
-    private readonly draft: Pick<AgentRun, 'state' | 'files' | 'ownUsage'>,
+    private readonly draft: Pick<AgentRun, 'state' | 'files' | 'meter'>,
   ) {
     this.untouched = begun.state.messages ?? [];
   }
@@ -277,7 +280,7 @@ class Lease {
     // No stored message may refer to a file that is not there yet.
     await this.draft.files.settled();
     const recentFrom = recentFromIn(messages.slice(kept));
-    const notes = { usage: this.draft.ownUsage, ...(recentFrom && { recentFrom }) };
+    const notes = { ...this.draft.meter.readTurnUsage(), ...(recentFrom && { recentFrom }) };
     const stored = await this.chat.update(
       this.head,
       (current) => withKept(withTurn(change(current), notes), offset),

@@ -1,7 +1,7 @@
 // What is said once a turn has ended: to its stream, and to `onTurnEnd`.
 
 import type { UIMessage } from 'ai';
-import type { AnswerReport } from '../../formats/answer-metadata';
+import type { AnswerReport, Usage } from '../../formats/answer-metadata';
 import { reportedError } from '../../genkit/errors';
 import type { AgentResult, Message } from '../../genkit/protocol';
 import { restore } from '../../history/restore';
@@ -73,25 +73,33 @@ export function answerIn(shown: UIMessage[], closed: Header): UIMessage {
 /** Never rejects. `read` is called only if the app has the hook. */
 export async function tellOfTurnEnd(
   closed: Header,
-  read: () => Promise<{ chat: ChatInfo; auth: ChatAuth; messages: Message[] }>,
+  read: () => Promise<{ chat: ChatInfo; auth: ChatAuth; messages: Message[]; traceId?: string }>,
   { onTurnEnd, errors }: Rules,
 ): Promise<void> {
   if (!onTurnEnd) {
     return;
   }
   try {
-    const { chat, auth, messages } = await read();
+    const { chat, auth, messages, traceId = lastReportIn(messages).traceId } = await read();
     const state = { messages: forClient(messages.slice(splitIntoTurns(messages).at(-1)?.start)), genkitChat: { v: 1 } };
     const answer = answerIn(restore(copyAsJson({ snapshotId: closed.snapshotId, state })), closed);
-    const { usage } = turnOf(closed) ?? {};
+    const { usage, usageByModel = {} } = turnOf(closed) ?? {};
+    const { createdAt, updatedAt = createdAt } = closed;
     await onTurnEnd({
       chat,
       auth,
       outcome: OUTCOMES[closed.finishReason ?? ''] ?? 'finished',
-      usage: { ...usage, totalTokens: usage?.totalTokens ?? 0 },
+      usage: toCounted(usage),
+      usageByModel: Object.fromEntries(Object.entries(usageByModel).map(([name, each]) => [name, toCounted(each)])),
+      traceId,
+      durationMs: Math.max(Date.parse(updatedAt) - Date.parse(createdAt), 0),
       answer,
     });
   } catch (error) {
     errors.report(error);
   }
+}
+
+function toCounted(usage: Usage | undefined): TurnEnd['usage'] {
+  return { ...usage, totalTokens: usage?.totalTokens ?? 0 };
 }

@@ -66,6 +66,8 @@ export interface HookContext<Chunk = ModelChunk> {
 
 export interface ModelRequest {
   messages: Message[];
+  config?: unknown;
+  toolChoice?: unknown;
   tools?: { name: string; inputSchema?: { type?: unknown } | null }[];
 }
 
