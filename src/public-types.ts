@@ -3,7 +3,7 @@ export type { ChatTransport, UIMessage, UIMessageChunk } from 'ai';
 export type { GenkitChatTransportConfig, TurnStorage } from './client/config';
 export type { ResolvedToolResult } from './compat/to-genkit';
 export type { AnswerMetadata } from './formats/answer-metadata';
-export type { ChatList, ChatSummary, ListChatsOptions, PageOptions } from './formats/chat-wire';
+export type { ChatEntry, ChatList, ChatSummary, ListChatsOptions, PageOptions } from './formats/chat-wire';
 export type { RetryOptions } from './genkit/connection';
 export type { ErrorReason } from './genkit/errors';
 export type { Artifact, Message as GenkitMessage, Part as GenkitPart, Snapshot } from './genkit/protocol';

@@ -1,5 +1,6 @@
 import type { UIMessage } from 'ai';
 import { type AnswerMetadata, type AnswerReport, fingerprint, readAnswerMetadata } from '../formats/answer-metadata';
+import { applyGrowth } from '../formats/artifact-growth';
 import type { ChatEvent } from '../formats/chat-wire';
 import { readTurnStamp } from '../formats/stamp';
 import type { TurnRecord } from '../formats/turn-record';
@@ -26,7 +27,8 @@ interface AnswerOptions {
 export class AnswerWriter {
   readonly translator: Translator;
   private custom: unknown;
-  private readonly deliveredArtifacts = new Set<string>();
+  /** The latest of each name. One without a name stands under its fingerprint. */
+  private readonly deliveredArtifacts = new Map<string, Artifact>();
 
   constructor(
     private readonly emit: Emit,
@@ -55,6 +57,26 @@ export class AnswerWriter {
     }
   }
 
+  /** Takes what the chat server adds to an answer beside Genkit's chunks. */
+  addEvent({ written, placed, grownArtifact, lateResults }: ChatEvent): void {
+    const { translator } = this;
+    if (written && 'transient' in written) {
+      translator.emitBeside(written);
+    } else if (written) {
+      translator.steps.addWritten(written);
+    }
+    if (placed) {
+      translator.steps.expectWritten(placed.role, placed.written);
+    }
+    const before = grownArtifact && this.deliveredArtifacts.get(grownArtifact.name);
+    if (grownArtifact && before) {
+      this.deliver(applyGrowth(before, grownArtifact));
+    }
+    if (lateResults) {
+      this.showLateResults(lateResults);
+    }
+  }
+
   /** From here on the chat server keeps the answer, and its calls are no longer open. */
   markStored({ snapshotId, version }: NonNullable<ChatEvent['stored']>): void {
     const before = this.record.continued ? readAnswerMetadata(this.record.continued) : {};
@@ -66,6 +88,7 @@ export class AnswerWriter {
       restarting: [],
       ...(version && { version }),
       ...(before.stopped && { stopped: false }),
+      ...(before.steered && { steered: false }),
       ...(before.error && { error: null }),
       ...(before.errorReason && { errorReason: null }),
       ...(before.finishReason && { finishReason: null }),
@@ -75,7 +98,7 @@ export class AnswerWriter {
   /** `stateBefore` is what the change of an agent without a store is measured from. */
   finish(result: AgentResult, report: AnswerReport | undefined, stateBefore: SessionState = {}): void {
     // A custom agent may give its artifacts only here. Any other repeats all that the session has.
-    const known = new Set([...(this.record.knownArtifacts ?? []), ...this.deliveredArtifacts]);
+    const known = new Set([...(this.record.knownArtifacts ?? []), ...this.listFingerprints()]);
     for (const artifact of result.artifacts ?? []) {
       if (!known.has(fingerprint(artifact))) {
         this.deliver(artifact);
@@ -86,7 +109,7 @@ export class AnswerWriter {
   }
 
   /** The server has run a call again whose outcome was unknown. */
-  showLateResults(results: Part[]): void {
+  private showLateResults(results: Part[]): void {
     const cards = (this.record.continued?.parts ?? [])
       .filter(isToolPart)
       .filter(({ state }) => state !== 'output-available');
@@ -111,7 +134,7 @@ export class AnswerWriter {
   }
 
   private deliver(artifact: Artifact): void {
-    this.deliveredArtifacts.add(fingerprint(artifact));
+    this.deliveredArtifacts.set(artifact.name ?? fingerprint(artifact), artifact);
     this.translator.emitBeside({ type: 'data-artifact', data: artifact, transient: true });
   }
 
@@ -120,6 +143,10 @@ export class AnswerWriter {
       return {};
     }
     const earlier = this.record.continued && readAnswerMetadata(this.record.continued).artifacts;
-    return { artifacts: [...(earlier ?? []), ...this.deliveredArtifacts] };
+    return { artifacts: [...(earlier ?? []), ...this.listFingerprints()] };
+  }
+
+  private listFingerprints(): string[] {
+    return [...this.deliveredArtifacts.values()].map(fingerprint);
   }
 }

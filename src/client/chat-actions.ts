@@ -5,7 +5,7 @@ import { type Post, readHeartbeat, routeUnder } from '../genkit/post';
 import { readErrorText, readResult } from '../genkit/read-body';
 import { fieldsOf } from '../util/json';
 
-type Action = 'stop' | 'listChats' | 'renameChat' | 'deleteChat' | 'switchVersion';
+type Action = 'stop' | 'steer' | 'listChats' | 'renameChat' | 'deleteChat' | 'switchVersion';
 
 /** Gives `undefined` if `url` is not a chat server's. */
 async function tryAction(

@@ -1,7 +1,7 @@
 // What the hook and the transport tell each other beyond the SDK's interface. Registered symbols also fit a second install.
 
 import type { UIMessage } from 'ai';
-import type { ViewRequest } from '../formats/chat-wire';
+import type { ChatStatus, ViewRequest } from '../formats/chat-wire';
 import type { Command } from '../formats/command';
 import type { TurnRecord } from '../formats/turn-record';
 import type { GenkitChatError } from '../genkit/errors';
@@ -22,13 +22,19 @@ export type TurnEvent =
   /** Genkit's own route has run nothing after all. */
   | { type: 'withdrawn' }
   /** The chat server has the turn. */
-  | { type: 'stored'; answerId: string; revision?: string | undefined; isSenderBehind?: boolean | undefined }
+  | {
+      type: 'stored';
+      answerId: string;
+      revision?: string | undefined;
+      at?: string | undefined;
+      isSenderBehind?: boolean | undefined;
+    }
   /** The answer has its first part. */
   | { type: 'shown' }
   /** The screen lacks something that the server has. */
   | { type: 'lagging' }
   /** The server has had its last word, which came to this revision if it stored the turn's end. */
-  | { type: 'concluded'; revision: string | undefined; isAnswered: boolean }
+  | { type: 'concluded'; revision: string | undefined; status: ChatStatus | undefined; isAnswered: boolean }
   /** With `isCutOff` only the connection has failed, and the turn may still be running. */
   | { type: 'failed'; error: GenkitChatError; isCutOff: boolean }
   | { type: 'ended' };

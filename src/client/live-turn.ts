@@ -193,8 +193,8 @@ export class LiveTurn implements StreamListener {
   }
 
   onChunk(chunk: AgentChunk): void {
-    const { stored, discardsAttempt, lateResults } =
-      (chunk.genkitChat ? read(ChatEventSchema, chunk.genkitChat) : undefined) ?? {};
+    const event = chunk.genkitChat ? read(ChatEventSchema, chunk.genkitChat) : undefined;
+    const { stored, discardsAttempt } = event ?? {};
     if (stored) {
       this.storedOrEnded.resolve();
     }
@@ -213,8 +213,8 @@ export class LiveTurn implements StreamListener {
       this.writer.markStored(stored);
       this.notify({ ...stored, type: 'stored', answerId: this.record.answerId });
     }
-    if (lateResults) {
-      this.writer.showLateResults(lateResults);
+    if (event) {
+      this.writer.addEvent(event);
     }
     if (discardsAttempt) {
       this.writer.translator.steps.discardAttempt();
@@ -267,7 +267,7 @@ export class LiveTurn implements StreamListener {
 
   private conclude(end: StreamEnd): void {
     const result = 'result' in end ? end.result : undefined;
-    const { report, isStreamIncomplete, revision } = read(ChatResultSchema, result?.genkitChat) ?? {};
+    const { report, isStreamIncomplete, revision, status } = read(ChatResultSchema, result?.genkitChat) ?? {};
     const error = end.kind === 'finished' ? undefined : withReason(end.error);
     if (isStreamIncomplete || end.kind === 'gone') {
       this.notify({ type: 'lagging' });
@@ -278,7 +278,7 @@ export class LiveTurn implements StreamListener {
       return;
     }
 
-    this.notify({ type: 'concluded', revision, isAnswered: !error && !report?.stopped });
+    this.notify({ type: 'concluded', revision, status, isAnswered: !error && !report?.stopped });
     if (report?.stopped || report?.error) {
       this.writer.translator.finishEarly(report);
     } else if (error) {

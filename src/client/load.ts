@@ -32,7 +32,7 @@ export async function loadChat(
   const loaded = isChatServer
     ? withAllFileUrls(toLoadedChat(snapshot, config.needsApproval), config.url)
     : await fromGenkitRoute(config, snapshot);
-  const stored = known && isUnchanged ? known : caughtUp(known, loaded, afterId);
+  const stored = known && isUnchanged ? { ...known, info: loaded.info } : caughtUp(known, loaded, afterId);
   if (!stored) {
     return loadChat(config, chatId, { limit, before, [HOOK]: link && { ...link, known: undefined } });
   }

@@ -28,6 +28,7 @@ const ReasonSchema = v.fallback(v.nullable(v.picklist(REASONS)), null);
 /** How an answer on the chat server ended. It is stored on the answer's last message, and sent with the result. */
 export const AnswerReportSchema = v.object({
   stopped: v.optional(v.boolean()),
+  steered: v.optional(v.boolean()),
   error: v.optional(v.string()),
   errorReason: v.optional(ReasonSchema),
   finishReason: v.optional(FinishReasonSchema),
@@ -71,6 +72,8 @@ const AnswerMetadataSchema = openObject({
   chatServer: v.optional(v.boolean()),
   /** On the chat server: true if the answer was stopped. */
   stopped: v.optional(v.boolean()),
+  /** On the chat server: true if the answer ended after a step, to let a steering message in. It can go on. */
+  steered: v.optional(v.boolean()),
   /** On the chat server: why the answer failed, as `STATUS: text`. It is `null` once the answer goes on. */
   error: v.optional(v.nullable(v.string())),
   /** The `reason` of that error, if it has one. */

@@ -41,10 +41,29 @@ export interface FoundChats {
   nextCursor?: string;
 }
 
+interface ListedChat {
+  owner: string | undefined;
+  title: string | undefined;
+  updatedAt: string | undefined;
+  metadata: ChatMetadata;
+  isDeleted: boolean;
+}
+
+/** What a chat is given when it is imported. */
+export interface NewEntry {
+  title: string | undefined;
+  /** As ISO text. */
+  updatedAt: string | undefined;
+  metadata: ChatMetadata;
+}
+
 /** What `postgresStore` knows of chats beyond a plain list: their metadata, whether they were deleted, and how to find them. */
 export interface ChatCatalog {
   /** `undefined` for an id that has never been used. */
-  read(chatId: string): Promise<{ owner: string | undefined; metadata: ChatMetadata; isDeleted: boolean } | undefined>;
+  read(chatId: string): Promise<ListedChat | undefined>;
+  writeEntry(chatId: string, entry: NewEntry): Promise<void>;
+  /** Lets the id of a deleted chat be used again. */
+  forgetDelete(chatId: string): Promise<void>;
   /** Replaces the metadata atomically. It does nothing if there is no such chat. */
   changeMetadata(chatId: string, change: (current: ChatMetadata) => ChatMetadata): Promise<void>;
   find(filter: FindChatsOptions & { limit: number }): Promise<FoundChats>;

@@ -22,6 +22,8 @@ const StoredTurnSchema = v.object({
   startsAt: v.optional(v.number()),
   heartbeatMs: v.optional(v.number()),
   isStopRequested: v.optional(v.boolean()),
+  /** While it runs: the requests of the messages that wait for it to end after its current step. */
+  steeredBy: v.optional(v.array(v.string())),
   /** The user who sent it, whom it runs as after a takeover. */
   sender: v.optional(v.string()),
   /** The tokens of this turn alone. */
@@ -48,8 +50,12 @@ const ChatRecordSchema = v.object({
   agent: v.optional(v.string()),
   /** On a sub-agent's session: the chat that it belongs to. */
   partOf: v.optional(v.string()),
-  /** The turn that wrote this snapshot. */
+  /** The turn that wrote this snapshot, or the one that it amends. */
   turn: v.optional(StoredTurnSchema),
+  /** Set if `updateChat` wrote it: the snapshot of the latest turn, which this one stands for. */
+  amends: v.optional(v.object({ snapshotId: v.string(), createdAt: v.string(), parentId: v.optional(v.string()) })),
+  /** Random, and new after each change that is no turn. */
+  changeId: v.optional(v.string()),
 });
 
 const ForkSchema = v.object({

@@ -4,6 +4,11 @@ import * as v from 'valibot';
 import { MessageSchema, PartSchema } from '../genkit/protocol';
 import { AnyObject } from '../util/schema';
 import { AnswerReportSchema, VersionSchema } from './answer-metadata';
+import { GrowthSchema } from './artifact-growth';
+import { UIChunkSchema } from './ui-message';
+import { WrittenSchema } from './written';
+
+const StatusSchema = v.picklist(['running', 'waiting', 'failed', 'idle']);
 
 /** In a chunk. */
 export const ChatEventSchema = v.object({
@@ -16,8 +21,15 @@ export const ChatEventSchema = v.object({
       /** True if the chat has turns that the sender had not seen. */
       isSenderBehind: v.optional(v.boolean()),
       revision: v.optional(v.string()),
+      /** When the turn began, as ISO text. */
+      at: v.optional(v.string()),
     }),
   ),
+  /** What `chats.write` has just written. */
+  written: v.optional(UIChunkSchema),
+  /** After a takeover: what had been written to the message that follows. */
+  placed: v.optional(v.object({ role: v.string(), written: v.array(WrittenSchema) })),
+  grownArtifact: v.optional(GrowthSchema),
   /** Middleware has given up the model's attempt, and the step begins again. */
   discardsAttempt: v.optional(v.boolean()),
   /** Results of the calls that the answer had ended with, one of which has been run again. */
@@ -31,7 +43,19 @@ export const ChatResultSchema = v.object({
   isStreamIncomplete: v.optional(v.boolean()),
   /** The chat's revision once the turn was closed. */
   revision: v.optional(v.string()),
+  status: v.optional(StatusSchema),
 });
+
+const EntrySchema = v.object({
+  id: v.string(),
+  title: v.string(),
+  agent: v.string(),
+  updatedAt: v.string(),
+  status: v.optional(StatusSchema),
+  metadata: v.optional(AnyObject),
+});
+
+export const InfoSchema = v.object({ ...EntrySchema.entries, access: v.picklist(['read', 'write', 'manage']) });
 
 /** Beside a snapshot's state: which part of the chat its messages are. */
 export const ChatViewSchema = v.object({
@@ -49,20 +73,12 @@ export const ChatViewSchema = v.object({
   attempt: v.optional(v.number()),
   /** Those of the requests that the client asked about which have had their turn. */
   storedRequests: v.optional(v.array(v.string())),
+  /** The snapshot that the last answer ended with, if `updateChat` has stored later ones. */
+  turnSnapshotId: v.optional(v.string()),
+  info: v.optional(InfoSchema),
 });
 
-export const ChatListSchema = v.object({
-  chats: v.array(
-    v.object({
-      id: v.string(),
-      title: v.string(),
-      agent: v.string(),
-      updatedAt: v.string(),
-      metadata: v.optional(AnyObject),
-    }),
-  ),
-  nextCursor: v.optional(v.string()),
-});
+export const ChatListSchema = v.object({ chats: v.array(EntrySchema), nextCursor: v.optional(v.string()) });
 
 export type ChatEvent = v.InferOutput<typeof ChatEventSchema>;
 export type ChatView = v.InferOutput<typeof ChatViewSchema>;
@@ -89,6 +105,18 @@ export interface ViewRequest extends PageOptions {
   requests?: { ids: string[]; since?: string | undefined } | undefined;
 }
 
+/** `waiting`: on the user's answer to a call. `failed`: also if its instance has died. `idle`: also after a Stop. */
+export type ChatStatus = v.InferOutput<typeof StatusSchema>;
+
+/** `read`: load, follow and fetch files. `write`: also send, stop, switch versions and change the state. `manage`: also rename, delete and change the metadata. */
+export type AccessLevel = 'read' | 'write' | 'manage';
+
+/** A chat's entry in the list, as one user gets it. Only the owner gets its `metadata`. */
+export interface ChatEntry extends ChatSummary {
+  /** What this user may do. */
+  access: AccessLevel;
+}
+
 /** One chat in a user's list. */
 export interface ChatSummary {
   id: string;
@@ -96,8 +124,10 @@ export interface ChatSummary {
   title: string;
   /** The name of the agent that began it. */
   agent: string;
-  /** When its latest turn began, as ISO text. */
+  /** When its latest turn began, or its version or state was last changed, as ISO text. */
   updatedAt: string;
+  /** How its current version stands. A list has this only from `postgresStore`. */
+  status?: ChatStatus;
   /** What server code has noted on it. Only `postgresStore` has this. */
   metadata?: Record<string, unknown>;
 }
@@ -123,6 +153,6 @@ export interface ListChatsOptions {
   limit?: number;
   /** Only chats whose metadata has equal values under these keys. It needs `postgresStore`. */
   metadata?: Record<string, unknown>;
-  /** Only chats whose title contains this text, in any letter case. It needs `postgresStore`. */
+  /** Only chats whose title contains each of these words, in any order, letter case and accents. It needs `postgresStore`. */
   search?: string;
 }

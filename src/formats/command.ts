@@ -63,6 +63,8 @@ export interface Ask extends Asking {
   kind: 'ask';
   /** It is refused if the chat waits on calls. */
   leavesCallsOpen?: boolean;
+  /** While it waits, each turn ahead of it ends after its current step. */
+  steers?: boolean | undefined;
 }
 
 /** Goes back to where the last of its questions was asked. If the chat has no such question, it is an `Ask`. */

@@ -41,7 +41,7 @@ export function parseStreamId(streamId: string): StreamName | undefined {
   };
 }
 
-/** A revision is `<phase>.<time of creation>.<snapshot id>` of a chat's latest snapshot. A closed snapshot never changes. */
+/** A revision is `<phase>.<time of creation>.<snapshot id>` of a chat's latest turn. The phase also changes with a rename or `updateChat`. */
 export function isRunningAt(revision: string | undefined): boolean {
   return revision?.startsWith(RUNNING) ?? false;
 }
@@ -49,7 +49,7 @@ export function isRunningAt(revision: string | undefined): boolean {
 /** Whether a user who saw one revision has seen the turn of another. That turn may have ended since, as by their own Stop. */
 export function hasSeenTurnOf(seen: string | undefined, revision: string | undefined): boolean {
   const turnAt = (each = '') => each.slice(each.indexOf('.'));
-  return seen === revision || (isRunningAt(seen) && turnAt(seen) === turnAt(revision));
+  return seen !== undefined && turnAt(seen) === turnAt(revision);
 }
 
 /** A snapshot id that `rewindable` resolves to the state before a message. A plain store does not find it. */

@@ -47,6 +47,8 @@ const QuestionEntrySchema = v.object({
   passes: v.optional(Ids),
   /** It was typed past an error or an open call, so the queue ahead of it goes with it. */
   takesQueue: Flag,
+  /** While it is queued, the turns ahead of it end after their current step. */
+  steers: Flag,
   /** It was refused together with others, and now has a request of its own. */
   goesAlone: Flag,
   /** Once refused: the message that it is shown after. */
@@ -71,16 +73,20 @@ const AnswerEntrySchema = v.object({
 /** A request that this page has sent, or a Stop for one. */
 const NoteSchema = v.object({ ...named, kind: v.picklist(['sent', 'stop']) });
 
+/** The server may have been told that the queued message of this request steers the turn of the request `ahead`. */
+const SteerSchema = v.object({ ...named, kind: v.literal('steer'), ahead: v.string(), isTold: Flag });
+
 export const OutboxSchema = v.object({
   v: v.literal(2),
   /** The latest revision that the page had seen. If the server has none, the chat has been deleted. */
   revision: v.optional(v.string()),
-  entries: listOfValid(v.union([QuestionEntrySchema, AnswerEntrySchema, NoteSchema])),
+  entries: listOfValid(v.union([QuestionEntrySchema, AnswerEntrySchema, NoteSchema, SteerSchema])),
 });
 
 export type QuestionEntry = v.InferOutput<typeof QuestionEntrySchema>;
 export type AnswerEntry = v.InferOutput<typeof AnswerEntrySchema>;
 export type CommandEntry = QuestionEntry | AnswerEntry;
 export type Note = v.InferOutput<typeof NoteSchema>;
-export type Entry = CommandEntry | Note;
+export type Steer = v.InferOutput<typeof SteerSchema>;
+export type Entry = CommandEntry | Note | Steer;
 export type Outbox = v.InferOutput<typeof OutboxSchema>;

@@ -6,6 +6,7 @@ import { AnyObject, maybe, read } from '../util/schema';
 import { AnswerReportSchema } from './answer-metadata';
 import { RefusalSchema } from './refusal';
 import { UIMessageSchema } from './ui-message';
+import { type Written, WrittenSchema } from './written';
 
 const TurnStampSchema = v.object({
   /** The user's messages. In a user message, their parts lack what its content holds. Empty for a hidden turn. */
@@ -69,6 +70,16 @@ export const StampSchema = v.object({
   tokens: maybe(v.number()),
   /** On the question of a turn that has compacted. */
   compaction: maybe(CompactionSchema),
+  /** On a model or tool message: what `chats.write` has added to its step. No model gets that. */
+  written: maybe(v.array(WrittenSchema)),
+  /** On an imported model message that begins an answer to no question: that answer's id. */
+  answerId: maybe(v.string()),
+  /** On imported text or reasoning that was a part of its own. */
+  beginsBlock: maybe(v.boolean()),
+  /** On an imported request whose card was a `dynamic-tool`. */
+  isDynamic: maybe(v.boolean()),
+  /** On a file: its name. A question has it in its own stamp, until the agent is given it. */
+  filename: maybe(v.string()),
   /** On a request that has started: the key of `currentCall()`. */
   key: maybe(v.string()),
   /** On a request that is being restarted: what its tool gets as `resumed`, until it has a result. */
@@ -95,8 +106,6 @@ export const StampSchema = v.object({
   isFinal: maybe(v.boolean()),
   /** On a message that the agent is given: its place in the draft. */
   position: maybe(v.number()),
-  /** On a question's file that the agent is given: its name. */
-  filename: maybe(v.string()),
   /** On the message that a prompt has in place of the summarised turns. */
   isSummary: maybe(v.boolean()),
   /** On a request that Genkit is given under another name. */
@@ -130,9 +139,24 @@ export function withStamp<Holder extends { metadata?: Metadata }>(holder: Holder
   return { ...holder, metadata: { ...holder.metadata, genkitChat } };
 }
 
+/** `undefined` if nothing else is left. */
+export function withoutStamp(given: Metadata | undefined): Metadata | undefined {
+  const { genkitChat, ...metadata } = given ?? {};
+  if (!genkitChat) {
+    return given;
+  }
+  return Object.keys(metadata).length > 0 ? metadata : undefined;
+}
+
 /** A turn begins in a user message, or in the response to a call that the user typed past. */
 export function readTurnStamp(message: Partial<Message>): TurnStamp | undefined {
   return [message, ...(message.content ?? [])].map((holder) => readStamp(holder).turn).find(Boolean);
+}
+
+export function withWritten(message: Message, added: Written[]): Message {
+  return added.length > 0
+    ? withStamp(message, { written: [...(readStamp(message).written ?? []), ...added] })
+    : message;
 }
 
 export function readOutcome(response: Part): Outcome {

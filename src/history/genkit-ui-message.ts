@@ -1,5 +1,6 @@
 import type { UIMessage } from 'ai';
 import type { AnswerMetadata } from '../formats/answer-metadata';
+import type { ChatEntry } from '../formats/chat-wire';
 import type { Artifact, Part } from '../genkit/protocol';
 
 type AnyTool = (...args: never[]) => Promise<unknown>;
@@ -10,18 +11,20 @@ type OutputOf<Tool> = Tool extends { respond(interrupt: never, output: infer Out
 
 /**
  * A UI message typed from the server's own definitions: its tool parts, `addToolOutput`, `onData` and its metadata.
- * Each key of `Tools` must be its tool's name.
+ * Each key of `Tools` must be its tool's name. `DataParts` and `Metadata` are what `chats.write` may write.
  *
  * @example
  * import type { getWeather } from './tools';
- * type Message = GenkitUIMessage<{ getWeather: typeof getWeather }, { unit: 'C' | 'F' }>;
+ * type Message = GenkitUIMessage<{ getWeather: typeof getWeather }, { unit: 'C' | 'F' }, { chart: { values: number[] } }>;
  */
 export type GenkitUIMessage<
   Tools extends Record<keyof Tools, AnyTool> = Record<string, AnyTool>,
   CustomState = unknown,
+  DataParts extends object = Record<never, never>,
+  Metadata extends object = Record<string, unknown>,
 > = UIMessage<
-  { genkit?: AnswerMetadata; [key: string]: unknown },
-  { custom: CustomState; artifact: Artifact; genkit: Part },
+  { genkit?: AnswerMetadata } & Partial<Metadata>,
+  { custom: CustomState; artifact: Artifact; genkit: Part } & { [Name in keyof DataParts]: DataParts[Name] },
   { [Name in keyof Tools & string]: { input: InputOf<Tools[Name]>; output: OutputOf<Tools[Name]> } }
 >;
 
@@ -39,4 +42,6 @@ export interface LoadedChat<UI_MESSAGE extends UIMessage = UIMessage> {
   draft?: UI_MESSAGE;
   /** On the chat server: changes whenever the chat does. Given to the hook, it saves loading the chat a second time. */
   revision?: string;
+  /** On the chat server, once the chat exists: its title and status, and what this user may do. */
+  info?: ChatEntry;
 }

@@ -1,5 +1,6 @@
 import type { UIMessage, UIMessageChunk } from 'ai';
-import { fieldsOf, isRecord } from '../util/json';
+import { toPartKey } from '../formats/written';
+import { mergeDeeply } from '../util/json';
 import type { UIPart } from './ui-parts';
 
 type Fields = Record<string, unknown>;
@@ -9,6 +10,7 @@ type ToolChunk = Extract<UIMessageChunk, { toolCallId: string }>;
 export class MessageBuilder {
   private readonly parts: Fields[] = [];
   private readonly toolParts = new Map<string, Fields>();
+  private readonly dataParts = new Map<string | undefined, Fields>();
   private block: Fields = {};
   private metadata: unknown;
 
@@ -44,7 +46,7 @@ export class MessageBuilder {
         }
         break;
       default:
-        this.parts.push(chunk);
+        this.addPart(chunk);
     }
   }
 
@@ -67,6 +69,17 @@ export class MessageBuilder {
     }
     // The translator's chunks carry the fields of the parts that they stand for.
     return { id, role: 'assistant', metadata: this.metadata, parts: this.parts as UIPart[] };
+  }
+
+  /** A data part takes the place of an earlier one with its type and id. */
+  private addPart(chunk: UIMessageChunk): void {
+    const key = toPartKey(chunk);
+    const known = key && this.dataParts.get(key);
+    const part = Object.assign(known || {}, chunk);
+    if (!known) {
+      this.dataParts.set(key, part);
+      this.parts.push(part);
+    }
   }
 
   private updateTool(toolCallId: string, fields: Fields): void {
@@ -110,13 +123,4 @@ function fieldsSetBy(chunk: ToolChunk): Fields {
     default:
       return { state: 'output-error', errorText: chunk.errorText, resultProviderMetadata: chunk.providerMetadata };
   }
-}
-
-/** As the SDK merges metadata. */
-function mergeDeeply(earlier: unknown, later: unknown): unknown {
-  if (!isRecord(later)) {
-    return later === undefined ? earlier : later;
-  }
-  const added = Object.entries(later).map(([key, value]) => [key, mergeDeeply(fieldsOf(earlier)[key], value)]);
-  return { ...fieldsOf(earlier), ...Object.fromEntries(added) };
 }

@@ -81,7 +81,7 @@ export function findSkippedCalls(answer: UIMessage): OpenCall[] {
 }
 
 function canGoOn(answer: UIMessage): boolean {
-  const { chatServer, finished, stopped, error, finishReason } = readAnswerMetadata(answer);
-  const isCutShort = Boolean(!finished || stopped || error) || finishReason === 'length';
+  const { chatServer, finished, stopped, steered, error, finishReason } = readAnswerMetadata(answer);
+  const isCutShort = Boolean(!finished || stopped || steered || error) || finishReason === 'length';
   return chatServer === true && isCutShort;
 }

@@ -3,7 +3,7 @@ import { type AnswerMetadata, type AnswerReport, fingerprint, withMarks } from '
 import { readChatRecord, readVersions } from '../formats/chat-record';
 import { type ChatView, ChatViewSchema } from '../formats/chat-wire';
 import type { Verdict } from '../formats/command';
-import { readStamp, readTurnStamp } from '../formats/stamp';
+import { readStamp, readTurnStamp, type Stamp } from '../formats/stamp';
 import { upgradeMessages } from '../formats/upgrade';
 import { keyOfCall } from '../genkit/call-queue';
 import { isRequest } from '../genkit/parts';
@@ -16,7 +16,7 @@ import { SKIP, toClosedCard } from './call-answers';
 import type { LoadedChat } from './genkit-ui-message';
 import { MessageBuilder } from './message-builder';
 import { toStoredTurns, withoutRedone } from './stored-turns';
-import { identityOf, isToolPart } from './ui-parts';
+import { identityOf, isToolPart, type ToolPart, toolNameOf } from './ui-parts';
 
 /** The chat as it was on the screen. Of a turn that is running, it holds what was there when the turn began. */
 export function restore(snapshot: Snapshot, needsApproval?: NeedsApproval): UIMessage[] {
@@ -24,7 +24,7 @@ export function restore(snapshot: Snapshot, needsApproval?: NeedsApproval): UIMe
   const record = readChatRecord(state);
   const isCompleted = status === 'completed';
   const messages = state?.messages?.slice(0, isCompleted ? undefined : record?.turn?.startsAt) ?? [];
-  const { offset = 0 } = readView(snapshot) ?? {};
+  const { offset = 0, turnSnapshotId = snapshot.snapshotId } = readView(snapshot) ?? {};
   const turns = withoutRedone(toStoredTurns(upgradeMessages(messages), offset));
   const versions = readVersions(state);
   const takenIds = new Set<string>();
@@ -33,7 +33,7 @@ export function restore(snapshot: Snapshot, needsApproval?: NeedsApproval): UIMe
   function metadataOfLastAnswer(): AnswerMetadata {
     const artifacts = state?.artifacts?.length ? state.artifacts.map(fingerprint) : undefined;
     const unfinished = record && !isCompleted && { finished: false };
-    return { snapshotId: isCompleted ? snapshot.snapshotId : parentId, ...(artifacts && { artifacts }), ...unfinished };
+    return { snapshotId: isCompleted ? turnSnapshotId : parentId, ...(artifacts && { artifacts }), ...unfinished };
   }
 
   const restored = turns.flatMap((turn, index) => {
@@ -76,7 +76,7 @@ export function readView({ genkitChat }: Snapshot): ChatView | undefined {
 
 export function toLoadedChat(snapshot: Snapshot, needsApproval?: NeedsApproval): LoadedChat {
   const { state } = snapshot;
-  const { revision, olderCursor, draft: messages } = readView(snapshot) ?? {};
+  const { revision, olderCursor, info, draft: messages } = readView(snapshot) ?? {};
   const draft = messages && restore({ ...snapshot, state: { ...state, messages } }, needsApproval).at(-1);
   return {
     messages: restore(snapshot, needsApproval),
@@ -85,6 +85,7 @@ export function toLoadedChat(snapshot: Snapshot, needsApproval?: NeedsApproval):
     ...(olderCursor && { olderCursor }),
     ...(draft?.role === 'assistant' && { draft }),
     ...(revision && { revision }),
+    ...(info && { info }),
   };
 }
 
@@ -104,8 +105,8 @@ function restoreAnswer(replies: Message[], genkit: AnswerMetadata, options: Step
   let open: string[] = [];
 
   for (const message of replies) {
+    steps.expectWritten(message.role, readStamp(message).written ?? []);
     if (message.role === 'model') {
-      steps.endStep();
       open = steps.completeMessage(message.content);
       // A live turn gets the metadata of the message that each request ends with.
       if (open.length > 0 || message === lastModelMessage) {
@@ -122,7 +123,7 @@ function restoreAnswer(replies: Message[], genkit: AnswerMetadata, options: Step
   }
 
   if (genkit.finished === false) {
-    steps.endStep();
+    steps.pause();
     for (const id of open) {
       builder.showRunning(id);
     }
@@ -133,18 +134,25 @@ function restoreAnswer(replies: Message[], genkit: AnswerMetadata, options: Step
   const answer = builder.build(options.answerId);
   // No chunk can give a card a reason or a mark.
   const requests = replies.flatMap(({ content }) => content.filter(isRequest));
-  const reasons = new Map(requests.map((part) => [keyOfCall(part.toolRequest), readStamp(part).approvalReason]));
+  const stamps = new Map(requests.map((part) => [keyOfCall(part.toolRequest), readStamp(part)]));
   const parts = answer.parts.map((part) => {
     if (!isToolPart(part)) {
       return part;
     }
+    const card = withStampedFields(part, stamps.get(keyOfCall(identityOf(part))) ?? {});
     const verdict = verdicts.get(part.toolCallId);
-    const reason = part.approval?.approved && reasons.get(keyOfCall(identityOf(part)));
-    return verdict
-      ? toClosedCard(part, verdict)
-      : Object.assign(part, reason && { approval: { ...part.approval, reason } });
+    return verdict ? toClosedCard(card, verdict) : card;
   });
   return { ...answer, parts };
+}
+
+function withStampedFields(card: ToolPart, { approvalReason: reason, isDynamic }: Stamp): ToolPart {
+  const { approval } = card;
+  return Object.assign(
+    card,
+    reason && approval?.approved && { approval: { ...approval, reason } },
+    isDynamic && { type: 'dynamic-tool', toolName: toolNameOf(card) },
+  );
 }
 
 /** How the latest request of an answer on the chat server ended. */

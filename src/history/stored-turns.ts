@@ -26,8 +26,9 @@ export function toStoredTurns(messages: Message[], offset = 0): StoredTurn[] {
   const turns: StoredTurn[] = [];
   for (const [start, message] of messages.entries()) {
     if (message.role === 'model' || message.role === 'tool') {
-      const turn = turns.at(-1) ?? { questions: [], replies: [], start };
-      if (turns.length === 0) {
+      const { answerId } = readStamp(message);
+      const turn = (answerId === undefined && turns.at(-1)) || { questions: [], answerId, replies: [], start };
+      if (turn !== turns.at(-1)) {
         turns.push(turn);
       }
       turn.answerId ??= restoredId(offset + start);

@@ -6,6 +6,7 @@ import { findServerKind } from '../client/command';
 import { sessionIdOf } from '../client/config';
 import { type Found, HOOK, type LoadLink } from '../client/hook-link';
 import { channelOf, tellOtherTabs } from '../client/storage';
+import { InfoSchema } from '../formats/chat-wire';
 import { toRetryOptions } from '../genkit/agent-stream';
 import { delayBefore } from '../genkit/connection';
 import { type GenkitChatError, httpError, toChatError } from '../genkit/errors';
@@ -13,10 +14,12 @@ import { createPost, routeUnder } from '../genkit/post';
 import { isWithoutStore } from '../genkit/quirks';
 import { readErrorText } from '../genkit/read-body';
 import { parseJson } from '../util/json';
+import { read } from '../util/schema';
 import { ignore, sleep, whenAborted } from '../util/waiting';
 import { fetchWithDeadline } from './deadline';
 import { requestsNoted, without } from './outbox';
 import { afterFailedAction, type Context, doubted, IDLE, isBusy, isLooking, type State } from './state';
+import { findUntoldSteer, tellOfSteering } from './steering';
 import { isExpired } from './stored-outbox';
 import { afterDeleted, afterFailedLoad, afterLoad, afterOlderPage, isFinal, type Load, listOpenRequests } from './sync';
 
@@ -26,7 +29,7 @@ const STOP_PATIENCE_MS = 8000;
 const LOOK_AGAIN_MS = 1000;
 
 /** Work that goes on for as long as the state asks for it, and is aborted once it does not. */
-export type Activity = 'load' | 'wait' | 'watch' | 'stop' | 'deliver-stops' | 'let-go';
+export type Activity = 'load' | 'wait' | 'watch' | 'stop' | 'deliver-stops' | 'steer' | 'let-go';
 
 export function listActivities(state: State, { isLive }: { isLive: boolean }): Activity[] {
   const { page, sync, phase, outbox } = state;
@@ -41,6 +44,7 @@ export function listActivities(state: State, { isLive }: { isLive: boolean }): A
     watch: isLive && page === 'visible' && state.server?.heartbeatMs !== undefined && sync.kind !== 'shut-out',
     stop: request?.stop === 'wanted' && request.link !== 'unopened',
     'deliver-stops': requestsNoted(outbox, 'stop').some((id) => id !== request?.requestId || request.stop !== 'wanted'),
+    steer: page !== 'away' && findUntoldSteer(state) !== undefined,
     'let-go': request !== undefined && (isLeft || request.stop === 'given-up'),
   };
   return (Object.keys(wanted) as Activity[]).filter((name) => wanted[name]);
@@ -104,6 +108,8 @@ export const activities: Record<Activity, (context: Context, signal: AbortSignal
       });
     }
   },
+
+  steer: tellOfSteering,
 
   'let-go': (context) => context.chat.stop(),
 
@@ -221,11 +227,16 @@ async function readRevisionEvents(context: Context, onRevision: (revision: strin
   if (!response.ok || !response.body) {
     throw httpError(response, await readErrorText(response), '');
   }
-  const events = createParser({ onEvent: ({ data }) => onRevision(String(parseJson(data))) });
+  const events = createParser({
+    onEvent: ({ event, data }) =>
+      event === 'info'
+        ? context.update((state) => ({ ...state, info: read(InfoSchema, parseJson(data)) ?? state.info }))
+        : onRevision(String(parseJson(data))),
+  });
   const reader = response.body.getReader();
   const decoder = new TextDecoder();
-  for (let read = await reader.read(); read.value; read = await reader.read()) {
-    events.feed(decoder.decode(read.value, { stream: true }));
+  for (let piece = await reader.read(); piece.value; piece = await reader.read()) {
+    events.feed(decoder.decode(piece.value, { stream: true }));
   }
 }
 

@@ -5,7 +5,7 @@ import { GenkitChatError } from '../genkit/errors';
 import { isQuestion } from '../history/ui-messages';
 import { nextTask } from '../util/waiting';
 import { loadOlder, readVisibility, switchVersion, watchPage } from './effects';
-import type { GenkitChatOptions, GenkitChatState, NewMessage } from './options';
+import type { GenkitChatOptions, GenkitChatState, NewMessage, SendMessageOptions } from './options';
 import {
   afterAsk,
   afterMovingOn,
@@ -78,7 +78,7 @@ export class GenkitChat<
   };
 
   /** As the SDK's. A message that cannot go yet waits in `queue`, and an edit stops a running turn first. */
-  readonly sendMessage = async (message?: NewMessage<UI_MESSAGE>, options?: ChatRequestOptions): Promise<void> => {
+  readonly sendMessage = async (message?: NewMessage<UI_MESSAGE>, options?: SendMessageOptions): Promise<void> => {
     const { runtime, chat } = this;
     if (!message) {
       return isBusy(runtime.state) ? undefined : this.sendAgain(options);
@@ -86,7 +86,11 @@ export class GenkitChat<
     const editedId = message.messageId ?? this.putRemovedBack();
     if (editedId === undefined) {
       const id = ('id' in message && message.id) || chat.generateId();
-      return this.submit(afterAsk, newQuestionEntry(id, message, options?.body), options);
+      return this.submit(
+        afterAsk,
+        { ...newQuestionEntry(id, message, options?.body), ...(options?.steer && { steers: true }) },
+        options,
+      );
     }
     if (chat.messages.find(({ id }) => id === editedId)?.role !== 'user') {
       throw new GenkitChatError('NOT_FOUND', `The user's message ${editedId} was not found.`);

@@ -1,5 +1,6 @@
-import type { AbstractChat, ChatInit, ChatStatus, UIMessage } from 'ai';
+import type { AbstractChat, ChatInit, ChatRequestOptions, ChatStatus, UIMessage } from 'ai';
 import type { GenkitChatTransport } from '../client/transport';
+import type { ChatEntry } from '../formats/chat-wire';
 import type { Artifact } from '../genkit/protocol';
 import type { CustomStateOf } from '../history/genkit-ui-message';
 
@@ -31,6 +32,8 @@ export type GenkitChatOptions<UI_MESSAGE extends UIMessage = UIMessage> = Omit<
   draft?: NoInfer<UI_MESSAGE>;
   /** The revision that `messages` were loaded at. */
   revision?: string;
+  /** The chat's entry that goes with `messages`. */
+  info?: ChatEntry;
   /**
    * How many messages to load at first, and with each `loadOlder()`. It is rounded up to whole turns.
    * @default all
@@ -43,6 +46,15 @@ export type GenkitChatOptions<UI_MESSAGE extends UIMessage = UIMessage> = Omit<
    */
   live?: boolean;
 };
+
+/** The options of `sendMessage`. */
+export interface SendMessageOptions extends ChatRequestOptions {
+  /**
+   * On the chat server: a running answer ends after its current step, so that this message need not wait for a long job.
+   * @default false
+   */
+  steer?: boolean;
+}
 
 /** A message that waits to be sent. */
 export interface QueuedMessage<UI_MESSAGE extends UIMessage = UIMessage> {
@@ -66,6 +78,8 @@ export interface GenkitChatState<UI_MESSAGE extends UIMessage = UIMessage> {
   custom: CustomStateOf<UI_MESSAGE> | undefined;
   /** The agent's artifacts, as they were loaded, streamed or rewound. */
   artifacts: Artifact[];
+  /** On the chat server, once the chat exists: its title and status, and what this user may do. */
+  info: ChatEntry | undefined;
   /** Messages that were sent while the chat was loading or answering. They go in order, once no call is open. */
   queue: QueuedMessage<UI_MESSAGE>[];
   /** True if `loadOlder()` has more messages to bring. */

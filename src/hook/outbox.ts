@@ -311,7 +311,14 @@ export function withNextStarted(given: State, screen: UIMessage[]): State {
   if (activeIn(outbox).some(({ requestId, error }) => error && passed.includes(requestId))) {
     return withDueStarted(withQuestionsDue(afterMovingOn(state)));
   }
-  return waitsForUser(state, screen) ? state : withDueStarted(withQuestionsDue(state));
+  if (!waitsForUser(state, screen)) {
+    return withDueStarted(withQuestionsDue(state));
+  }
+  // A steering message counts as typed past the calls that its turn has left open.
+  const steering = isOnChatServer(state) && !state.problem ? queue.filter(({ steers }) => steers) : [];
+  return steering.length > 0
+    ? withDueStarted(withQuestionsDue({ ...state, outbox: withFields(outbox, steering, { takesQueue: true }) }))
+    : state;
 }
 
 /** Sends what has not arrived, or else whatever the chat has left to do. */

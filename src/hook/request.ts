@@ -63,9 +63,12 @@ export function afterRequestStart(given: State, screen: UIMessage[], body: objec
   const { requestId, answerId } = command ?? newCommandIds();
   const wasSent = batch.length === 0 || batch.some(({ sentAs }) => sentAs.length > 0);
   // A retry may have the id of a request that was stopped.
-  const outbox = without(state.outbox, (entry) => !isCommandEntry(entry) && entry.requestId === requestId).map(
-    (entry) =>
-      isCommandEntry(entry) && batch.includes(entry) ? withRequest(entry, requestId, state.seen, body) : entry,
+  const isOver = (entry: Entry) =>
+    entry.kind === 'steer'
+      ? batch.some((each) => each.requestId === entry.requestId)
+      : !isCommandEntry(entry) && entry.requestId === requestId;
+  const outbox = without(state.outbox, isOver).map((entry) =>
+    isCommandEntry(entry) && batch.includes(entry) ? withRequest(entry, requestId, state.seen, body) : entry,
   );
   return withStopNoted({
     ...state,
@@ -147,8 +150,9 @@ export function afterTurnEvent(state: State, screen: UIMessage[], event: TurnEve
       if (request.join) {
         return state;
       }
-      const { answerId, revision, isSenderBehind } = event;
-      const delivered = withDelivered(state, screen);
+      const { answerId, revision, isSenderBehind, at } = event;
+      const info = state.info && { ...state.info, status: 'running' as const, updatedAt: at ?? state.info.updatedAt };
+      const delivered = withDelivered({ ...state, info }, screen);
       return isSenderBehind
         ? changed({ answerId, screen: 'behind' }, delivered)
         : changed({ answerId }, { ...delivered, seen: revision });
@@ -158,7 +162,10 @@ export function afterTurnEvent(state: State, screen: UIMessage[], event: TurnEve
     case 'lagging':
       return request.screen === 'behind' ? state : changed({ screen: 'lagging' });
     case 'concluded':
-      return changed({ result: event });
+      return changed(
+        { result: event },
+        { ...state, info: state.info && { ...state.info, status: event.status ?? state.info.status } },
+      );
     case 'failed':
       return changed({ failure: event });
     case 'ended':
@@ -166,8 +173,10 @@ export function afterTurnEvent(state: State, screen: UIMessage[], event: TurnEve
   }
 }
 
-export function afterDataPart(state: State, { type, data }: { type: string; data: unknown }): State {
-  if (type !== 'data-custom' && type !== 'data-artifact') {
+export function afterDataPart(state: State, part: { type: string; data: unknown }): State {
+  const { type, data } = part;
+  // An imported message may have a part of either name.
+  if ((type !== 'data-custom' && type !== 'data-artifact') || !('transient' in part)) {
     return state;
   }
   const { phase, artifacts } = state;
@@ -307,7 +316,9 @@ function withSyncAfter(state: State, request: OpenRequest, problem: Problem | un
   const lags = request.screen === 'lagging' || request.screen === 'behind';
   // That route stores a turn only with its result.
   const mayBeStored = result !== undefined || (isChatServer && !isRefusalOfEntries(problem));
-  if (problem?.isHeld || isTakenBack || (mayBeStored && (isUnknown || lags))) {
+  // A chat gets its title from its first question.
+  const isFirstTurn = isChatServer && result !== undefined && !state.known.messages.some(isQuestion);
+  if (problem?.isHeld || isTakenBack || isFirstTurn || (mayBeStored && (isUnknown || lags))) {
     return { ...doubted(state), failures: 0 };
   }
   const known = { ...state.known, messages: state.confirmed, revision: result?.revision };

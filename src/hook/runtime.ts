@@ -13,7 +13,7 @@ import { type Context, initialState, type State } from './state';
 import { saveOutbox } from './stored-outbox';
 
 /** The state may have come to ask for these again just as they ended. The others are done once, until they are aborted. */
-const REPEATABLE: Activity[] = ['load', 'wait', 'deliver-stops'];
+const REPEATABLE: Activity[] = ['load', 'wait', 'deliver-stops', 'steer'];
 
 /** Holds the state, and after each change makes the world follow it: the screen, `storage`, the app and the network. */
 export class Runtime implements Context {
@@ -162,7 +162,7 @@ function areSame(a: unknown[], b: unknown[]): boolean {
 
 /** Gives `before` itself if nothing in it has changed. */
 function toPublicState(state: State, before: GenkitChatState | undefined): GenkitChatState {
-  const { phase, outbox, custom, artifacts, draft } = state;
+  const { phase, outbox, custom, artifacts, info, draft } = state;
   const status = toStatus(state);
   // The outbox holds what `sendMessage` was given.
   const queue = queueIn(outbox).map(({ questionId, message }) => ({ id: questionId, message: message as NewMessage }));
@@ -175,6 +175,7 @@ function toPublicState(state: State, before: GenkitChatState | undefined): Genki
     isReconnecting: phase.kind === 'request' ? phase.link === 'reconnecting' : isWaitingForNetwork,
     custom,
     artifacts,
+    info,
     queue: before && areSame(listGiven(before.queue), listGiven(queue)) ? before.queue : queue,
     hasOlder: state.known.olderCursor !== undefined,
     draft,

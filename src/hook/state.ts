@@ -3,6 +3,7 @@
 import type { AbstractChat, UIMessage } from 'ai';
 import type { GenkitChatTransportConfig } from '../client/config';
 import type { ChatStorage } from '../client/storage';
+import type { ChatEntry } from '../formats/chat-wire';
 import type { Command, CommandIds } from '../formats/command';
 import { isRunningAt } from '../formats/ids';
 import type { Entry } from '../formats/outbox';
@@ -92,6 +93,7 @@ export interface State {
   draft: UIMessage | undefined;
   custom: unknown;
   artifacts: Artifact[];
+  info: ChatEntry | undefined;
   phase: Phase;
   /** How many switches of versions wait for the turn to stop. */
   waitingSwitches: number;
@@ -110,6 +112,7 @@ export function initialState({
   olderCursor,
   draft,
   revision,
+  info,
 }: Partial<LoadedChat>): State {
   const confirmed = messages ?? [];
   const given = confirmed.length > 0 && !confirmed.some(isQuestion) ? 'lacking' : 'shown';
@@ -130,6 +133,7 @@ export function initialState({
     draft,
     custom,
     artifacts,
+    info,
     phase: IDLE,
     waitingSwitches: 0,
     isRetryDue: false,

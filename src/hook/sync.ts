@@ -124,6 +124,7 @@ export function afterLoad(before: State, screen: UIMessage[], load: Load): State
     // Equal objects stay, so that no effect of the app runs again.
     custom: isEqualJson(before.custom, custom) ? before.custom : custom,
     artifacts: isEqualJson(before.artifacts, artifacts) ? before.artifacts : artifacts,
+    info: !chat || isEqualJson(before.info, chat.info) ? before.info : chat.info,
     history: 'shown',
     // If this load has named no user, the server has none.
     hidden: [],
@@ -230,12 +231,12 @@ function withProblemLeft(state: State, before: State, screen: UIMessage[]): Stat
   return errorIn(before.outbox) ? { ...mended, problem: left } : withProblem(mended, left);
 }
 
-/** An answer that was stopped, or that reached the token limit, can go on too, but has not failed. */
+/** An answer that was stopped or steered, or that reached the token limit, can go on too, but has not failed. */
 function endsInFailure(state: State, screen: UIMessage[]): boolean {
   const drawn = drawScreen(state, screen);
   const last = drawn.at(-1);
-  const { stopped, finishReason } = last ? readAnswerMetadata(last) : {};
-  return !state.running && canBeSent(findNext(state, drawn)) && !stopped && finishReason !== 'length';
+  const { stopped, steered, finishReason } = last ? readAnswerMetadata(last) : {};
+  return !state.running && canBeSent(findNext(state, drawn)) && !stopped && !steered && finishReason !== 'length';
 }
 
 export function afterFailedLoad(before: State, error: GenkitChatError, retry: RetryOptions): State {

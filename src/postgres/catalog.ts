@@ -4,23 +4,48 @@ import {
   type ChatListStore,
   type ChatMetadata,
   deriveTitle,
+  type NewEntry,
   withoutOwners,
 } from '../formats/chat-list';
 import { readChatRecord } from '../formats/chat-record';
+import type { ChatStatus } from '../formats/chat-wire';
 import { GenkitChatError } from '../genkit/errors';
+import { toChatStatus, toHeader } from '../server/store';
 import { isRecord } from '../util/json';
 import type { Changes } from './changes';
 import { type Database, fromColumn, type Query, toColumn } from './database';
+import { splitRow, toState } from './pieces';
 
 /** A cursor is the last chat's time in microseconds, and its key. */
 const CURSOR = /^(\d{1,16})-(\d{1,18})$/;
 const FIRST_PAGE = '9000000000000000-0';
 
-type Row = Record<'id' | 'owner' | 'title' | 'agent' | 'metadata' | 'time' | 'key', string>;
+/** Unicode takes the marks off most letters, but not off these. */
+const [STROKED, UNSTROKED] = ['øØłŁđĐ', 'oOlLdD'];
+const TIME = '(extract(epoch from updated_at) * 1e6)::bigint::text';
+
+interface FoundRow extends Record<'id' | 'owner' | 'title' | 'agent' | 'metadata' | 'time' | 'key', string> {
+  /** Of its latest snapshot. It has one of these two. */
+  closed_as: ChatStatus | null;
+  json: string | null;
+  now: number;
+}
 
 export function catalogOn(database: Database): ChatCatalog {
   return {
     read: (chatId) => readEntry(database.query, chatId, ''),
+
+    async writeEntry(chatId, entry) {
+      await database.query(
+        `update genkit_chat_chats set name = $2, metadata = $3::text::jsonb, updated_at = coalesce($4::timestamptz, updated_at)
+        where id = $1 and not is_deleted`,
+        [toColumn(chatId), ...toEntryColumns(entry)],
+      );
+    },
+
+    async forgetDelete(chatId) {
+      await database.query('delete from genkit_chat_chats where id = $1 and is_deleted', [toColumn(chatId)]);
+    },
 
     changeMetadata: (chatId, change) =>
       database.transaction(async (query) => {
@@ -37,20 +62,29 @@ export function catalogOn(database: Database): ChatCatalog {
         throw new GenkitChatError('INVALID_ARGUMENT', 'The cursor is malformed.');
       }
       // A title is stored with a backslash before each quote and each backslash.
-      const rows = await database.query<Row>(
-        `select id, owner, coalesce(name, title) as title, agent, metadata::text, chat.key::text, (extract(epoch from updated_at) * 1e6)::bigint::text as time
-        from genkit_chat_chats as chat
-        where owner is not null and ($1::text is null or owner = $1) and metadata @> $5::text::jsonb
-          and ($6::text is null or regexp_replace(coalesce(name, title), '\\\\(.)', '\\1', 'g') ~ $6)
-          and (updated_at, chat.key) < (timestamptz 'epoch' + $2::bigint * interval '1 microsecond', $3::bigint)
-        order by updated_at desc, chat.key desc limit $4`,
+      const rows = await database.query<FoundRow>(
+        `select id, owner, title, agent, metadata::text, chat.key::text, ${TIME} as time, closed_as, json,
+          extract(epoch from clock_timestamp())::float8 * 1000 as now
+        from (
+          select id, owner, coalesce(name, title) as title, agent, metadata, key, updated_at from genkit_chat_chats
+          where owner is not null and ($1::text is null or owner = $1) and metadata @> $5::text::jsonb
+            and ($6::text[] is null or translate(normalize(regexp_replace(
+              normalize(regexp_replace(coalesce(name, title), '\\\\(.)', '\\1', 'g'), nfd), '[\\u0300-\\u036f]', '', 'g'
+            ), nfc), '${STROKED}', '${UNSTROKED}') ~ all($6))
+            and (updated_at, key) < (timestamptz 'epoch' + $2::bigint * interval '1 microsecond', $3::bigint)
+          order by updated_at desc, key desc limit $4
+        ) as chat left join lateral (
+          select closed_as, case when closed_as is null then json end as json
+          from genkit_chat_snapshots where chat = chat.key order by key desc limit 1
+        ) as latest on true
+        order by updated_at desc, chat.key desc`,
         [
           owner === undefined ? null : toColumn(owner),
           time,
           key,
           limit + 1,
           toMetadataColumn(metadata),
-          search ? inAnyCase(search) : null,
+          search ? withoutAccents(search).split(' ').map(inAnyCase) : null,
         ],
       );
       const chats = rows.slice(0, limit).map((row) => ({
@@ -58,7 +92,8 @@ export function catalogOn(database: Database): ChatCatalog {
         owner: fromColumn(row.owner),
         title: fromColumn(row.title),
         agent: fromColumn(row.agent),
-        updatedAt: new Date(Number(row.time) / 1000).toISOString(),
+        updatedAt: toIsoTime(row.time),
+        status: row.closed_as ?? readStatus(row),
         metadata: fromMetadataColumn(row.metadata),
       }));
       const last = rows.length > limit ? rows[limit - 1] : undefined;
@@ -68,12 +103,36 @@ export function catalogOn(database: Database): ChatCatalog {
 }
 
 async function readEntry(query: Query, chatId: string, lock: string) {
-  const [row] = await query<{ owner: string | null; metadata: string; is_deleted: boolean }>(
-    `select owner, metadata::text, is_deleted from genkit_chat_chats where id = $1 ${lock}`,
+  const [row] = await query<
+    Record<'owner' | 'title' | 'time', string | null> & { metadata: string; is_deleted: boolean }
+  >(
+    `select owner, coalesce(name, title) as title, case when not is_deleted then ${TIME} end as time, metadata::text, is_deleted
+    from genkit_chat_chats where id = $1 ${lock}`,
     [toColumn(chatId)],
   );
-  const owner = typeof row?.owner === 'string' ? fromColumn(row.owner) : undefined;
-  return row && { owner, metadata: fromMetadataColumn(row.metadata), isDeleted: row.is_deleted };
+  return (
+    row && {
+      owner: row.owner === null ? undefined : fromColumn(row.owner),
+      title: row.title === null ? undefined : fromColumn(row.title),
+      updatedAt: row.time === null ? undefined : toIsoTime(row.time),
+      metadata: fromMetadataColumn(row.metadata),
+      isDeleted: row.is_deleted,
+    }
+  );
+}
+
+function toIsoTime(microseconds: string): string {
+  return new Date(Number(microseconds) / 1000).toISOString();
+}
+
+function readStatus({ json, now }: FoundRow): ChatStatus {
+  const { snapshot, fields = [] } = splitRow(json ?? '{}');
+  return toChatStatus({ ...toHeader({ ...snapshot, state: toState(fields, []) }), length: 0, readAt: now });
+}
+
+/** The `name`, the `metadata` and the `updated_at` of a chat's row. */
+export function toEntryColumns({ title, metadata = {}, updatedAt }: Partial<NewEntry> = {}): (string | null)[] {
+  return [title === undefined ? null : toColumn(title), toMetadataColumn(metadata), updatedAt ?? null];
 }
 
 /** Each value is stored as its JSON text with sorted keys, since `jsonb` refuses NUL, and its `@>` is looser than equality. */
@@ -89,6 +148,15 @@ function fromMetadataColumn(column: string): ChatMetadata {
   return Object.fromEntries(
     Object.entries<string>(JSON.parse(column)).map(([key, json]) => [fromColumn(key), JSON.parse(json)]),
   );
+}
+
+/** As the statement does with a title. */
+function withoutAccents(text: string): string {
+  const unmarked = text
+    .normalize('NFD')
+    .replace(/[\u0300-\u036f]/g, '')
+    .normalize('NFC');
+  return [...unmarked].map((letter) => UNSTROKED[STROKED.indexOf(letter)] ?? letter).join('');
 }
 
 /** A pattern for the text itself. What `lower()` and `ilike` take for a letter depends on the database's locale. */

@@ -1,7 +1,10 @@
 // The statements on snapshots and their pieces. Each write is one statement, so no lock waits for a reply to cross the
 // network. A turn and `saveSnapshot` may write one chat, so both lock the snapshot's id first and the chat second.
 
+import type { NewEntry } from '../formats/chat-list';
+import type { ChatStatus } from '../formats/chat-wire';
 import type { TooLarge } from '../server/store';
+import { toEntryColumns } from './catalog';
 import { type Patience, type Query, toColumn } from './database';
 import type { Link, Pieces, Stretch } from './pieces';
 
@@ -164,6 +167,11 @@ interface RowWrite {
   notification: [string, string];
 }
 
+interface TurnRowWrite extends RowWrite {
+  /** `null` while the turn runs. */
+  closedAs: ChatStatus | null;
+}
+
 /**
  * Follows a `snapshot` that was written. A piece that the chat had already is never dropped from now on, even if this
  * snapshot wrote it: a turn does not see the messages before its own, which may use it too.
@@ -180,56 +188,69 @@ const ADD_PIECES = `
   )
   select chat::text, key::text, revision, pg_notify($9, $10) from snapshot`;
 
-async function write(query: Query, steps: string, given: RowWrite, moreValues: unknown[]): Promise<Row | undefined> {
+async function write(
+  query: Query,
+  steps: string,
+  given: RowWrite,
+  moreValues: unknown[],
+  patience?: Patience,
+): Promise<Row | undefined> {
   const { snapshotId, json, heads, added, notification } = given;
   const links = [...added.links.values()];
-  const [row] = await query<Omit<Row, 'json'>>(`with ${steps}, ${ADD_PIECES}`, [
-    ...[toColumn(snapshotId), json, heads],
-    ...[[...added.items.keys()], [...added.items.values()]],
-    ...[[...added.links.keys()], links.map(({ previous }) => previous), links.map(({ item }) => item)],
-    ...notification,
-    ...moreValues,
-  ]);
+  const [row] = await query<Omit<Row, 'json'>>(
+    `with ${steps}, ${ADD_PIECES}`,
+    [
+      ...[toColumn(snapshotId), json, heads],
+      ...[[...added.items.keys()], [...added.items.values()]],
+      ...[[...added.links.keys()], links.map(({ previous }) => previous), links.map(({ item }) => item)],
+      ...notification,
+      ...moreValues,
+    ],
+    patience,
+  );
   return row && { ...row, json };
 }
 
 const INSERT_SNAPSHOT = `
   snapshot as (
-    insert into genkit_chat_snapshots (id, chat, json, heads, is_running, request_id) select $1, key, $2, $3, $15, $16 from chat
+    insert into genkit_chat_snapshots (id, chat, json, heads, is_running, closed_as, request_id)
+    select $1, key, $2, $3, $15::text is null, $15, $16 from chat
     on conflict (id) do nothing returning chat, key, revision
   )`;
 
+/** A row without an agent was made for a first question's files. */
 const INSERT_FIRST = `${LOCK_ID}, chat as (
-    insert into genkit_chat_chats as old (id, owner, agent, title) select $11, $12, $13, $14 from locked
-    on conflict (id) do update
-    set owner = coalesce(old.owner, $12), agent = coalesce(old.agent, $13), title = coalesce(old.title, $14), expires_at = null
+    insert into genkit_chat_chats as old (id, owner, agent, title, name, metadata, updated_at)
+    select $11, $12, $13, $14, $17, $18::text::jsonb, coalesce($19::timestamptz, clock_timestamp()) from locked
+    on conflict (id) do update set
+      owner = coalesce(old.owner, $12), agent = coalesce(old.agent, $13), title = coalesce(old.title, $14), expires_at = null,
+      name = case when old.agent is null then excluded.name else old.name end,
+      metadata = case when old.agent is null then excluded.metadata else old.metadata end,
+      updated_at = case when old.agent is null then excluded.updated_at else old.updated_at end
     where not old.is_deleted returning key
   ), ${INSERT_SNAPSHOT}`;
 
 const INSERT_NEXT = `${LOCK_ID}, chat as (
     select key from locked, genkit_chat_chats where key = $11 for no key update of genkit_chat_chats
   ), ${INSERT_SNAPSHOT}, listed as (
-    update genkit_chat_chats set owner = $12, agent = $13, title = coalesce($14, title), updated_at = clock_timestamp()
-    where key = (select chat from snapshot) and $12::text is not null
+    update genkit_chat_chats
+    set owner = coalesce($12, owner), agent = $13, title = coalesce($14, title), updated_at = clock_timestamp()
+    where key = (select chat from snapshot)
   )`;
 
 /** Lists the chat too. Gives `undefined` if the snapshot's id is taken, or if the chat with that `key` is gone. */
 export function insertRow(
   query: Query,
-  row: RowWrite & { isRunning: boolean },
-  chat: { key: string | undefined; id: string; owner?: string; agent?: string; title?: string },
+  row: TurnRowWrite,
+  chat: { key: string | undefined; id: string; owner?: string; agent?: string; title?: string; entry?: NewEntry },
   requestId: string | undefined,
 ): Promise<Row | undefined> {
-  const { key, id, owner, agent, title } = chat;
-  const listing = [owner, agent, title].map((text) =>
-    owner === undefined || text === undefined ? null : toColumn(text),
-  );
-  return write(query, key ? INSERT_NEXT : INSERT_FIRST, row, [
-    key ?? toColumn(id),
-    ...listing,
-    row.isRunning,
-    requestId ?? null,
-  ]);
+  const { key, id, owner, agent, title, entry } = chat;
+  const listing = [owner, agent, title].map((text) => (text === undefined ? null : toColumn(text)));
+  const values = [key ?? toColumn(id), ...listing, row.closedAs, requestId ?? null];
+  return key
+    ? write(query, INSERT_NEXT, row, values)
+    : write(query, INSERT_FIRST, row, [...values, ...toEntryColumns(entry)], entry && 'long');
 }
 
 /**
@@ -248,19 +269,19 @@ const DROP_PIECES = `
 const UPDATE = `
   chat as (select key from genkit_chat_chats where key = $11 for no key update),
   snapshot as (
-    update genkit_chat_snapshots set json = $2, heads = $3, is_running = $15, revision = revision + 1
+    update genkit_chat_snapshots set json = $2, heads = $3, is_running = $15::text is null, closed_as = $15, revision = revision + 1
     where id = $1 and chat = (select key from chat) and revision = $14 returning chat, key, revision
   ), ${DROP_PIECES}`;
 
 /** Gives `undefined` if the row is no longer as it was read. */
-export function updateRow(query: Query, row: RowWrite & { isRunning: boolean }, old: Row, dropped: Pieces) {
-  return write(query, UPDATE, row, [old.chat, ...listHashes(dropped), old.revision, row.isRunning]);
+export function updateRow(query: Query, row: TurnRowWrite, old: Row, dropped: Pieces) {
+  return write(query, UPDATE, row, [old.chat, ...listHashes(dropped), old.revision, row.closedAs]);
 }
 
 const PUT = `
   snapshot as (
     insert into genkit_chat_snapshots as old (id, chat, json, heads) values ($1, $11, $2, $3)
-    on conflict (id) do update set chat = $11, json = $2, heads = $3, revision = old.revision + 1
+    on conflict (id) do update set chat = $11, json = $2, heads = $3, closed_as = null, revision = old.revision + 1
     returning chat, key, revision
   ), ${DROP_PIECES}`;
 

@@ -94,6 +94,8 @@ const MIGRATIONS: string[][] = [
     'alter table genkit_chat_chats add expires_at timestamptz',
     'create index genkit_chat_chats_by_expiry on genkit_chat_chats (expires_at) where expires_at is not null',
   ],
+  // So that a list need not read the JSON, which may hold a large body. It is unset where only that can tell.
+  ['alter table genkit_chat_snapshots add closed_as text'],
 ];
 
 /** Supabase grants every table in `public` to the two roles that its public key acts as. */

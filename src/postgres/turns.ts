@@ -11,6 +11,7 @@ import {
   type Slice,
   type TooLarge,
   type TurnStore,
+  toClosedStatus,
   toHeader,
   toSnapshot,
   withFirstHeartbeat,
@@ -138,7 +139,7 @@ export class PostgresTurns implements TurnStore {
         };
   }
 
-  async create(chat: ChatRef, { header, basis, title, ...content }: NewSnapshot): Promise<Head | undefined> {
+  async create(chat: ChatRef, { header, basis, title, entry, ...content }: NewSnapshot): Promise<Head | undefined> {
     const shared = basis && this.stored.get(basis);
     const change = await diffState(this.query, shared, content);
     if (!change) {
@@ -146,7 +147,7 @@ export class PostgresTurns implements TurnStore {
       return newer && this.create(chat, { header, basis: newer.head, title, ...content });
     }
     const stamped = withFirstHeartbeat(header, this.now());
-    const listing = { key: shared?.row.chat, id: chat.chatId, ...header.record, title };
+    const listing = { key: shared?.row.chat, id: chat.chatId, ...header.record, title, entry };
     const row = await insertRow(
       this.query,
       this.toRowWrite(stamped, change.fields, change.added),
@@ -254,7 +255,7 @@ export class PostgresTurns implements TurnStore {
       ...row,
       snapshotId,
       added,
-      isRunning: header.status === 'pending',
+      closedAs: header.status === 'pending' ? null : toClosedStatus(header),
       notification: this.changes.notificationFor(snapshotId),
     };
   }

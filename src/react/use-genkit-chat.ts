@@ -14,10 +14,10 @@ export type UseGenkitChatOptions<UI_MESSAGE extends UIMessage = UIMessage> = Gen
 /** All that `useChat` gives but the queue of `ai` 7, and what the hook adds. */
 export type UseGenkitChatHelpers<UI_MESSAGE extends UIMessage = UIMessage> = Omit<
   UseChatHelpers<UI_MESSAGE>,
-  `experimental_${string}`
+  `experimental_${string}` | 'sendMessage'
 > &
   Omit<GenkitChatState<UI_MESSAGE>, 'draft'> &
-  Pick<GenkitChat<UI_MESSAGE>, 'retry' | 'unqueue' | 'switchVersion' | 'loadOlder'>;
+  Pick<GenkitChat<UI_MESSAGE>, 'sendMessage' | 'retry' | 'unqueue' | 'switchVersion' | 'loadOlder'>;
 
 /**
  * `useChat` for a Genkit agent, with no glue left to write. It loads the chat, joins a running turn, sends answers to

@@ -12,20 +12,25 @@ import {
 import type { ChatList, ListChatsOptions, PageOptions } from '../formats/chat-wire';
 import { type FileStore, FOR_CHATS_OF } from '../formats/files';
 import { GenkitChatError } from '../genkit/errors';
+import type { Artifact } from '../genkit/protocol';
 import type { LoadedChat } from '../history/genkit-ui-message';
 import { toLoadedChat } from '../history/restore';
 import type { NeedsApproval } from '../translate/needs-approval';
 import { copyAsJson } from '../util/json';
+import { InOrder } from '../util/waiting';
 import { ChatAgent } from './agent/chat-agent';
 import { createPlugin, innerMiddleware, outerMiddleware } from './agent/middleware';
 import { type CurrentCall, scope, storeForAgent } from './agent/scope';
+import { toWrittenChunk, type WritablePart } from './agent/writes';
 import { identifyCaller } from './caller';
 import { Engine } from './engine/engine';
 import { OwnRuns } from './engine/own-runs';
+import { checkUpdate, type StateUpdate, updateState } from './engine/update-state';
 import { readClientView } from './engine/view';
 import { repeat } from './engine/work';
-import { ErrorMask } from './errors';
+import { badRequest, ErrorMask } from './errors';
 import { createHandler } from './handler';
+import { createChat, type NewChat } from './import/create-chat';
 import { UserQuota } from './limits';
 import { UserChats } from './list';
 import { withTextForNesting } from './nested-values';
@@ -44,6 +49,8 @@ export interface ChatServer<State = unknown, Auth extends ChatAuth = ChatAuth> {
   plugin(): GenkitPluginV2;
   /** Inside a tool: its chat and that chat's files, a key for this call, and what it last asked the user. Anywhere else it throws. */
   currentCall(): CurrentCall;
+  /** In a tool or middleware: adds a part to the answer on the screen. The model never gets it. Outside a turn it throws. */
+  write<UI_MESSAGE extends UIMessage = UIMessage>(part: WritablePart<NoInfer<UI_MESSAGE>>): void;
   /** The agent's route. Mount it for POST on its path and on every path below, and with `files` for GET too. */
   handler<AgentState>(agent: Agent<AgentState>): (request: Request) => Promise<Response>;
   /** A chat as it was on the screen, for rendering on the server. A new chat is empty. */
@@ -67,8 +74,20 @@ export interface ChatServer<State = unknown, Auth extends ChatAuth = ChatAuth> {
   supervise(options?: { timeoutMs?: number }): () => void;
   /** One page of any user's chats, for server code alone: it checks no user. It needs `postgresStore`. */
   findChats(filter?: FindChatsOptions): Promise<FoundChats>;
+  /** Makes a chat from UI messages, with no turn: an import, a fork or a chat that begins with a state. */
+  createChat<AgentState = State>(
+    chatId: string,
+    content: NewChat,
+    options: { agent: Agent<AgentState>; auth?: Auth | null },
+  ): Promise<void>;
   /** Merges keys into a chat's metadata, where `null` removes one. It needs `postgresStore`. */
   updateChat(chatId: string, change: { metadata: ChatMetadata }, options?: { auth?: Auth | null }): Promise<void>;
+  /** Replaces the custom state, and replaces or adds artifacts by name. It waits for a running turn. */
+  updateChat<AgentState = State>(
+    chatId: string,
+    change: { custom?: NoInfer<AgentState>; artifacts?: Artifact[]; metadata?: ChatMetadata },
+    options: { agent: Agent<AgentState>; auth?: Auth | null },
+  ): Promise<void>;
   /** One page of the user's chats, latest turn first. */
   listChats(page: ListChatsOptions | undefined, options: { auth: Auth | null }): Promise<ChatList>;
   /** Gives a chat a title of at most 200 characters. */
@@ -98,13 +117,10 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
   const files: FileStore | undefined =
     Reflect.get(options.files ?? {}, FOR_CHATS_OF)?.(catalog, options.files) ?? options.files;
   const hasUsers = authenticate !== undefined;
+  const rules = { ...options, files, errors, catalog, keepsVersions: listStore !== undefined };
   const engine = new Engine({
-    ...options,
-    files,
+    ...rules,
     store: toTurnStore(store, errors.report),
-    errors,
-    catalog,
-    keepsVersions: listStore !== undefined,
     // The turn runs whether or not the host takes its promise.
     waitUntil: (turn) => void (async () => waitUntil?.(turn))().catch(errors.report),
   });
@@ -126,6 +142,7 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
     watches,
     hasGuests: Boolean(options.access),
   };
+  const updates = new InOrder();
   const idOf = (chatId: string) => validate(IdSchema, chatId);
 
   function wrapAgent<AgentState>(agent: Agent<AgentState>): ChatAgent {
@@ -134,12 +151,37 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
     return chatAgent;
   }
 
+  async function updateChat<AgentState>(
+    chatId: string,
+    change: StateUpdate & { metadata?: ChatMetadata },
+    { agent, auth }: { agent?: Agent<AgentState>; auth?: Auth | null } = {},
+  ): Promise<void> {
+    const { custom, artifacts, metadata } = change ?? {};
+    const caller = callerFor(auth);
+    const updateMetadata = () => list.update(idOf(chatId), metadata, caller);
+    if (custom === undefined && artifacts === undefined) {
+      return updateMetadata();
+    }
+    if (!agent) {
+      throw badRequest('updateChat needs the agent, to change custom or artifacts.');
+    }
+    const chatAgent = wrapAgent(agent);
+    const chat = engine.chat(idOf(chatId), { ...caller, agentName: chatAgent.name }, 'write');
+    const checking = checkUpdate(chat, chatAgent, { custom, artifacts }).then(async (update) => {
+      await (metadata !== undefined && updateMetadata());
+      return update;
+    });
+    // It takes its place at once, so that of two updates the later wins. A refusal does not wait for that place.
+    await Promise.all([checking, updates.run(chatId, async () => updateState(chat, await checking, options.limits))]);
+  }
+
   // As with `useChat<UI_MESSAGE>`, a caller of `loadChat` or `send` vouches for the types of its agent's tools and state.
   return {
     store: storeForAgent(sessions, ownRuns) as SessionStore<State>,
     middleware: (...own) => [outer, ...own, innerMiddleware],
     plugin: () => createPlugin([outer, innerMiddleware]),
     currentCall,
+    write,
     handler: (agent) => createHandler({ ...route, agent: wrapAgent(agent) }),
 
     async loadChat(chatId, { agent, auth, needsApproval, limit, before }) {
@@ -175,7 +217,14 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
     listChats: async (page, caller) => list.page(callerFor(caller?.auth), page ?? {}),
     findChats: async (filter) => list.find(filter ?? {}),
     renameChat: async (chatId, title, caller) => list.rename(idOf(chatId), title, callerFor(caller?.auth)),
-    updateChat: async (chatId, change, caller) => list.update(idOf(chatId), change?.metadata, callerFor(caller?.auth)),
+    async createChat(chatId, content, { agent, auth }) {
+      const chatAgent = wrapAgent(agent);
+      const caller = callerFor(auth);
+      // An id that is taken is told as that, whoever has it.
+      const chat = engine.chat(idOf(chatId), { ...caller, agentName: chatAgent.name }, undefined);
+      await createChat(chat, chatAgent, content, { ...rules, open: (id) => engine.chat(id, caller, 'read') });
+    },
+    updateChat,
     deleteChat: async (chatId, caller) => list.delete(idOf(chatId), callerFor(caller?.auth)),
   };
 }
@@ -189,4 +238,15 @@ function currentCall(): CurrentCall {
     );
   }
   return { ...call };
+}
+
+function write(part: unknown): void {
+  const writeToTurn = scope.getStore()?.write;
+  if (!writeToTurn) {
+    throw new GenkitChatError(
+      'FAILED_PRECONDITION',
+      'chats.write() works only in a tool or middleware, in a turn of the chat server.',
+    );
+  }
+  writeToTurn(toWrittenChunk(part));
 }

@@ -63,6 +63,10 @@ export function chatIsDeleted(): GenkitChatError {
   return publicError('NOT_FOUND', 'The chat has been deleted.', { reason: 'deleted' });
 }
 
+export function noSuchChat(): GenkitChatError {
+  return publicError('NOT_FOUND', 'There is no such chat.');
+}
+
 /** For a `catch` to which a deleted chat is one that is not there. */
 export function unlessDeleted(error: unknown): undefined {
   if (!isPublicError(error) || error.reason !== 'deleted') {

@@ -1,10 +1,11 @@
 import { createHash } from 'node:crypto';
 import type { UIMessage } from 'ai';
 import { type FileStore, fileNamedBy, isReference, referenceTo, type StoredFile } from '../formats/files';
+import { readStamp, withStamp } from '../formats/stamp';
 import { GenkitChatError } from '../genkit/errors';
 import { type Message, type Part, PartSchema } from '../genkit/protocol';
 import type { UIPart } from '../history/ui-parts';
-import { isString } from '../util/json';
+import { fieldsOf, isString } from '../util/json';
 import { read } from '../util/schema';
 import { countDataBytes, isDataUrl, parseDataUrl, toDataUrl } from './data-url';
 import { badRequest, publicError } from './errors';
@@ -67,7 +68,7 @@ export class TurnFiles {
   readonly inQuestion = (question: UIMessage): UIMessage => {
     const parts = question.parts.map((part): UIPart => {
       if (part.type === 'file' && isString(part.url)) {
-        return { ...part, url: this.referTo(part.url, part.mediaType, part.filename) ?? malformed() };
+        return { ...part, url: this.referenceFor(part) };
       }
       const content = part.type === 'data-genkit' ? read(PartSchema, part.data) : undefined;
       return content?.media ? ({ ...part, data: this.withReferences([content])[0] } as UIPart) : part;
@@ -79,6 +80,11 @@ export class TurnFiles {
     return this.store
       ? mapMedia(parts, (part) => withUrl(part, this.referTo(part.media.url, part.media.contentType) ?? part.media.url))
       : parts;
+  }
+
+  /** The URL that a file part is stored under. */
+  referenceFor({ url, mediaType, filename }: { url: string; mediaType: string; filename?: string }): string {
+    return this.referTo(url, mediaType, filename) ?? malformed();
   }
 
   /** Stores the files that these parts refer to. Gives nothing if there is none to wait for. */
@@ -277,6 +283,19 @@ export function mediaIn(parts: Part[]): MediaPart[] {
 /** The files of these messages, each with its name. */
 export function namedFilesIn(messages: Message[]): MediaPart[] {
   return messages.flatMap((message) => mediaIn(withFilenames(message).content));
+}
+
+/** The files that were written to a message's step, in the form of any other. */
+export function writtenFilesIn(message: Message): MediaPart[] {
+  return (readStamp(message).written ?? []).flatMap(({ chunk }) => {
+    const { filename } = fieldsOf(chunk);
+    return chunk.type === 'file'
+      ? withStamp<MediaPart>(
+          { media: { url: chunk.url, contentType: chunk.mediaType } },
+          { filename: isString(filename) ? filename : undefined },
+        )
+      : [];
+  });
 }
 
 export function withoutFileData(parts: Part[]): Part[] {

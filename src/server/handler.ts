@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import type { AccessLevel } from '../formats/chat-wire';
 import { type FileStore, fileNamedBy } from '../formats/files';
 import { parseStreamId, toStreamId } from '../formats/ids';
 import type { GenkitChatError } from '../genkit/errors';
@@ -9,6 +10,7 @@ import type { ChatAgent } from './agent/chat-agent';
 import { type Caller, tagUser } from './caller';
 import type { Engine } from './engine/engine';
 import type { Feed } from './engine/feed';
+import { steerForPage } from './engine/steering';
 import type { Chat } from './engine/stored-chat';
 import { switchVersion } from './engine/switch-version';
 import { readClientView } from './engine/view';
@@ -16,7 +18,6 @@ import { repeat } from './engine/work';
 import { badRequest, type ErrorMask, publicError, toWireError } from './errors';
 import type { UserQuota } from './limits';
 import type { UserChats } from './list';
-import type { AccessLevel } from './options';
 import {
   ChatIdSchema,
   GetSnapshotSchema,
@@ -24,6 +25,7 @@ import {
   ListChatsSchema,
   RenameChatSchema,
   readBody,
+  SteerSchema,
   StopSchema,
   SwitchVersionSchema,
   validate,
@@ -178,6 +180,11 @@ export const actions: Record<string, (call: ActionRequest) => Promise<unknown>> 
   async stop({ engine, caller, body }) {
     const { sessionId, requestId } = validate(StopSchema, body).data;
     return { isFound: await engine.stop(engine.chat(sessionId, caller, 'write'), requestId) };
+  },
+
+  async steer({ engine, caller, body }) {
+    const { sessionId, requestId, ...steering } = validate(SteerSchema, body).data;
+    return { isFound: await steerForPage(engine.chat(sessionId, caller, 'write'), requestId, steering) };
   },
 
   watch({ engine, caller, body, heartbeatMs, watches }) {

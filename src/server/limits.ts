@@ -2,8 +2,9 @@
 
 import { GenkitChatError } from '../genkit/errors';
 import type { Message } from '../genkit/protocol';
+import { isDataUrl } from './data-url';
 import { badRequest, publicError } from './errors';
-import { withoutFileData } from './files';
+import { withoutFileData, writtenFilesIn } from './files';
 
 const MIB = 1 << 20;
 /** A result up to this size is kept however full the chat is, so that no receipt is lost. */
@@ -80,11 +81,19 @@ const sizes = new WeakMap<Message, number>();
 export function countBytesApartFromFiles(messages: Message[]): number {
   let total = 0;
   for (const message of messages) {
-    const size = sizes.get(message) ?? countBytes({ ...message, content: withoutFileData(message.content) });
+    const size =
+      sizes.get(message) ??
+      countBytes({ ...message, content: withoutFileData(message.content) }) - countInlineWritten([message]);
     sizes.set(message, size);
     total += size;
   }
   return total;
+}
+
+/** The length of the files that were written to these messages, and that no file store has taken. */
+export function countInlineWritten(messages: Message[]): number {
+  const urls = messages.flatMap(writtenFilesIn).map(({ media }) => media.url);
+  return urls.filter(isDataUrl).reduce((sum, url) => sum + url.length, 0);
 }
 
 /** Counts what each user has open on this instance. */

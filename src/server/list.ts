@@ -1,7 +1,6 @@
 import {
   asOneLine,
   type ChatListStore,
-  type ChatMetadata,
   type FindChatsOptions,
   type FoundChats,
   mergeMetadata,
@@ -14,7 +13,7 @@ import { noCatalog } from './engine/admission';
 import type { Engine } from './engine/engine';
 import type { Rules } from './engine/rules';
 import type { Chat } from './engine/stored-chat';
-import { badRequest, publicError, unlessDeleted } from './errors';
+import { badRequest, noSuchChat, publicError, unlessDeleted } from './errors';
 
 const DEFAULT_PAGE_SIZE = 50;
 const MAX_PAGE_SIZE = 200;
@@ -68,8 +67,9 @@ export class UserChats {
     return catalog.find(filter).catch(blamingCursor(cursor));
   }
 
-  async update(chatId: string, metadata: ChatMetadata, caller: Caller): Promise<void> {
-    const latest = await this.engine.chat(chatId, caller, 'manage').peek();
+  async update(chatId: string, metadata: unknown, caller: Caller): Promise<void> {
+    const chat = this.engine.chat(chatId, caller, 'manage');
+    const latest = await chat.peek();
     const { catalog } = this.rules;
     if (!catalog) {
       throw noCatalog();
@@ -81,22 +81,19 @@ export class UserChats {
       throw noSuchChat();
     }
     await catalog.changeMetadata(chatId, (current) => mergeMetadata(current, metadata));
+    await chat.noteChange();
   }
 
   async rename(chatId: string, givenTitle: string, caller: Caller): Promise<void> {
     const chat = this.openChat(chatId, caller);
     const store = this.assertIsKept();
     const latest = await chat.peek();
-    // A character takes at most two code units.
-    const title = asOneLine(givenTitle.trim().slice(0, 2 * MAX_TITLE_LENGTH + 1));
-    const isTooLong = givenTitle.trim().length > 2 * MAX_TITLE_LENGTH || [...title].length > MAX_TITLE_LENGTH;
-    if (!title || isTooLong) {
-      throw badRequest(`A title must have 1 to ${MAX_TITLE_LENGTH} characters.`);
-    }
+    const title = checkTitle(givenTitle);
     if (!latest) {
       throw noSuchChat();
     }
     await store.renameChat(chatId, title);
+    await chat.noteChange();
   }
 
   async delete(chatId: string, caller: Caller): Promise<void> {
@@ -120,6 +117,16 @@ export class UserChats {
   }
 }
 
+/** Gives the title as one line. */
+export function checkTitle(given: string): string {
+  // A character takes at most two code units.
+  const title = asOneLine(given.trim().slice(0, 2 * MAX_TITLE_LENGTH + 1));
+  if (!title || given.trim().length > 2 * MAX_TITLE_LENGTH || [...title].length > MAX_TITLE_LENGTH) {
+    throw badRequest(`A title must have 1 to ${MAX_TITLE_LENGTH} characters.`);
+  }
+  return title;
+}
+
 /** Without users, a list would show everyone's chats. */
 function requireUser({ userId }: Caller): string {
   if (userId === undefined) {
@@ -141,8 +148,4 @@ function blamingCursor(cursor: string | undefined): (error: unknown) => never {
       ? badRequest('cursor is not one that listChats gave.')
       : error;
   };
-}
-
-function noSuchChat() {
-  return publicError('NOT_FOUND', 'There is no such chat.');
 }

@@ -1,6 +1,6 @@
 // The one step between a file and a model: its name, its real type, its text, or a note in its place.
 
-import { readStamp, readTurnStamp, withStamp } from '../formats/stamp';
+import { readStamp, readTurnStamp, withoutStamp, withStamp } from '../formats/stamp';
 import type { Message, Part } from '../genkit/protocol';
 import { unpackQuestions } from '../history/questions';
 import { isForModel } from '../history/ui-parts';
@@ -62,10 +62,9 @@ export function toModelParts(part: MediaPart, info: FileInfo, content: FileConte
     case 'text':
       return [{ text: `[${file} begins, as ${info.mediaType}.]\n${content.text}\n[The file ends.]` }];
     default: {
-      const { genkitChat: _, ...metadata } = part.metadata ?? {};
       const media = { ...part.media, url: url(), contentType: info.mediaType || undefined };
       const label = info.filename ? [{ text: `[${file} follows.]` }] : [];
-      return [...label, { ...part, media, metadata: Object.keys(metadata).length > 0 ? metadata : undefined }];
+      return [...label, { ...part, media, metadata: withoutStamp(part.metadata) }];
     }
   }
 }

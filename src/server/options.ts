@@ -2,13 +2,14 @@ import type { UIMessage } from 'ai';
 import type { SessionStore, StreamManager } from 'genkit/beta';
 import type { Usage } from '../formats/answer-metadata';
 import type { ChatMetadata } from '../formats/chat-list';
+import type { AccessLevel } from '../formats/chat-wire';
 import type { FileStore } from '../formats/files';
 import { GenkitChatError } from '../genkit/errors';
 import { isString } from '../util/json';
 import { type Limits, withDefaultLimits } from './limits';
 import type { FileInfo } from './model-files';
+import { DEFAULT_HEARTBEAT_MS } from './store';
 
-const DEFAULT_HEARTBEAT_MS = 10_000;
 export const DEFAULT_DRAIN_MS = 8000;
 const DEFAULT_MAX_ATTEMPTS = 3;
 const DEFAULT_MAX_REQUEST_BYTES = 32 << 20;
@@ -165,9 +166,6 @@ export function checkDrainTime({ timeoutMs = DEFAULT_DRAIN_MS }: { timeoutMs?: n
 export interface ChatAuth {
   userId: string;
 }
-
-/** `read`: load, follow and fetch files. `write`: also send, stop and switch versions. `manage`: also rename, update and delete. */
-export type AccessLevel = 'read' | 'write' | 'manage';
 
 /** A chat, as a hook sees it. */
 export interface ChatInfo {

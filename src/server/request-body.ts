@@ -1,6 +1,6 @@
 // Reading and checking a request. A few megabytes of JSON can hold millions of objects, so its size alone bounds nothing.
 import * as v from 'valibot';
-import { parseJson } from '../util/json';
+import { copyAsJson, fieldsOf, isDeeperThan, parseJson } from '../util/json';
 import { AnyObject, maybe } from '../util/schema';
 import { ignore } from '../util/waiting';
 import { badRequest, publicError } from './errors';
@@ -121,6 +121,9 @@ export const GetSnapshotSchema = object({
 export const StopSchema = object({
   data: object({ sessionId: IdSchema, requestId: maybe(RequestIdSchema) }),
 });
+export const SteerSchema = object({
+  data: object({ sessionId: IdSchema, requestId: RequestIdSchema, by: RequestIdSchema, isWanted: v.boolean() }),
+});
 export const ListChatsSchema = object({
   data: object({
     cursor: maybe(v.string()),
@@ -135,3 +138,15 @@ export const SwitchVersionSchema = object({
   data: object({ sessionId: IdSchema, messageId: v.string(), index: v.number() }),
   genkitChat: ViewRequestSchema,
 });
+
+/** A copy of a value from server code, as a store would give it back. Throws if it has no such form. */
+export function toStorable<Value>(value: Value, name: string): Value {
+  if (isDeeperThan(value, MAX_DEPTH)) {
+    throw badRequest(`${name} is nested more than ${MAX_DEPTH} levels deep, or refers to itself.`);
+  }
+  try {
+    return copyAsJson({ value }).value;
+  } catch (error) {
+    throw badRequest(`${name} cannot be stored as JSON: ${fieldsOf(error).message}.`);
+  }
+}

@@ -2,7 +2,8 @@
 
 import { ignore, sleep, unlessAborted } from '../util/waiting';
 import type { Feed } from './engine/feed';
-import { watchRevisions } from './engine/revisions';
+import { isRunning, revisionOf } from './engine/heads';
+import { watchLatest } from './engine/revisions';
 import type { Chat } from './engine/stored-chat';
 import { shuttingDown } from './errors';
 
@@ -90,7 +91,7 @@ export function streamBody(feed: Feed, heartbeatMs: number, left: AbortControlle
   return new ReadableStream({ pull, cancel: end });
 }
 
-/** The body of a standing request: an event with each new revision, and a comment at each heartbeat. */
+/** The body of a standing request: an event with each new revision, one with the chat's entry after a change, and a comment at each heartbeat. */
 export async function watchBody(
   chat: Chat,
   heartbeatMs: number,
@@ -100,18 +101,20 @@ export async function watchBody(
   if (drainSignal.aborted) {
     throw shuttingDown();
   }
-  const revisions = watchRevisions(chat, heartbeatMs, ending.signal);
+  const heads = watchLatest(chat, heartbeatMs, ending.signal);
   // Ahead of the headers, so that a refusal has its status.
-  const { value: first } = await revisions.next();
+  const { value: first } = await heads.next();
 
   async function tell(controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> {
     const write = (text: string) => ending.signal.aborted || controller.enqueue(new TextEncoder().encode(text));
     const heartbeats = setInterval(() => write(':\n\n'), heartbeatMs);
     void unlessAborted(sleep(MAX_OPEN_MS, ending.signal), drainSignal).then(() => ending.abort());
     try {
-      write(toEvent(first));
-      for await (const revision of revisions) {
-        write(toEvent(revision));
+      write(toEvent(revisionOf(first)));
+      for await (const latest of heads) {
+        // A page does not load while it streams a turn.
+        const info = latest?.record?.changeId && isRunning(latest) && (await chat.readEntry(latest));
+        write((info ? `event: info\n${toEvent(info)}` : '') + toEvent(revisionOf(latest)));
       }
     } finally {
       clearInterval(heartbeats);
@@ -127,8 +130,8 @@ export async function watchBody(
   });
 }
 
-function toEvent(revision: string): string {
-  return `data: ${JSON.stringify(revision)}\n\n`;
+function toEvent(data: unknown): string {
+  return `data: ${JSON.stringify(data)}\n\n`;
 }
 
 /** A response before the headers that they all have. A host may not see a header that is set on a finished `Response`. */

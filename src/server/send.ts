@@ -47,6 +47,8 @@ export interface SendOptions<Auth extends ChatAuth = ChatAuth, AgentState = unkn
   body?: object;
   /** Lets a message skip the calls that the chat waits on. Without it such a message is refused, with the reason `waiting`. */
   skipOpenCalls?: boolean;
+  /** Has each turn ahead of this message end after its current step. */
+  steer?: boolean;
   /** As the transport's option: the interrupts that `answer` shows as approval requests. */
   needsApproval?: NeedsApproval;
 }
@@ -86,7 +88,7 @@ export class Sending {
     private readonly errors: ErrorMask,
     private readonly chat: Chat,
     private readonly agent: ChatAgent,
-    private readonly options: Pick<SendOptions, 'requestId' | 'needsApproval' | 'skipOpenCalls'>,
+    private readonly options: Pick<SendOptions, 'requestId' | 'needsApproval' | 'skipOpenCalls' | 'steer'>,
   ) {}
 
   async send(input: SendInput): Promise<SentTurn> {
@@ -116,7 +118,7 @@ export class Sending {
     }
 
     const shown = isAnswer && latest && !isRunning(latest) ? (await this.lastTurnAt(latest)).at(-1) : undefined;
-    const content = isAnswer ? toAnswer(input, shown) : toAsk(input, !this.options.skipOpenCalls);
+    const content = isAnswer ? toAnswer(input, shown) : toAsk(input, this.options);
     const command = copyAsJson({ ...content, requestId, isOneOff: !given, isFromServer: true });
     assertIsSound(command);
     const turn = await this.engine.submit(chat, agent, command);
@@ -144,11 +146,19 @@ export class Sending {
   }
 }
 
-function toAsk(input: SendInput, leavesCallsOpen: boolean): Command {
+function toAsk(input: SendInput, { skipOpenCalls, steer }: Pick<SendOptions, 'skipOpenCalls' | 'steer'>): Command {
   const { text, files, metadata } = validate(QuestionSchema, input);
   const parts = [...files, ...(text === undefined ? [] : [{ type: 'text' as const, text }])];
   const questions = [{ id: randomId(), role: 'user' as const, metadata, parts }];
-  return { kind: 'ask', ...newCommandIds(), seen: {}, questions, answers: [], leavesCallsOpen };
+  return {
+    kind: 'ask',
+    ...newCommandIds(),
+    seen: {},
+    questions,
+    answers: [],
+    leavesCallsOpen: !skipOpenCalls,
+    steers: steer,
+  };
 }
 
 /** Server code names a call by the id of its card in `shown`, the chat's last message. */

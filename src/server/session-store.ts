@@ -1,6 +1,6 @@
 import type { ActionContext } from 'genkit';
 import type { SessionSnapshot, SessionStore } from 'genkit/beta';
-import { type ChatListStore, deriveTitle, isChatListStore } from '../formats/chat-list';
+import { CATALOG, type ChatCatalog, type ChatListStore, deriveTitle, isChatListStore } from '../formats/chat-list';
 import { copyAsJson, fieldsOf } from '../util/json';
 import { InOrder, ignore } from '../util/waiting';
 import { withTextForNesting } from './nested-values';
@@ -31,7 +31,10 @@ export function toTurnStore(
   report: (error: unknown) => void,
 ): TurnStore {
   const list = isChatListStore(store) ? store : undefined;
-  return store[OWN_TURN_STORE]?.(store) ?? new SessionStoreAdapter(withTextForNesting(store), list, report);
+  return (
+    store[OWN_TURN_STORE]?.(store) ??
+    new SessionStoreAdapter(withTextForNesting(store), list, Reflect.get(store, CATALOG), report)
+  );
 }
 
 /** A `TurnStore` on any Genkit session store, which can only read and write a snapshot whole. */
@@ -45,6 +48,7 @@ class SessionStoreAdapter implements TurnStore {
   constructor(
     private readonly store: SessionStore,
     private readonly list: ChatListStore | undefined,
+    private readonly catalog: ChatCatalog | undefined,
     private readonly report: (error: unknown) => void,
   ) {}
 
@@ -69,13 +73,17 @@ class SessionStoreAdapter implements TurnStore {
       : { messages: messages.slice(Math.max(position - count, 0), position) };
   }
 
-  async create(chat: ChatRef, { header, basis, ...content }: NewSnapshot): Promise<Head | undefined> {
+  async create(chat: ChatRef, { header, basis, entry, ...content }: NewSnapshot): Promise<Head | undefined> {
     const messages = joined(basis && this.snapshots.get(basis), content);
     const snapshot = toSnapshot(withFirstHeartbeat(header, Date.now()), { ...content.state, messages });
     const { head, isSaved } = await this.save(chat, header.snapshotId, (current) => (current ? undefined : snapshot));
     const { owner, agent } = header.record ?? {};
     if (isSaved && owner !== undefined && agent !== undefined) {
       await this.list?.recordChat({ id: chat.chatId, owner, agent, title: deriveTitle(messages) }).catch(this.report);
+    }
+    if (isSaved && entry) {
+      await (this.catalog?.writeEntry(chat.chatId, entry) ??
+        (entry.title && this.list?.renameChat(chat.chatId, entry.title)));
     }
     return head;
   }

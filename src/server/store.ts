@@ -2,12 +2,17 @@
 
 import type { ActionContext } from 'genkit';
 import type { SessionSnapshot } from 'genkit/beta';
+import type { NewEntry } from '../formats/chat-list';
 import { type ChatRecord, type ChatState, readChatRecord } from '../formats/chat-record';
+import type { ChatStatus } from '../formats/chat-wire';
 import type { Message } from '../genkit/protocol';
 import { fieldsOf, isString } from '../util/json';
 
 /** How the id of a request begins that server code has named, and that may come again at any time. */
 export const LASTING_REQUEST = 'lasting-';
+
+export const DEFAULT_HEARTBEAT_MS = 10_000;
+export const MISSED_HEARTBEATS = 3;
 
 /** A chat, with the context that the app's store gets for it. */
 export interface ChatRef {
@@ -56,6 +61,8 @@ export interface NewSnapshot extends Content {
   basis: Head | undefined;
   /** For the chat list. Unset, the title stays as it is. */
   title: string | undefined;
+  /** What an imported chat brings for its entry in the list. */
+  entry?: NewEntry | undefined;
 }
 
 /** What a store gives in place of more than `maxBytes`, if it can tell before it has read them. */
@@ -140,4 +147,34 @@ export function toSnapshot(header: Header & Partial<Head>, state: ChatState): Ch
 
 export function withFirstHeartbeat(header: Header, now: number): Header {
   return header.status === 'pending' ? { ...header, heartbeatAt: new Date(now).toISOString() } : header;
+}
+
+/** How long ago a turn's last heartbeat was, by the store's clock. */
+export function msSinceHeartbeat({ readAt, heartbeatAt = '' }: Head): number {
+  return readAt - (Date.parse(heartbeatAt) || 0);
+}
+
+/** Whether a running turn has missed its heartbeats. `stillMs` is how long the caller has seen them stand still. */
+export function isSilent(head: Head, heartbeatMs: number, stillMs = 0): boolean {
+  return (
+    Math.max(msSinceHeartbeat(head), stillMs) > (head.record?.turn?.heartbeatMs ?? heartbeatMs) * MISSED_HEARTBEATS
+  );
+}
+
+export function toClosedStatus({ status, finishReason }: Header): ChatStatus {
+  if (status === 'failed' || finishReason === 'failed') {
+    return 'failed';
+  }
+  return finishReason === 'interrupted' ? 'waiting' : 'idle';
+}
+
+/** How a chat stands whose latest snapshot this is. */
+export function toChatStatus(head: Head): ChatStatus {
+  if (head.status !== 'pending') {
+    return toClosedStatus(head);
+  }
+  if (!isSilent(head, DEFAULT_HEARTBEAT_MS)) {
+    return 'running';
+  }
+  return head.record?.turn?.isStopRequested ? 'idle' : 'failed';
 }

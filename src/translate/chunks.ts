@@ -1,4 +1,5 @@
 import type { FileUIPart, ProviderMetadata, UIMessageChunk } from 'ai';
+import { readStamp } from '../formats/stamp';
 import type { Metadata, Part } from '../genkit/protocol';
 import { fieldsOf, isString, recordsIn } from '../util/json';
 
@@ -25,7 +26,13 @@ export function toAttachment(part: Part): FileUIPart | { type: 'data-genkit'; da
   }
   const { url, contentType } = part.media;
   const typeInUrl = /^data:([^;,]+)/.exec(url)?.[1];
-  return { type: 'file', url, mediaType: contentType || typeInUrl || 'application/octet-stream' };
+  const { filename } = readStamp(part);
+  return {
+    type: 'file',
+    url,
+    mediaType: contentType || typeInUrl || 'application/octet-stream',
+    ...(filename && { filename }),
+  };
 }
 
 export type Source = Extract<UIMessageChunk, { sourceId: string }>;

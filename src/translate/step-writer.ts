@@ -1,3 +1,4 @@
+import { withoutStamp } from '../formats/stamp';
 import { type BlockKind, signatureOf } from '../genkit/parts';
 import type { Metadata, Part } from '../genkit/protocol';
 import { type Emit, type Source, sinceAi7, toAttachment, withProviderMetadata } from './chunks';
@@ -23,7 +24,8 @@ export class StepWriter {
   ) {}
 
   addText(kind: BlockKind, part: Part): void {
-    const { [kind]: delta, metadata } = part;
+    const delta = part[kind];
+    const metadata = withoutStamp(part.metadata);
     const signature = kind === 'reasoning' ? signatureOf(part) : undefined;
     if (signature === '' && !delta) {
       this.endBlock();
@@ -42,7 +44,7 @@ export class StepWriter {
 
   addAttachment(part: Part): void {
     this.beginPart();
-    this.emit({ ...toAttachment(part), ...(part.media && withProviderMetadata(part.metadata)) });
+    this.emit({ ...toAttachment(part), ...(part.media && withProviderMetadata(withoutStamp(part.metadata))) });
   }
 
   /** Citations wait until the model's message is over, so that they do not split its text. */

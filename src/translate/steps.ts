@@ -1,6 +1,8 @@
+import type { UIMessageChunk } from 'ai';
 import { createCallIds } from '../formats/call-note';
 import { readStamp } from '../formats/stamp';
 import type { ResumedCall } from '../formats/turn-record';
+import type { Written } from '../formats/written';
 import { type CallIdentity, queueCalls } from '../genkit/call-queue';
 import { isOpenInterrupt, isRequest, isResponse, isServerToolDump, kindOf } from '../genkit/parts';
 import type { ModelChunk, Part, RequestPart, ResponsePart } from '../genkit/protocol';
@@ -9,6 +11,7 @@ import type { NeedsApproval } from './needs-approval';
 import { type StepState, StepWriter } from './step-writer';
 import { StreamedContent } from './streamed-content';
 import { ToolCard, WaitingCards } from './tool-card';
+import { WrittenParts } from './written-parts';
 
 export interface StepsOptions {
   answerId: string;
@@ -30,6 +33,8 @@ interface CurrentMessage {
 
 /** The body of an answer. A step is one model message together with its tools' results. */
 export class Steps {
+  private readonly written: WrittenParts;
+  private readonly emit: Emit;
   private readonly writer: StepWriter;
   private readonly cards = new WaitingCards();
   private readonly newCallId: (ref: string | undefined) => string;
@@ -45,9 +50,12 @@ export class Steps {
   private resumedCards: ToolCard[];
 
   constructor(
-    private readonly emit: Emit,
+    out: Emit,
     { answerId, takenIds, needsApproval = [], resumed = [], stepState = 'awaited', onResponse }: StepsOptions,
   ) {
+    this.written = new WrittenParts(out);
+    const { emit } = this.written;
+    this.emit = emit;
     this.writer = new StepWriter(emit, stepState);
     this.hasSpareStep = stepState === 'open';
     this.newCallId = createCallIds(answerId, takenIds);
@@ -78,6 +86,26 @@ export class Steps {
     if (content.some(isFinalResponse)) {
       this.message = undefined;
     }
+  }
+
+  /** Shows what server code writes just now. Gives its place in the step. */
+  addWritten(chunk: UIMessageChunk): number {
+    // Citations come before whatever the tools add.
+    if (this.cards.ofThisStep.length > 0) {
+      this.writer.endMessage();
+    }
+    this.written.add([{ chunk }]);
+    this.written.showAll();
+    return this.written.count;
+  }
+
+  /** Takes what was written to the stored message that comes next. */
+  expectWritten(role: string, written: Written[]): void {
+    if (role === 'model') {
+      this.endStep();
+      this.written.beginStep();
+    }
+    this.written.add(written);
   }
 
   /** Adds what the stream left out of a model message. If it holds interrupts, gives the ids of all its calls. */
@@ -145,6 +173,12 @@ export class Steps {
     this.message.streamed = new StreamedContent();
   }
 
+  /** Ends what is stored of an answer that is still being written. */
+  pause(): void {
+    this.endStep();
+    this.written.showAll();
+  }
+
   /** Ends an answer that the agent has kept. The `open` calls go on waiting. */
   finish(open: string[]): void {
     this.endStep();
@@ -156,6 +190,7 @@ export class Steps {
   }
 
   abort(): void {
+    this.written.showAll();
     this.writer.openAwaitedStep();
     this.fail('The turn ended without a result.');
   }
@@ -199,6 +234,9 @@ export class Steps {
     const kind = kindOf(part);
     if (part.metadata) {
       this.writer.addSources(findCitedSources(part));
+    }
+    if (readStamp(part).beginsBlock) {
+      this.writer.endBlock();
     }
     if (isServerToolDump(part)) {
       this.writer.endBlock();

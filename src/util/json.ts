@@ -60,3 +60,12 @@ export function tryCopyAsJson(value: unknown): unknown {
     return undefined;
   }
 }
+
+/** As the SDK merges metadata. */
+export function mergeDeeply(earlier: unknown, later: unknown): unknown {
+  if (!isRecord(later)) {
+    return later === undefined ? earlier : later;
+  }
+  const added = Object.entries(later).map(([key, value]) => [key, mergeDeeply(fieldsOf(earlier)[key], value)]);
+  return { ...fieldsOf(earlier), ...Object.fromEntries(added) };
+}

@@ -3,8 +3,9 @@ import { isResponse } from '../../genkit/parts';
 import type { Message, ModelChunk, Part, ResponsePart } from '../../genkit/protocol';
 import type { HookContext } from '../genkit-route/complete-tool-calls';
 import { withoutResumed } from '../stored-answer';
-import type { Step } from './draft';
-import { type AgentRun, DISCARD } from './run';
+import type { AgentRun } from './run';
+import type { Step } from './step';
+import { DISCARD } from './turn-stream';
 
 /** Keeps a `generate`'s stream and the draft alike: what it lets through to the one, it adds to the other. */
 export class AnswerStream {
@@ -59,11 +60,12 @@ export class AnswerStream {
   begin(): void {
     const { draft } = this.run;
     const { step } = draft;
+    this.run.isGenerating = true;
     this.replayAfterTakeover();
     if (!step?.isWhole) {
       this.endStep();
     } else if (step.isResumed && !draft.isStepShown) {
-      this.emit({ role: 'model', index: draft.index, content: toShownParts(step.parts) });
+      this.replay({ role: 'model', index: draft.index, content: step.parts, metadata: step.metadata });
       for (const result of step.knownResponses()) {
         this.sendEarly(step, result);
       }
@@ -95,8 +97,11 @@ export class AnswerStream {
   discardStep(): void {
     const { draft, signal } = this.run;
     if (!signal.aborted && draft.step?.parts.length) {
-      draft.step = undefined;
+      const takenBack = draft.discardStep();
       this.tellOfDiscard();
+      for (const written of takenBack) {
+        this.run.stream.addEvent({ written });
+      }
     }
   }
 
@@ -120,16 +125,28 @@ export class AnswerStream {
     draft.settle([draft.withProvider(step.interrupted())]);
   }
 
-  end(): void {
+  /** Resolves once the agent has all the chunks. */
+  async end(): Promise<void> {
     this.endStep();
     this.isOver = true;
+    await this.run.stream.sending;
+    this.run.isGenerating = false;
   }
 
   /** The turn's stream is a new one, so it begins with all that the turn had stored. */
   private replayAfterTakeover(): void {
-    for (const { role, index, content = [] } of this.run.draft.takeUnshown()) {
-      this.emit({ role, index, content: toShownParts(content) });
+    for (const message of this.run.draft.takeUnshown()) {
+      this.replay(message);
     }
+  }
+
+  private replay(message: Message & { index: number }): void {
+    const { role, index, content } = message;
+    const { written } = readStamp(message);
+    if (written) {
+      this.run.stream.addEvent({ placed: { role, written } });
+    }
+    this.emit({ role, index, content: toShownParts(content) });
   }
 
   private emitResponses(content: ResponsePart[]): void {
@@ -140,7 +157,7 @@ export class AnswerStream {
 
   private emit(chunk: ModelChunk): void {
     if (!this.isOver) {
-      this.send?.(chunk);
+      this.run.stream.inOrder(() => this.send?.(chunk));
     }
   }
 }

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { ActionContext } from 'genkit';
 import type { Agent } from 'genkit/beta';
+import type { JSONSchema } from 'genkit/schema';
 import { readStamp } from '../../formats/stamp';
 import { reportedError } from '../../genkit/errors';
 import { isRequest } from '../../genkit/parts';
@@ -59,6 +60,11 @@ export class ChatAgent {
     return (await this.read({ sessionId, messages, custom, artifacts }, context))?.state ?? {};
   }
 
+  /** The JSON schema of its custom state, if it has one. */
+  get stateSchema(): JSONSchema | undefined {
+    return this.agent.__action.metadata?.agent?.stateSchema;
+  }
+
   /** For an open call that does not say so itself. Only the tools of the agent's registry are found. */
   async findClientOutput(toolName: string): Promise<Record<string, unknown> | false> {
     const registry = this.agent.__registry;
@@ -77,10 +83,10 @@ export class ChatAgent {
   async readShownMessage(run: AgentRun, context: ActionContext): Promise<Message> {
     const last = lastSpokenIn(run.state());
     if (last?.role !== 'model' || Object.keys(readAppMetadata(last)).length === 0) {
-      return run.sent.message();
+      return run.stream.lastMessage.message();
     }
     const shown = await this.transformState({ ...run.job.state, ...run.state() }, context);
-    return { ...run.sent.message(), metadata: readAppMetadata(lastSpokenIn(shown)) };
+    return { ...run.stream.lastMessage.message(), metadata: readAppMetadata(lastSpokenIn(shown)) };
   }
 
   private async runAgent(run: AgentRun, context: ActionContext, store: DraftStore) {
@@ -116,7 +122,7 @@ export class ChatAgent {
       } else if (modelChunk && !run.session) {
         hasUnseenModel = true;
       } else {
-        run.send(chunk);
+        run.stream.add(chunk);
       }
     }
 
@@ -131,7 +137,7 @@ export class ChatAgent {
       Agent['run']
     >[0];
     const { result } = await scope.run(
-      { chatId: sessionId, prepared: { snapshot, onSave }, hooksFor, compactWith },
+      { chatId: sessionId, turn: run, write: run.write, prepared: { snapshot, onSave }, hooksFor, compactWith },
       () =>
         this.agent.run(genkitInput, {
           init: { sessionId, snapshotId: snapshot.snapshotId },

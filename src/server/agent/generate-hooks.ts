@@ -135,7 +135,7 @@ export class Generation implements Hooks {
     }
 
     const final = signal.aborted ? { finishReason: 'other' } : this.conclude(response ?? {});
-    stream.end();
+    await stream.end();
     if (run.failure) {
       // Genkit drops the chunks that it has buffered when `generate` throws.
       await setImmediate();
@@ -154,6 +154,10 @@ export class Generation implements Hooks {
     // The results' save goes out first, so that the store works while Genkit builds the prompt.
     await setImmediate();
     await this.run.freeMemory();
+    if (await this.isSteered()) {
+      this.run.steering = 'done';
+      return { finishReason: 'stop', message: { role: 'model', content: [] } };
+    }
     // The last two messages are the step that has just ended.
     const { messages } = envelope.request;
     const [calls, results] = messages.slice(-2);
@@ -167,6 +171,12 @@ export class Generation implements Hooks {
     const start = draft.settled.findLastIndex(({ role }) => role === 'model');
     const placed = step.map((message, index) => withPosition(message, start + index));
     return this.ask(withMessages(envelope, [...messages.slice(0, -2), ...placed]), context, next);
+  }
+
+  /** The results' save tells whether the message still waits. */
+  private async isSteered(): Promise<boolean> {
+    const isAsked = () => this.run.steering !== 'none';
+    return isAsked() && within(SAVE_PATIENCE_MS, this.resultSaved).then(isAsked);
   }
 
   private async ask(envelope: Envelope, context: HookContext, next: CallGenerate): Promise<ModelResponse> {
@@ -219,7 +229,7 @@ export class Generation implements Hooks {
       this.answer.endInterruptedStep(draft.step);
       return { ...response, finishReason: 'interrupted', message: draft.settled.at(-1) };
     }
-    if (!message) {
+    if (!message || (this.run.steering === 'done' && message.content.length === 0)) {
       return response;
     }
     // Middleware may have answered in the model's place, or changed its message.

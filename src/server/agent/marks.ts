@@ -19,7 +19,9 @@ export function withPosition(message: Message, position: number): Message {
 
 /** The history as the agent gets it. */
 export function forAgent(history: Message[]): Message[] {
-  return withoutMarked(history.map(withFilenames)).map(withPosition);
+  return withoutMarked(history.map(withFilenames)).map((message, position) =>
+    withStamp(message, { position, written: undefined }),
+  );
 }
 
 /** What to try leaving out of a prompt that was refused, least first. The question being asked is never among it. */

@@ -95,7 +95,8 @@ export function sideScope(run: AgentRun, host?: Host): Scope {
   let count = 0;
   // Two generations in one tool may use the same ref.
   const hostOfNext = () => host && { ...host, call: callWithin(host.call, String(count++)) };
-  return { chatId: run.chatId, call: host?.call, hooksFor: (ai) => sideHooks(ai, run, hostOfNext()) };
+  const { write } = scope.getStore() ?? {};
+  return { chatId: run.chatId, turn: run, write, call: host?.call, hooksFor: (ai) => sideHooks(ai, run, hostOfNext()) };
 }
 
 /** It gives its real result, stops with the turn, and its tokens count as the answer's. */

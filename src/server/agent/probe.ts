@@ -23,7 +23,7 @@ export class Probe {
   async ask(generate: (context: HookContext) => Promise<unknown>): Promise<Reception> {
     const { run, signal } = this;
     const generating = scope
-      .run({ ...sideScope(run), probe: this }, () => generate({ abortSignal: signal, onChunk: ignore }))
+      .run({ ...sideScope(run), probe: this, write: ignore }, () => generate({ abortSignal: signal, onChunk: ignore }))
       .catch((error: unknown) => {
         this.reception ??= classifyWithoutModel(error);
       });

@@ -16,6 +16,8 @@ import {
 import { STAND_IN } from './quirks/genkit';
 
 const GO_ON: Message = { role: 'user', content: [{ text: 'Go on from where you left off.' }] };
+/** An imported chat may begin with an answer, and some providers want a user to begin. */
+const BEGIN: Message = { role: 'user', content: [{ text: '[The chat begins.]' }] };
 
 /** What the app's model middleware gets in a turn. */
 export async function toModelRequest(request: ModelRequest, files: TurnFiles): Promise<ModelRequest> {
@@ -30,7 +32,9 @@ function toPrompt(messages: Message[]): Message[] {
   for (const message of withProviderRefs(messages).map(withSendableParts)) {
     const last = prompt.at(-1);
     const isSent = message.content.some(saysSomething);
-    if (isSent && message.role === 'model' && last?.role === 'model') {
+    if (isSent && readStamp(message).answerId !== undefined && prompt.every(({ role }) => role === 'system')) {
+      prompt.push(BEGIN, message);
+    } else if (isSent && message.role === 'model' && last?.role === 'model') {
       // Gemini wants a user's turn between two of the model's.
       prompt[prompt.length - 1] = { ...message, content: [...last.content, ...message.content] };
     } else if (isSent) {

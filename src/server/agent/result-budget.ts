@@ -1,6 +1,8 @@
+import type { UIMessageChunk } from 'ai';
 import type { Message, ResponsePart } from '../../genkit/protocol';
+import { isDataUrl } from '../data-url';
 import { mediaIn, type TurnFiles } from '../files';
-import { countBytesApartFromFiles, type Limits, SMALL_RESULT_BYTES } from '../limits';
+import { countBytes, countBytesApartFromFiles, countInlineWritten, type Limits, SMALL_RESULT_BYTES } from '../limits';
 
 const LARGE_BYTES = 2 << 20;
 
@@ -9,6 +11,7 @@ export class ResultBudget {
   private historyBytes: number | undefined;
   private earlierFileBytes: Promise<number> | undefined;
   private addedFileBytes = 0;
+  private writtenFileBytes: number | undefined;
 
   /** `history` is what the turn's prompts begin with. */
   constructor(
@@ -41,13 +44,33 @@ export class ResultBudget {
       }
       this.addedFileBytes += own;
     }
-    if (bytes > SMALL_RESULT_BYTES) {
-      this.historyBytes ??= countBytesApartFromFiles(this.history());
-      if (this.historyBytes + bytes > limits.historyBytes) {
-        return 'historyBytes';
+    return bytes > SMALL_RESULT_BYTES ? this.grow(bytes) : undefined;
+  }
+
+  /** The same for a write, which takes the place of `replaced` if it has one. */
+  takeWritten(chunk: UIMessageChunk, replaced: UIMessageChunk | undefined): keyof Limits | undefined {
+    const { limits } = this;
+    if (chunk.type === 'file' && isDataUrl(chunk.url)) {
+      this.writtenFileBytes ??= countInlineWritten(this.history());
+      if (this.writtenFileBytes + chunk.url.length > limits.fileBytes) {
+        return 'fileBytes';
       }
-      this.historyBytes += bytes;
+      this.writtenFileBytes += chunk.url.length;
+      return undefined;
     }
+    const bytes = countBytes(chunk);
+    if (bytes > limits.messageBytes) {
+      return 'messageBytes';
+    }
+    return 'transient' in chunk ? undefined : this.grow(bytes - countBytes(replaced));
+  }
+
+  private grow(bytes: number): 'historyBytes' | undefined {
+    this.historyBytes ??= countBytesApartFromFiles(this.history());
+    if (this.historyBytes + bytes > this.limits.historyBytes) {
+      return 'historyBytes';
+    }
+    this.historyBytes += bytes;
     return undefined;
   }
 }

@@ -1,21 +1,21 @@
+import type { UIMessageChunk } from 'ai';
 import type { AnswerReport } from '../../formats/answer-metadata';
 import type { ChatState } from '../../formats/chat-record';
-import type { ChatEvent } from '../../formats/chat-wire';
 import type { Compaction } from '../../formats/stamp';
-import type { GenkitChatError } from '../../genkit/errors';
-import { isOpenInterrupt, isRequest } from '../../genkit/parts';
-import type { AgentChunk, Message, ModelChunk, Part, ResponsePart, SessionState } from '../../genkit/protocol';
+import { GenkitChatError } from '../../genkit/errors';
+import { isOpenInterrupt } from '../../genkit/parts';
+import type { Message, Part, ResponsePart, SessionState } from '../../genkit/protocol';
 import { toFinishReason } from '../../translate/translator';
 import { copyAsJson } from '../../util/json';
 import { deferred, ignore, within } from '../../util/waiting';
+import { countDataBytes } from '../data-url';
 import type { ErrorMask } from '../errors';
-import { type ChatFile, namedFilesIn, type TurnFiles } from '../files';
-import type { Limits } from '../limits';
+import { type ChatFile, namedFilesIn, type TurnFiles, writtenFilesIn } from '../files';
+import { describeLimit, type Limits } from '../limits';
 import type { Header } from '../store';
 import { lastReplyIndex, lastReportIn, withReport } from '../stored-answer';
 import type { MustWait } from './approval-gate';
 import { Draft } from './draft';
-import { GrowingContent } from './growing-content';
 import type { Job } from './job';
 import { type Marks, markedIn } from './marks';
 import { Meter } from './meter';
@@ -23,15 +23,14 @@ import { type LiveSession, releaseSpans } from './quirks/genkit';
 import { ResultBudget } from './result-budget';
 import type { CompactionOptions } from './scope';
 import { toPromptHistory, withCompaction } from './summary';
+import { type Sink, TurnStream } from './turn-stream';
 
 /** How long a tool that is running at Stop has to finish. */
 export const TOOL_GRACE_MS = 3000;
 const EXPORT_PATIENCE_MS = 1000;
-/** Marks the chunk that takes an attempt back. */
-export const DISCARD = 'genkitChatDiscard';
 
 export type Ending =
-  | { kind: 'finished'; finishReason: Header['finishReason'] }
+  | { kind: 'finished'; finishReason: Header['finishReason']; isSteered?: boolean }
   | { kind: 'stopped' }
   | { kind: 'failed'; error: GenkitChatError };
 
@@ -43,7 +42,7 @@ export interface TurnGuard {
 }
 
 interface Surroundings {
-  feed: { add(chunk: AgentChunk): void; holdUntil(work: Promise<unknown>): void };
+  feed: Sink;
   errors: ErrorMask;
   files: TurnFiles;
   limits: Limits;
@@ -69,8 +68,12 @@ export class AgentRun {
   readonly guard: TurnGuard;
   readonly budget: ResultBudget;
   private readonly readEarlier: Surroundings['readEarlier'];
-  private readonly feed: Surroundings['feed'];
-  readonly sent = new SentMessage();
+  private readonly feed: Sink;
+  readonly stream: TurnStream;
+  /** True while a `generate` writes the answer. */
+  isGenerating = false;
+  /** `asked`: a message waits for the turn to end after its current step. `done`: it has ended so. */
+  steering: 'none' | 'asked' | 'done' = 'none';
   /** Set once the agent has entered our middleware. */
   session: Pick<LiveSession, 'getCustom' | 'getArtifacts'> | undefined;
   readonly meter: Meter;
@@ -107,6 +110,7 @@ export class AgentRun {
     const { messages = [] } = job.state;
     this.budget = new ResultBudget(limits, files, () => toPromptHistory(messages, job.offset));
     this.draft = new Draft(job);
+    this.stream = new TurnStream(feed, job);
     this.isStreamIncomplete = Boolean(job.isRerun);
     const { usage, traceId, compacted } = lastReportIn(messages);
     this.compacted = compacted;
@@ -116,6 +120,10 @@ export class AgentRun {
 
   get failure(): { cause: unknown } | undefined {
     return this.earlyEnd?.kind === 'failed' ? this.earlyEnd : undefined;
+  }
+
+  get hasEnded(): boolean {
+    return this.finalState !== undefined;
   }
 
   stop(): void {
@@ -130,9 +138,10 @@ export class AgentRun {
 
   /** The files of the chat's current version, oldest first. */
   readonly listFiles = async (): Promise<ChatFile[]> => {
-    const stretches = [namedFilesIn(this.draft.messages())];
+    const filesIn = (message: Message) => [...namedFilesIn([message]), ...writtenFilesIn(message)];
+    const stretches = [this.draft.messages().flatMap(filesIn)];
     for await (const messages of this.readEarlier()) {
-      stretches.push(namedFilesIn(messages));
+      stretches.push(messages.flatMap(filesIn));
     }
     const files: ChatFile[] = [];
     for (const part of stretches.reverse().flat()) {
@@ -164,6 +173,7 @@ export class AgentRun {
 
   /** Afterwards nothing changes `state()`. */
   async end(finishReason: Header['finishReason'] = 'stop'): Promise<Ending> {
+    await this.stream.sending;
     await this.files.settled();
     const sessionState = this.sessionState();
     const { earlyEnd, draft } = this;
@@ -174,14 +184,16 @@ export class AgentRun {
     if (!earlyEnd && lastReplyIndex(draft.settled) < 0) {
       draft.settle([{ role: 'model', content: [] }]);
     }
+    const isSteered = this.steering === 'done' || undefined;
+    this.stream.end();
     this.finalState = {
-      messages: this.messages(earlyEnd ? {} : { finishReason: toFinishReason(finishReason) }),
+      messages: this.messages(earlyEnd ? {} : { finishReason: toFinishReason(finishReason), steered: isSteered }),
       ...sessionState,
     };
     if (earlyEnd?.kind === 'failed') {
       return { kind: 'failed', error: await this.errors.mask(earlyEnd.cause) };
     }
-    return earlyEnd ?? { kind: 'finished', finishReason };
+    return earlyEnd ?? { kind: 'finished', finishReason, isSteered };
   }
 
   /** The session as it would be stored if the turn ended now. */
@@ -212,6 +224,31 @@ export class AgentRun {
     return referring;
   }
 
+  /** Throws if the chunk would pass a limit. */
+  readonly write = (given: UIMessageChunk): void => {
+    const { draft, limits } = this;
+    if (this.hasEnded) {
+      return;
+    }
+    const isTooLarge = given.type === 'file' && countDataBytes(given.url) > limits.fileBytes;
+    const chunk = given.type === 'file' && !isTooLarge ? { ...given, url: this.files.referenceFor(given) } : given;
+    const passed = isTooLarge ? 'fileBytes' : this.budget.takeWritten(chunk, draft.findReplaced(chunk)?.chunk);
+    if (passed) {
+      throw new GenkitChatError('RESOURCE_EXHAUSTED', `The part would pass ${describeLimit(limits, passed)}.`);
+    }
+    if (chunk.type === 'file') {
+      this.withFilesStored([{ media: { url: chunk.url } }]);
+      // The SDK drops a streamed file's name.
+      this.isStreamIncomplete = true;
+    }
+    const keep = 'transient' in chunk ? ignore : () => draft.write(chunk);
+    // A custom agent's own chunks reach the draft only as they are sent.
+    if (this.isGenerating) {
+      keep();
+    }
+    this.stream.addEvent({ written: chunk }, this.isGenerating ? ignore : keep);
+  };
+
   /** Takes parts that a custom agent has sent by itself, and that have passed its `clientTransform`. */
   addOwnParts(parts: Part[]): void {
     const { draft, heldParts } = this;
@@ -225,7 +262,7 @@ export class AgentRun {
     for (const part of content) {
       draft.currentStep().add(part);
     }
-    this.send({ modelChunk: { role: 'model', index: draft.index, content } });
+    this.stream.add({ modelChunk: { role: 'model', index: draft.index, content } });
   }
 
   /** Stores a custom agent's whole message, and streams what the screen lacks of it as `clientTransform` shows it. */
@@ -251,16 +288,6 @@ export class AgentRun {
     return this.calls.filter(({ isInDraft }) => !isInDraft).map(({ result }) => result);
   }
 
-  /** Takes a chunk that has passed the agent's `clientTransform`. Its `turnEnd` names a snapshot that was never stored. */
-  send({ modelChunk, customPatch, artifact }: AgentChunk): void {
-    if (this.finalState || !(modelChunk ?? customPatch ?? artifact)) {
-      return;
-    }
-    const chunk = (modelChunk && eventFor(modelChunk, this.job)) ?? { modelChunk, customPatch, artifact };
-    this.sent.add(chunk);
-    this.feed.add(chunk);
-  }
-
   private messages(ending?: AnswerReport): Message[] {
     const { traceId, compacted } = this;
     const usage = this.meter.readAnswerUsage();
@@ -282,40 +309,4 @@ export class AgentRun {
     this.earlyEnd ??= end;
     this.aborter.abort();
   }
-}
-
-/** The last model message as the client got it. Built from the chunks, it cannot hold what `clientTransform` hid. */
-class SentMessage {
-  private content = new GrowingContent();
-  private index: number | undefined;
-
-  add({ modelChunk, genkitChat }: AgentChunk): void {
-    const { role = 'model', index, content = [] } = modelChunk ?? {};
-    const beginsAnother = modelChunk && role === 'model' && index !== this.index;
-    const hasResults = content.some(({ toolResponse, metadata }) => toolResponse && !metadata?.partial);
-    if (beginsAnother || hasResults || genkitChat) {
-      this.content = new GrowingContent();
-    }
-    if (beginsAnother) {
-      this.index = index;
-    }
-    // The agent announces interrupts in a tool chunk.
-    for (const part of role === 'model' ? content : content.filter(isRequest)) {
-      this.content.add(part);
-    }
-  }
-
-  message(): Message {
-    return { role: 'model', content: this.content.parts };
-  }
-}
-
-/** What the stream says beyond Genkit's chunks travels as a model chunk, to keep its place and pass `clientTransform`. */
-function eventFor({ role, index, content = [], custom }: ModelChunk, job: Job): { genkitChat: ChatEvent } | undefined {
-  if (custom === DISCARD) {
-    return { genkitChat: { discardsAttempt: true } };
-  }
-  // As a plain chunk, a result for a call that has ended would make a second card.
-  const isLate = job.isRerun && role === 'tool' && index === job.state.messages?.length;
-  return isLate ? { genkitChat: { lateResults: content.filter(({ metadata }) => !metadata?.partial) } } : undefined;
 }

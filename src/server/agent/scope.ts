@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
+import type { UIMessageChunk } from 'ai';
 import type { GenerateOptions, ModelArgument } from 'genkit';
 import type { SessionSnapshot, SessionStore, SessionStoreOptions, SnapshotMutator } from 'genkit/beta';
 import type { SessionState } from '../../genkit/protocol';
@@ -11,11 +12,13 @@ import type { GenkitAi, Hooks } from './quirks/genkit';
 /** The call of a tool that is running. */
 export interface CurrentCall {
   chatId: string;
+  /** The id of its card on the screen. A sub-agent's tool has that of the call which the sub-agent runs in. */
+  toolCallId: string;
   /** The same for every run of this call, and different from any other call's. Use it as an idempotency key. */
   key: string;
   /** What the tool last passed to `interrupt()` in this call, as the server stored it. `undefined` if it has not asked. */
   interrupt: Interrupt | undefined;
-  /** The files of the chat's current version, oldest first: the user's, the tools' and the model's. */
+  /** The files of the chat's current version, oldest first: the user's, the tools', the model's and those of `chats.write`. */
   files(): Promise<ChatFile[]>;
 }
 
@@ -47,6 +50,9 @@ export interface Scope {
   /** The agent reads `snapshot` in place of a stored one, and its own save goes to `onSave`. */
   prepared?: { snapshot: ChatSnapshot; onSave?(state: SessionState): void };
   call?: CurrentCall;
+  /** The turn that this is in, or was in. */
+  turn?: { readonly hasEnded: boolean };
+  write?(chunk: UIMessageChunk): void;
   /** Set while the answer's `generate` only asks whether the model takes a prompt. */
   probe?: { callModel: Hooks['model'] };
   /** What our middleware does in a `generate` that begins here. */

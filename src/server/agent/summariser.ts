@@ -90,7 +90,7 @@ class SummaryCall {
       // Anthropic's SDK refuses a call that may take long, unless it streams.
       onChunk: ignore,
     };
-    const { text, finishReason } = await scope.run(sideScope(run), () => ai.generate(options));
+    const { text, finishReason } = await scope.run({ ...sideScope(run), write: ignore }, () => ai.generate(options));
     if (this.reception !== 'taken') {
       throw new GenkitChatError(
         'INTERNAL',

@@ -7,11 +7,11 @@ import { describeLimit } from '../limits';
 import { errorResponse, standInResponse } from '../stored-answer';
 import type { AnswerStream } from './answer-stream';
 import type { ApprovalGate } from './approval-gate';
-import type { Step } from './draft';
 import { type Host, sideScope } from './middleware';
 import { type CallTool, interruptIn, schemaProblemsIn, subAgentFailureIn, type ToolFacts } from './quirks/genkit';
 import type { AgentRun } from './run';
 import { scope } from './scope';
+import type { Step } from './step';
 import { callTool } from './tool-results';
 
 export interface DraftStore {

@@ -9,6 +9,7 @@ import { beginTurn, type Repeated } from './begin-turn';
 import { Feed } from './feed';
 import { isRunning, turnOf } from './heads';
 import { type Begun, RunningTurn, type RunSetting } from './run-turn';
+import { steerWhileWaiting } from './steering';
 import type { Chat } from './stored-chat';
 import type { Followers } from './streams';
 import { toUnstoredResult } from './turn-end';
@@ -114,7 +115,12 @@ export class Turn {
     if (this.stopper.signal.aborted) {
       this.stop();
     }
-    await unlessAborted(turnsAhead, this.setting.drainSignal);
+    const { chat, command, setting } = this;
+    const waiting = new AbortController();
+    if (command.kind === 'ask' && command.steers) {
+      steerWhileWaiting(chat, command.requestId, setting.heartbeatMs, waiting.signal).catch(setting.errors.report);
+    }
+    await unlessAborted(turnsAhead, setting.drainSignal).finally(() => waiting.abort());
     this.assertIsNotDraining();
     this.state = 'arriving';
     const latest = await this.chat.latest();

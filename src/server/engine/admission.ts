@@ -4,7 +4,7 @@ import type { JSONSchema } from 'genkit/schema';
 import { type ChatMetadata, mergeMetadata } from '../../formats/chat-list';
 import type { Command, NamedAnswer } from '../../formats/command';
 import { readStamp, readTurnStamp } from '../../formats/stamp';
-import type { RequestPart } from '../../genkit/protocol';
+import type { Message, RequestPart, SessionState } from '../../genkit/protocol';
 import { SKIP } from '../../history/call-answers';
 import { unpackQuestions } from '../../history/questions';
 import { copyAsJson } from '../../util/json';
@@ -79,6 +79,25 @@ async function fits(output: unknown, given: JSONSchema): Promise<boolean> {
   return validateSchema(output, { jsonSchema }).valid;
 }
 
+/** Refuses a state that would fail every later turn. */
+export async function assertIsValidState({ custom }: SessionState, { stateSchema }: ChatAgent): Promise<void> {
+  if (custom !== undefined && stateSchema && !(await fits(custom, stateSchema))) {
+    throw badRequest("custom does not fit the agent's stateSchema.");
+  }
+}
+
+/** `history` is what a turn would read. */
+export function assertIsReadable(
+  history: Message[],
+  { custom, artifacts }: SessionState,
+  limits: Limits,
+  remedy = '',
+): void {
+  if (countBytesApartFromFiles(history) + countBytes([custom, artifacts]) > limits.historyBytes) {
+    throw badRequest(`The chat would be larger than ${describeLimit(limits, 'historyBytes')}.${remedy}`);
+  }
+}
+
 export async function assertIsWithinLimits(plan: Plan, body: unknown, files: TurnFiles, limits: Limits): Promise<void> {
   const { asked, state, offset } = plan;
   const refuse = (what: string, name: keyof Limits, remedy = '') =>
@@ -91,9 +110,7 @@ export async function assertIsWithinLimits(plan: Plan, body: unknown, files: Tur
     return;
   }
   const history = toPromptHistory(state.messages ?? [], offset);
-  if (countBytesApartFromFiles(history) + countBytes([state.custom, state.artifacts]) > limits.historyBytes) {
-    throw refuse('The chat would be', 'historyBytes', ' Start a new chat, or edit an earlier message.');
-  }
+  assertIsReadable(history, state, limits, ' Start a new chat, or edit an earlier message.');
   const addsFiles = asked.some(({ content }) => mediaIn(content).length > 0);
   if (addsFiles && (await files.countBytes(history, limits.fileBytes)) > limits.fileBytes) {
     throw refuse("The chat's files would be", 'fileBytes', ' Send smaller ones, or start a new chat.');

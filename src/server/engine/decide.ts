@@ -12,7 +12,7 @@ import { badRequest, chatIsDeleted, publicError } from '../errors';
 import type { CallDecision } from '../options';
 import type { Head } from '../store';
 import { lastReportIn, withReport } from '../stored-answer';
-import { turnOf } from './heads';
+import { originOf, turnOf } from './heads';
 import { answerCalls, areAnsweredIn, findWaitingMessage, reopenCalls, skipCalls, toDecisions } from './open-calls';
 import { findTurnAsking, toStoredQuestion, withAuthorKept } from './questions';
 
@@ -75,7 +75,7 @@ function findAskedTurn(chat: Situation, { questions }: Ask | Redo): StoredTurn |
 function seesLastAnswer({ turns, history, latest }: Situation, { seen: { answerId, snapshotId } }: Command): boolean {
   // A tool that has asked again is in the same answer. Approving its $5 must not approve its $500.
   if (findWaitingMessage(history)?.content.some((part) => readStamp(part).isAskedAgain)) {
-    return snapshotId === latest?.snapshotId;
+    return snapshotId === (latest && originOf(latest).snapshotId);
   }
   return answerId === undefined || isRestoredId(answerId) || answerId === turns.at(-1)?.answerId;
 }
@@ -98,8 +98,9 @@ function resume(chat: Situation, { answers }: Answer): Decision {
 }
 
 function goOn(chat: Situation): Decision {
-  const { stopped, error, errorReason: _, finishReason, ...report } = lastReportIn(chat.history);
-  const isCutShort = chat.turns.at(-1)?.replies.length === 0 || stopped || error || finishReason === 'length';
+  const { stopped, steered, error, errorReason: _, finishReason, ...report } = lastReportIn(chat.history);
+  const isCutShort =
+    chat.turns.at(-1)?.replies.length === 0 || stopped || steered || error || finishReason === 'length';
   const history = withReport(chat.history, report);
   const last = history.at(-1);
   if (!isCutShort || !last) {

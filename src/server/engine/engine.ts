@@ -1,4 +1,5 @@
 import type { StreamManager } from 'genkit/beta';
+import type { AccessLevel } from '../../formats/chat-wire';
 import type { Command } from '../../formats/command';
 import type { StreamName } from '../../formats/ids';
 import { sleep, within } from '../../util/waiting';
@@ -7,7 +8,6 @@ import { TOOL_GRACE_MS } from '../agent/run';
 import type { Caller } from '../caller';
 import { unlessDeleted } from '../errors';
 import { UserQuota } from '../limits';
-import type { AccessLevel } from '../options';
 import type { Head, TurnStore } from '../store';
 import { Lines, Turn, type TurnSetting } from './accept-turn';
 import { Feed } from './feed';

@@ -2,7 +2,7 @@
 
 import { createHash } from 'node:crypto';
 import type { AnswerReport } from '../../formats/answer-metadata';
-import type { TurnInStore } from '../../formats/chat-record';
+import type { ChatRecord, TurnInStore } from '../../formats/chat-record';
 import { NO_CHAT, RUNNING } from '../../formats/ids';
 import type { GenkitChatError } from '../../genkit/errors';
 import type { Message } from '../../genkit/protocol';
@@ -10,8 +10,6 @@ import type { Ending } from '../agent/run';
 import { toWireError } from '../errors';
 import type { Head, Header } from '../store';
 import { lastReportIn, withReport } from '../stored-answer';
-
-export const MISSED_HEARTBEATS = 3;
 
 export function turnOf(header: Header | undefined): TurnInStore | undefined {
   return header?.record?.turn;
@@ -26,8 +24,14 @@ export function offsetOfAnswer(running: Header): number {
   return Math.max((turnOf(running)?.startsAt ?? 0) - 1, 0);
 }
 
+/** The snapshot that a header's turn has written. Those of `updateChat` come after it, and count as the same turn. */
+export function originOf(header: Header): NonNullable<ChatRecord['amends']> {
+  const { snapshotId, createdAt, parentId, record } = header;
+  return record?.amends ?? { snapshotId, createdAt, parentId };
+}
+
 /** A snapshot's id alone recurs once its chat has been deleted. */
-function nameIncarnation({ createdAt, snapshotId }: Header): string {
+function nameIncarnation({ createdAt, snapshotId }: Pick<Header, 'createdAt' | 'snapshotId'>): string {
   return `${Date.parse(createdAt)}.${snapshotId}`;
 }
 
@@ -41,17 +45,12 @@ export function revisionOf(head: Header | undefined): string {
     return NO_CHAT;
   }
   const phase = isRunning(head) ? RUNNING + turnOf(head)?.token?.slice(0, 8) : (head.status ?? 'completed');
-  return `${phase}.${nameIncarnation(head)}`;
+  return `${[phase, head.record?.changeId ?? []].flat().join('-')}.${nameIncarnation(originOf(head))}`;
 }
 
 /** Whether a revision is one of this snapshot, at any time of its turn. */
 export function isRevisionOf(revision: string | undefined, header: Header): boolean {
-  return revision?.endsWith(`.${nameIncarnation(header)}`) ?? false;
-}
-
-/** How long ago a turn's last heartbeat was, by the store's clock. */
-export function msSinceHeartbeat({ readAt, heartbeatAt = '' }: Head): number {
-  return readAt - (Date.parse(heartbeatAt) || 0);
+  return revision?.endsWith(`.${nameIncarnation(originOf(header))}`) ?? false;
 }
 
 export function withHeartbeat(head: Head): Header {
@@ -72,13 +71,20 @@ export function withKept(header: Header, offset: number): Header {
 
 /** It is `completed` even after Stop or a failure, since Genkit goes on from no other kind. */
 export function closedHeader(header: Header, ending: Ending): Header {
-  const ended = withTurn(header, { startsAt: undefined, heartbeatMs: undefined, isStopRequested: undefined });
+  const ended = withTurn(header, {
+    startsAt: undefined,
+    heartbeatMs: undefined,
+    isStopRequested: undefined,
+    steeredBy: undefined,
+  });
   return { ...ended, status: 'completed', heartbeatAt: undefined, ...toEndFields(ending) };
 }
 
 /** Whether an approval or a Retry may continue an answer that has ended so. */
 export function canGoOn(ending: Ending): boolean {
-  return ending.kind !== 'finished' || ending.finishReason === 'interrupted' || ending.finishReason === 'length';
+  return (
+    ending.kind !== 'finished' || ending.isSteered || ['interrupted', 'length'].includes(ending.finishReason ?? '')
+  );
 }
 
 export function closedMessages(messages: Message[], ending: Ending): Message[] {

@@ -1,7 +1,7 @@
 // Closing the calls that the stored chat waits on, and opening those again that never got their result.
 
 import { isRerun, type NamedAnswer, toResumed } from '../../formats/command';
-import { readOutcome, readStamp, withStamp } from '../../formats/stamp';
+import { readOutcome, readStamp, withStamp, withWritten } from '../../formats/stamp';
 import { keyOfCall, queueCalls } from '../../genkit/call-queue';
 import { isOpenInterrupt, isRequest, isResponse } from '../../genkit/parts';
 import type { Message, Part, RequestPart, ResponsePart, Resume } from '../../genkit/protocol';
@@ -181,7 +181,8 @@ export function reopenCalls(
       respond.push(response);
     }
   }
-  const messages = withReport(history.slice(0, -1), lastReportIn(history));
+  const reopened = [...history.slice(0, -2), withWritten(calls, readStamp(results).written ?? [])];
+  const messages = withReport(reopened, lastReportIn(history));
   return restart.length > 0 ? { messages, input: { resume: { respond, restart } }, mayHaveRun } : undefined;
 }
 

@@ -1,6 +1,7 @@
 import type { ActionContext } from 'genkit';
 import type { SessionSnapshot, SessionStore } from 'genkit/beta';
 import type { ChatRecord } from '../../formats/chat-record';
+import type { AccessLevel } from '../../formats/chat-wire';
 import { GenkitChatError } from '../../genkit/errors';
 import { fieldsOf, isString } from '../../util/json';
 import type { MustWait } from '../agent/approval-gate';
@@ -8,7 +9,6 @@ import type { OutsideGuard } from '../agent/middleware';
 import type { OwnSessions } from '../agent/scope';
 import type { Caller } from '../caller';
 import { dateAfter } from '../genkit-route/rewindable';
-import type { AccessLevel } from '../options';
 import type { Engine } from './engine';
 import { idOfTurnAfter, isRunning, turnOf } from './heads';
 import { authOf, type Rules } from './rules';
@@ -58,7 +58,7 @@ export class OwnRuns implements OwnSessions, OutsideGuard {
     }
 
     const genkitChat = latest
-      ? latest.record && { ...latest.record, turn: undefined }
+      ? latest.record && { ...latest.record, turn: undefined, amends: undefined, changeId: undefined }
       : this.firstRecord(context, inTurnOf);
     const withRecord = <Saved extends Partial<SessionSnapshot>>(saved: Saved | null) =>
       saved && genkitChat

@@ -10,14 +10,12 @@ import type { Caller } from '../caller';
 import { isPublicError, serverStopped } from '../errors';
 import { TurnFiles } from '../files';
 import type { ChatAuth } from '../options';
-import type { Head, TurnStore } from '../store';
+import { type Head, isSilent, msSinceHeartbeat, type TurnStore } from '../store';
 import { Feed } from './feed';
 import {
   closedHeader,
   closedMessages,
   isRunning,
-  MISSED_HEARTBEATS,
-  msSinceHeartbeat,
   offsetOfAnswer,
   sharedLength,
   turnOf,
@@ -47,9 +45,8 @@ export class DeadTurns {
   }
 
   async settle(chat: Chat, head: Head, stillMs = 0): Promise<{ head: Head | undefined; isTakenOver?: boolean }> {
-    const { heartbeatMs = this.setting.heartbeatMs, token, recovery } = turnOf(head) ?? {};
-    const isSilent = Math.max(msSinceHeartbeat(head), stillMs) > heartbeatMs * MISSED_HEARTBEATS;
-    if (!isRunning(head) || !(isSilent || recovery?.isReleased)) {
+    const { token, recovery } = turnOf(head) ?? {};
+    if (!isRunning(head) || !(isSilent(head, this.setting.heartbeatMs, stillMs) || recovery?.isReleased)) {
       return { head };
     }
     // This instance can ask its own turns whether they live, whatever their heartbeat says.

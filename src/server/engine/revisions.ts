@@ -61,15 +61,19 @@ export async function hasUnseenTurn(chat: Chat, latest: Head | undefined, seen: 
 }
 
 /**
- * Gives the chat's revision now, and again after each change, until `signal` aborts. Each one follows a new look at the
+ * Gives the chat's latest head now, and again with each new revision, until `signal` aborts. Each one follows a new look at the
  * caller's access. A chat at rest is not read: the next turn's snapshot has an id that can be watched ahead of it.
  */
-export async function* watchRevisions(chat: Chat, heartbeatMs: number, signal: AbortSignal): AsyncGenerator<string> {
+export async function* watchLatest(
+  chat: Chat,
+  heartbeatMs: number,
+  signal: AbortSignal,
+): AsyncGenerator<Head | undefined> {
   for (let told: string | undefined; !signal.aborted; ) {
     const latest = await chat.latest();
     if (revisionOf(latest) !== told) {
       told = revisionOf(latest);
-      yield told;
+      yield latest;
     }
     await untilChanged(chat, latest, heartbeatMs, signal);
   }

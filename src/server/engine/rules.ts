@@ -1,9 +1,10 @@
 import type { ChatCatalog } from '../../formats/chat-list';
+import type { AccessLevel } from '../../formats/chat-wire';
 import type { FileStore } from '../../formats/files';
 import type { Caller } from '../caller';
 import { type ErrorMask, publicError } from '../errors';
 import type { Limits } from '../limits';
-import type { AccessLevel, ChatAuth, ChatInfo, ChatServerOptions, RecoveryOptions } from '../options';
+import type { ChatAuth, ChatInfo, ChatServerOptions, RecoveryOptions } from '../options';
 import type { Header } from '../store';
 
 /** What the app's options mean for each turn. */
@@ -34,46 +35,47 @@ export async function readStoredInfo(head: Header, { catalog }: Rules): Promise<
   return { id: head.chatId, owner: head.record?.owner ?? owner, agent: head.record?.agent ?? '', metadata };
 }
 
+/** Gives what the caller may do. A chat that does not exist yet will be theirs. */
 export async function assertAccess(
   head: Header | undefined,
   caller: Caller,
   needed: AccessLevel,
   rules: Rules,
-): Promise<void> {
+): Promise<AccessLevel | 'owner'> {
   const { owner, agent } = head?.record ?? {};
   const { userId, agentName } = caller;
-  if (head && owner !== userId) {
-    const info = await readStoredInfo(head, rules);
-    const refusal = await findRefusal({ ...info, agent: agent ?? agentName ?? '' }, caller, needed, rules);
-    if (refusal) {
-      throw publicError('PERMISSION_DENIED', refusal);
-    }
+  const stored = head && owner !== userId ? await readStoredInfo(head, rules) : undefined;
+  const level = stored ? await findLevel({ ...stored, agent: agent ?? agentName ?? '' }, caller, rules) : 'owner';
+  if (!level) {
+    throw publicError(
+      'PERMISSION_DENIED',
+      stored?.owner === undefined
+        ? 'This chat has no owner. Give it one with store.recordChat, or let users in with the access option.'
+        : 'This chat belongs to another user.',
+    );
+  }
+  if (!allows(level, needed)) {
+    throw publicError('PERMISSION_DENIED', `That needs the access level "${needed}".`);
   }
   if (agent !== undefined && agentName !== undefined && agent !== agentName) {
     throw publicError('PERMISSION_DENIED', 'This chat belongs to another agent.');
   }
+  return level;
 }
 
-/** Why the caller may not do this with the chat, or `undefined` if they may. */
-export async function findRefusal(
+export async function findLevel(
   chat: ChatInfo,
   caller: Caller,
-  needed: AccessLevel,
   { access }: Rules,
-): Promise<string | undefined> {
+): Promise<AccessLevel | 'owner' | undefined> {
   if (chat.owner === caller.userId) {
-    return undefined;
+    return 'owner';
   }
   // An empty owner marks what is no chat, or cannot be read.
   const level = chat.owner !== '' && caller.userId && (await access?.({ auth: authOf(caller), chat }));
-  const rank = level ? LEVELS.indexOf(level) : -1;
-  if (rank >= LEVELS.indexOf(needed)) {
-    return undefined;
-  }
-  if (rank >= 0) {
-    return `That needs the access level "${needed}".`;
-  }
-  return chat.owner === undefined
-    ? 'This chat has no owner. Give it one with store.recordChat, or let users in with the access option.'
-    : 'This chat belongs to another user.';
+  return LEVELS.find((each) => each === level);
+}
+
+export function allows(level: AccessLevel | 'owner' | undefined, needed: AccessLevel): boolean {
+  return level === 'owner' || (level !== undefined && LEVELS.indexOf(level) >= LEVELS.indexOf(needed));
 }

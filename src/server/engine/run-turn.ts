@@ -10,7 +10,7 @@ import type { AgentRun, Ending } from '../agent/run';
 import { recentFromIn } from '../agent/summary';
 import { type ErrorMask, publicError, serverStopped, unlessDeleted } from '../errors';
 import type { ChatInfo } from '../options';
-import type { Content, Head, Header } from '../store';
+import { type Content, type Head, type Header, MISSED_HEARTBEATS } from '../store';
 import type { Feed } from './feed';
 import {
   canGoOn,
@@ -18,7 +18,6 @@ import {
   closedMessages,
   isRunning,
   isSameSnapshot,
-  MISSED_HEARTBEATS,
   offsetOfAnswer,
   revisionOf,
   sharedLength,
@@ -116,7 +115,14 @@ export class RunningTurn {
     const { streams, errors, heartbeatMs } = this.setting;
     const { answerId = '', token, recovery } = turnOf(head) ?? {};
     const version = readVersions(run.job.state).get(answerId);
-    const stored = { answerId, snapshotId: head.snapshotId, version, isSenderBehind, revision: revisionOf(head) };
+    const stored = {
+      answerId,
+      snapshotId: head.snapshotId,
+      version,
+      isSenderBehind,
+      revision: revisionOf(head),
+      at: head.createdAt,
+    };
     feed.add({ genkitChat: { stored } });
     const published = streams.publish(head, feed).catch(errors.report);
 
@@ -215,9 +221,10 @@ class Lease {
     private readonly chat: Chat,
     private readonly head: Head,
     private readonly begun: Content,
-    private readonly draft: Pick<AgentRun, 'state' | 'files' | 'meter'>,
+    private readonly draft: Pick<AgentRun, 'state' | 'files' | 'meter' | 'steering'>,
   ) {
     this.untouched = begun.state.messages ?? [];
+    this.noteSteering(head);
   }
 
   /** Saves at each heartbeat, until the lease is closed. */
@@ -301,6 +308,13 @@ class Lease {
     }
     if ((this.fate !== 'held' || turnOf(stored)?.isStopRequested) && !this.closing.signal.aborted) {
       this.stopper.abort();
+    }
+    this.noteSteering(stored);
+  }
+
+  private noteSteering(stored: Head | undefined): void {
+    if (this.draft.steering !== 'done') {
+      this.draft.steering = turnOf(stored)?.steeredBy?.length ? 'asked' : 'none';
     }
   }
 }

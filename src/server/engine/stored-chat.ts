@@ -1,13 +1,15 @@
-import { deriveTitle } from '../../formats/chat-list';
-import type { ChatState, TurnInStore } from '../../formats/chat-record';
+import { deriveTitle, type NewEntry } from '../../formats/chat-list';
+import type { ChatRecord, ChatState } from '../../formats/chat-record';
+import type { AccessLevel, ChatEntry } from '../../formats/chat-wire';
 import { upgradeMessages } from '../../formats/upgrade';
 import type { Message } from '../../genkit/protocol';
+import { randomId } from '../../util/random-id';
 import { deferred, within } from '../../util/waiting';
 import type { Caller } from '../caller';
 import { chatIsDeleted, isPublicError, tabIsBehind } from '../errors';
 import { dateAfter } from '../genkit-route/rewindable';
 import { maxReadBytes, tooLargeToRead } from '../limits';
-import type { AccessLevel, ChatInfo } from '../options';
+import type { ChatInfo } from '../options';
 import {
   type Anchors,
   type ChatRef,
@@ -18,8 +20,9 @@ import {
   type Place,
   type Slice,
   type TurnStore,
+  toChatStatus,
 } from '../store';
-import { idOfTurnAfter, isRunning, isSameSnapshot, sharedLength, turnOf } from './heads';
+import { idOfTurnAfter, isRunning, isSameSnapshot, originOf, sharedLength, turnOf } from './heads';
 import { assertAccess, type Rules, readStoredInfo } from './rules';
 
 const MAX_POLL_MS = 1000;
@@ -38,8 +41,10 @@ export interface Base extends Content {
 }
 
 /** A snapshot that follows the latest. Its `state` is `base`'s after the change, with the same offset. */
-interface NextSnapshot extends Pick<Header, 'status' | 'finishReason' | 'error'> {
-  turn: TurnInStore;
+interface NextSnapshot
+  extends Pick<Header, 'status' | 'finishReason' | 'error' | 'updatedAt'>,
+    Pick<ChatRecord, 'turn' | 'amends' | 'changeId'> {
+  entry?: NewEntry;
   base: Content & { head: Head | undefined };
   state: ChatState;
 }
@@ -54,6 +59,8 @@ interface ChatSetting {
 export class Chat implements ChatRef {
   readonly context: Caller['context'];
   private readonly store: TurnStore;
+  /** The caller's level at the last check, or `owner`. */
+  private access: AccessLevel | 'owner' | undefined;
 
   /** `needed` is what the caller is about to do. It is unset for a turn that has been let in already. */
   constructor(
@@ -100,7 +107,7 @@ export class Chat implements ChatRef {
 
   async assertAccess(head: Header | undefined): Promise<void> {
     if (this.needed) {
-      await assertAccess(head, this.caller, this.needed, this.setting.rules);
+      this.access = await assertAccess(head, this.caller, this.needed, this.setting.rules);
     }
   }
 
@@ -111,18 +118,47 @@ export class Chat implements ChatRef {
     return { id: this.chatId, owner, agent: agent || agentName, metadata };
   }
 
+  /** The chat's entry as the caller may see it. Unset if a list of the app's own has the title. */
+  async readEntry(latest: Head): Promise<ChatEntry | undefined> {
+    const { chatId: id, access } = this;
+    const { catalog, keepsVersions } = this.setting.rules;
+    if (!access || (keepsVersions && !catalog)) {
+      return undefined;
+    }
+    const listed = await catalog?.read(id);
+    return {
+      id,
+      // Any other store has read the whole snapshot anyway.
+      title: listed?.title ?? deriveTitle(catalog ? [] : ((await this.read(latest)).state.messages ?? [])),
+      agent: latest.record?.agent ?? '',
+      updatedAt: listed?.updatedAt ?? latest.createdAt,
+      status: toChatStatus(latest),
+      ...(listed && access === 'owner' && { metadata: listed.metadata }),
+      access: access === 'owner' ? 'manage' : access,
+    };
+  }
+
+  /** Gives the chat a new revision, so that pages hear of a change to its entry. */
+  async noteChange(): Promise<void> {
+    const change = ({ record, ...header }: Head) =>
+      record && { ...header, record: { ...record, changeId: randomId() } };
+    const latest = await this.store.head(this);
+    await (latest && this.store.update(this, latest, change));
+  }
+
   async readHead(snapshotId: string | undefined): Promise<Head | undefined> {
     return snapshotId ? this.store.head(this, snapshotId) : undefined;
   }
 
-  /** Up to `count` heads, from `latest` backwards through all versions, since a snapshot's parent is always the one before. */
+  /** Up to `count` heads, from `latest` backwards through all versions, one for each turn. A snapshot's parent is always the one before. */
   async *history(latest: Head | undefined, count = Infinity): AsyncGenerator<Head> {
     let batch: Head[] = [];
     // Genkit's own route can store a snapshot that is its own parent.
     const given = new Set<string>();
     for (let head = latest; head && !given.has(head.snapshotId); ) {
       yield head;
-      const parentId: string | undefined = given.add(head.snapshotId).size < count ? head.parentId : undefined;
+      const parentId: string | undefined =
+        given.add(head.snapshotId).size < count ? originOf(head).parentId : undefined;
       const isParent = ({ snapshotId }: Head) => snapshotId === parentId;
       if (parentId && !batch.some(isParent)) {
         batch = (await this.store.headsBefore?.(head, LOOK_BACK)) ?? [];
@@ -208,7 +244,10 @@ export class Chat implements ChatRef {
    * Stores the snapshot after `latest`, or gives the one that was stored there first. Its parent is `latest` even after
    * a rewind, so that every store agrees on which snapshot is the newest.
    */
-  async append(latest: Head | undefined, { turn, base, state, ...outcome }: NextSnapshot): Promise<Head> {
+  async append(
+    latest: Head | undefined,
+    { turn, amends, changeId, entry, base, state, ...outcome }: NextSnapshot,
+  ): Promise<Head> {
     const { chatId, caller } = this;
     const { messages = [] } = state;
     const kept = sharedLength(base.state.messages ?? [], messages);
@@ -224,7 +263,8 @@ export class Chat implements ChatRef {
         v: 1,
         owner,
         agent: caller.agentName,
-        turn: { ...turn, kept: turn.kept ?? base.offset + kept },
+        turn: turn && { ...turn, kept: turn.kept ?? base.offset + kept },
+        ...(changeId && { amends, changeId }),
       },
     };
     const stored = await this.store.create(this, {
@@ -233,8 +273,9 @@ export class Chat implements ChatRef {
       offset: base.offset + kept,
       state: { ...state, messages: messages.slice(kept) },
       title: base.offset === 0 ? deriveTitle(messages) : undefined,
+      entry,
     });
-    if (stored && turnOf(stored)?.token === turn.token) {
+    if (stored && turnOf(stored)?.token === turn?.token && stored.record?.changeId === changeId) {
       return stored;
     }
     await this.assertAccess(stored);

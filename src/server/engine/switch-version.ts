@@ -74,6 +74,8 @@ async function switchFrom(
   };
   const head = await chat.append(latest, {
     status: 'completed',
+    // The list shows how the current version stands.
+    ...{ finishReason: target.finishReason, error: target.error },
     turn,
     base,
     state: { ...base.state, genkitChatForks, genkitChatBody: base.body },

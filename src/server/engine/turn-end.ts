@@ -9,9 +9,9 @@ import { copyAsJson } from '../../util/json';
 import type { Ending } from '../agent/run';
 import { chatIsDeleted, publicError } from '../errors';
 import type { ChatAuth, ChatInfo, TurnEnd } from '../options';
-import type { Header } from '../store';
+import { type Header, toClosedStatus } from '../store';
 import { lastReportIn } from '../stored-answer';
-import { reportOnError, revisionOf, toEndFields, turnOf } from './heads';
+import { originOf, reportOnError, revisionOf, toEndFields, turnOf } from './heads';
 import { splitIntoTurns } from './questions';
 import type { Rules } from './rules';
 import { forClient } from './shown';
@@ -27,10 +27,12 @@ function reportOnClosed({ finishReason, error }: Header, messages: Message[]): A
 }
 
 export function toResult(closed: Header, messages: Message[], stream: { isStreamIncomplete: boolean }): AgentResult {
-  const { chatId: sessionId, snapshotId, finishReason, error } = closed;
+  const { chatId: sessionId, finishReason, error } = closed;
+  const { snapshotId } = originOf(closed);
   const genkitChat = {
     report: reportOnClosed(closed, messages),
     revision: revisionOf(closed),
+    status: toClosedStatus(closed),
     isStreamIncomplete: stream.isStreamIncomplete || undefined,
   };
   return { sessionId, snapshotId, finishReason, error, genkitChat };

@@ -4,7 +4,7 @@ import type { MustWait } from '../agent/approval-gate';
 import type { TurnGuard } from '../agent/run';
 import type { ChatAuth, ChatInfo } from '../options';
 import type { Header } from '../store';
-import { authOf, findRefusal, type Rules } from './rules';
+import { allows, authOf, findLevel, type Rules } from './rules';
 import type { Chat } from './stored-chat';
 
 /** What a running turn asks before each tool. `head` is the one that it goes on from, or its own. */
@@ -15,7 +15,7 @@ export function guardTurn(chat: Chat, head: Header | undefined, rules: Rules): T
     mustWait: toMustWait(rules, authOf(caller), () => chat.info(head)),
     async mayWrite() {
       try {
-        return !isGuest || !(await findRefusal(await chat.info(head), caller, 'write', rules));
+        return !isGuest || allows(await findLevel(await chat.info(head), caller, rules), 'write');
       } catch (error) {
         // An outage of the app's own service must not stop every guest's turn.
         rules.errors.report(error);

@@ -35,12 +35,13 @@ export async function readClientView(
   }
   const revision = revisionOf(latest);
   const storedRequests = request?.requests && (await findStoredRequests(chat, latest, request.requests));
+  const info = latest && request && before === undefined ? await chat.readEntry(latest) : undefined;
   if (!latest || (since === revision && !isRunning(latest))) {
-    return { genkitChat: { revision, storedRequests, ...(latest && { isUnchanged: true }) } };
+    return { genkitChat: { revision, storedRequests, info, ...(latest && { isUnchanged: true }) } };
   }
   const viewer = new Viewer(chat, agent);
   const view = await (before === undefined ? viewer.end(latest, request) : viewer.olderPage(latest, before, limit));
-  return { ...view, genkitChat: { ...view.genkitChat, storedRequests } };
+  return { ...view, genkitChat: { ...view.genkitChat, storedRequests, info } };
 }
 
 class Viewer {
@@ -84,6 +85,7 @@ class Viewer {
         ...place,
         draft,
         attempt: attemptOf(head) || undefined,
+        turnSnapshotId: head.record?.amends?.snapshotId,
       },
     };
   }
