@@ -58,6 +58,8 @@ export const StampSchema = v.object({
   isUnshown: maybe(v.boolean()),
   /** On a message that later prompts leave out, in part or whole. */
   refused: maybe(RefusalSchema),
+  /** Beside that, unless it holds for every part: what they leave out of single parts, by a result's ref or a part's index. */
+  refusedParts: maybe(v.array(v.tuple([v.string(), RefusalSchema]))),
   /** On the last message of an answer. */
   summary: maybe(AnswerReportSchema),
   /** On a model message: the plugin whose model wrote it. */

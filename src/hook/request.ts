@@ -89,7 +89,8 @@ function toOwnCommand({ seen: revision, user }: State, next: NextTurn, batch: Co
   const questions = batch.length > 0 ? batch.filter(isQuestionEntry).map(toQuestion) : command.questions.slice(-1);
   return last?.kind === 'redo'
     ? { ...command, kind: 'redo', isEdit: last.isEdit, questions, seen: { ...seen, ...last.basis } }
-    : { ...command, questions, seen };
+    : // A turn that this page has not heard of may be ahead of it on the server.
+      { ...command, questions, seen, steers: batch.filter(isQuestionEntry).find(({ steers }) => steers)?.steers };
 }
 
 function withRequest(entry: CommandEntry, requestId: string, seen: string | undefined, body: object | undefined) {
@@ -316,11 +317,11 @@ function withSyncAfter(state: State, request: OpenRequest, problem: Problem | un
   const lags = request.screen === 'lagging' || request.screen === 'behind';
   // That route stores a turn only with its result.
   const mayBeStored = result !== undefined || (isChatServer && !isRefusalOfEntries(problem));
-  // A chat gets its title from its first question.
-  const isFirstTurn = isChatServer && result !== undefined && !state.known.messages.some(isQuestion);
-  if (problem?.isHeld || isTakenBack || isFirstTurn || (mayBeStored && (isUnknown || lags))) {
+  if (problem?.isHeld || isTakenBack || (mayBeStored && (isUnknown || lags))) {
     return { ...doubted(state), failures: 0 };
   }
   const known = { ...state.known, messages: state.confirmed, revision: result?.revision };
-  return { ...state, failures: 0, known: result && request.screen === 'exact' ? known : state.known };
+  const ended = { ...state, failures: 0, known: result && request.screen === 'exact' ? known : state.known };
+  // A chat gets its entry and its title with its first question.
+  return isChatServer && result && !state.known.messages.some(isQuestion) ? doubted(ended) : ended;
 }

@@ -50,7 +50,9 @@ export interface ChatServer<State = unknown, Auth extends ChatAuth = ChatAuth> {
   /** Inside a tool: its chat and that chat's files, a key for this call, and what it last asked the user. Anywhere else it throws. */
   currentCall(): CurrentCall;
   /** In a tool or middleware: adds a part to the answer on the screen. The model never gets it. Outside a turn it throws. */
-  write<UI_MESSAGE extends UIMessage = UIMessage>(part: WritablePart<NoInfer<UI_MESSAGE>>): void;
+  write<UI_MESSAGE extends UIMessage = UIMessage<Record<string, unknown>>>(
+    part: WritablePart<NoInfer<UI_MESSAGE>>,
+  ): void;
   /** The agent's route. Mount it for POST on its path and on every path below, and with `files` for GET too. */
   handler<AgentState>(agent: Agent<AgentState>): (request: Request) => Promise<Response>;
   /** A chat as it was on the screen, for rendering on the server. A new chat is empty. */

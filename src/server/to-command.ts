@@ -58,6 +58,7 @@ const CommandSchema = object({
   }),
   answers: v.optional(v.array(AnswerSchema), []),
   mayBeRetry: maybe(v.boolean()),
+  steers: maybe(v.boolean()),
   user: Text,
 });
 

@@ -19,7 +19,8 @@ describe('a catch-up', () => {
     const server = await serveChats([long, 'a2', 'a3']);
     const page = await openHook(server);
     await page.send('q1');
-    expect(await bytesOfCatchUp(page)).toBeLessThan(300);
+    // The chat's entry comes with each load.
+    expect(await bytesOfCatchUp(page)).toBeLessThan(600);
     const other = await (await openTab(server, page)).say('q2');
     expect(await bytesOfCatchUp(page)).toBeLessThan(2000);
     await other.regenerate();

@@ -27,6 +27,8 @@ export const moves = fc.record({
     'reload',
     'switch',
     'delete',
+    'update',
+    'fork',
   ),
   pick: fc.nat(11),
   steps: fc.array(fc.array(call, { minLength: 1, maxLength: 3 }), { maxLength: 2 }),
@@ -36,19 +38,21 @@ export const moves = fc.record({
     'fail',
     'fail-at-once',
     'stop',
+    'stop',
     'stop-at-once',
     'sdk-stop',
     'drop',
     'reload-midway',
     'kill',
     'rival',
+    'steer',
   ),
 });
 
 const FILE = { type: 'file', filename: 'a.png', mediaType: 'image/png', url: 'data:image/png;base64,AAAA' };
-const MIDWAY = ['stop', 'sdk-stop', 'drop', 'reload-midway', 'kill', 'rival'];
+const MIDWAY = ['stop', 'sdk-stop', 'drop', 'reload-midway', 'kill', 'rival', 'steer'];
 /** After these, plain `useChat` may lag until the chat is loaded again. */
-const MAY_LAG = ['sdk-stop', 'kill', 'rival'];
+const MAY_LAG = ['sdk-stop', 'kill', 'rival', 'steer'];
 
 const tokensIn = (value) => JSON.stringify(value).match(/<\d+>/g) ?? [];
 /** A stored file is a reference in server code and a URL in a page, and its sender may still show its data. */
@@ -66,11 +70,14 @@ const viewOf = (messages, { allowsLag }) =>
     messages.map(({ id, role, parts, metadata: { genkit } = {} }) => ({
       id,
       role,
-      marks: [genkit?.stopped && 'stopped', genkit?.error, !(allowsLag && role === 'user') && genkit?.version].filter(
-        Boolean,
-      ),
-      parts: parts.map(({ type, text, url, filename, state, input, output, errorText, toolCallId }) => ({
-        ...{ type, text, url: url && fileOf(url), filename, input, output, errorText, toolCallId },
+      marks: [
+        genkit?.stopped && 'stopped',
+        genkit?.steered && 'steered',
+        genkit?.error,
+        !(allowsLag && role === 'user') && genkit?.version,
+      ].filter(Boolean),
+      parts: parts.map(({ type, text, url, filename, state, input, output, errorText, toolCallId, data }) => ({
+        ...{ type, text, url: url && fileOf(url), filename, input, output, errorText, toolCallId, data },
         state: toolCallId && state,
       })),
     })),
@@ -82,6 +89,8 @@ export class Conversation {
   stored = [];
   approved = new Set();
   lastPrompt = [];
+  /** Those that a fork began with, which no edit takes back. */
+  importedNotes = [];
   /** For each version, the questions of the latest branch that had it. */
   branches = new Map();
 
@@ -91,12 +100,14 @@ export class Conversation {
     return self;
   }
 
-  /** Moves all tabs to a new chat. */
-  async begin() {
+  /** Moves all tabs to a new chat, which is empty or made of `content`. */
+  async begin(content?) {
     for (const tab of this.tabs) {
       tab.close();
     }
     this.chatId = crypto.randomUUID();
+    this.importedNotes = content?.custom?.notes ?? [];
+    await (content && this.onServer(({ chats }, caller) => chats.createChat(this.chatId, content, caller)));
     this.tabs = [0, 1, 2].map((index) => new this.Tab(this.cluster, this.chatId, `tab-${index}`));
     await Promise.all(this.tabs.map((tab) => tab.load()));
   }
@@ -143,6 +154,7 @@ export class Conversation {
       befell,
       ...(isPaused && cluster.inTool ? [`${befell} in a tool`] : []),
       ...(cluster.prompts.some(summaryIn) ? ['compacted'] : []),
+      ...(this.stored.some(({ metadata }) => metadata?.genkit?.steered) ? ['steered'] : []),
       ...(wasCurrent ? [] : ['from a tab that is behind']),
     ];
   }
@@ -182,9 +194,35 @@ export class Conversation {
         return this.answerFor(tab, pick, turn);
       case 'reload':
         return { names: [kind], keeps: before, run: () => tab.load().then(() => pick % 2 && tab.hook?.loadOlder()) };
+      case 'update':
+        return before.length > 0 && { names: [kind], keeps: before, isExact: true, run: () => this.update(text, pick) };
+      case 'fork':
+        return pick < 6 && { names: [kind], keeps: before, isExact: true, leavesLag: true, run: () => this.fork() };
       default:
         return this.cluster.database && this.listActionFor(tab, kind, pick);
     }
+  }
+
+  onServer(call, index = 0) {
+    const instance = this.cluster.instances[index];
+    return call(instance, { agent: instance.agent, auth: { userId: 'ann' }, needsApproval: ['pay'] });
+  }
+
+  /** No tab is told, and none may be behind for it. */
+  async update(mark, pick) {
+    const custom = { ...this.custom, mark };
+    await this.onServer(({ chats }, caller) => chats.updateChat(this.chatId, { custom }, caller), pick % 2);
+    await this.load();
+    expect(this.custom).toEqual(custom);
+  }
+
+  async fork() {
+    const shown = () =>
+      viewOf(this.stored, this).map(({ id, parts }) => [id, parts.filter(({ type }) => type !== 'step-start')]);
+    const before = shown();
+    await this.begin({ messages: this.stored, custom: this.custom });
+    await this.load();
+    expect(shown(), 'a fork shows the same').toEqual(before);
   }
 
   answerFor(tab, pick, turn) {
@@ -280,7 +318,10 @@ export class Conversation {
       default: {
         const text = cluster.token();
         rival.home = move.pick % 2;
-        this.rivalTurn = rival.sendMessage({ text });
+        const steer = trouble === 'steer' && Boolean(rival.hook);
+        this.rivalTurn = rival.sendMessage({ text }, { steer });
+        const readTurn = async () => (await cluster.latest(this.chatId)).state.genkitChat.turn;
+        await (steer && until(async () => expect((await readTurn()).steeredBy).toHaveLength(1)));
         return [text];
       }
     }
@@ -300,12 +341,7 @@ export class Conversation {
   }
 
   async load() {
-    const [{ chats, agent }] = this.cluster.instances;
-    const { messages, custom } = await chats.loadChat(this.chatId, {
-      agent,
-      auth: { userId: 'ann' },
-      needsApproval: ['pay'],
-    });
+    const { messages, custom } = await this.onServer(({ chats }, caller) => chats.loadChat(this.chatId, caller));
     Object.assign(this, { stored: messages, custom });
   }
 
@@ -383,13 +419,18 @@ export class Conversation {
     );
     const stored = tokensIn(this.stored.map(({ parts }) => parts.map(({ text, input }) => text ?? input?.id)));
     const replied = tokensIn(lastCall.reply);
-    expect(told, "the model's prompt matches the store").toEqual(stored.filter((token) => !replied.includes(token)));
-
     const summarised = tokensIn(summaryIn(lastCall.prompt) ?? '');
-    const recent = this.stored.slice(
-      this.stored.findIndex((message) => message.role === 'user' && !summarised.includes(textOf(message))),
+    const whole = told.slice(summarised.length);
+    // A summary inside a turn has that turn's question, which the prompt has too.
+    expect([...new Set(told)], "the model's prompt matches the store").toEqual(
+      stored.filter((token) => !replied.includes(token)),
     );
-    const shown = recent.flatMap(({ parts }) => parts).filter(({ input }) => !replied.includes(input?.id));
+    expect([new Set(whole).size, JSON.stringify(lastCall.prompt).includes('WRITTEN')]).toEqual([whole.length, false]);
+
+    const recent = this.stored.slice(
+      this.stored.findIndex((message) => message.role === 'user' && whole.includes(textOf(message))),
+    );
+    const shown = recent.flatMap(({ parts }) => parts).filter(({ input }) => !input || whole.includes(input.id));
     const given = lastCall.prompt.flatMap(({ content }) => content);
     expect(
       given.filter(({ media }) => media),
@@ -405,7 +446,7 @@ export class Conversation {
 
   /** Only going back, another version, a delete and a new summary may change how a prompt begins. */
   checkPromptsGrow({ names }) {
-    if (['edit', 'regenerate', 'switch', 'delete'].includes(names[0])) {
+    if (['edit', 'regenerate', 'switch', 'delete', 'fork'].includes(names[0])) {
       this.lastPrompt = [];
     }
     for (const prompt of this.cluster.prompts) {
@@ -434,7 +475,9 @@ export class Conversation {
     const notes = cards
       .filter(({ type, state }) => type === 'tool-note' && state === 'output-available')
       .map(({ input }) => input.text);
-    expect((this.custom?.notes ?? []).toSorted(), 'the custom state goes with the messages').toEqual(notes.toSorted());
+    expect((this.custom?.notes ?? []).toSorted(), 'the custom state goes with the messages').toEqual(
+      [...new Set([...notes, ...this.importedNotes])].toSorted(),
+    );
   }
 
   end() {

@@ -42,6 +42,9 @@ export class Cluster {
 
   startInstance(index) {
     const beforeTool = async (name, { id }) => {
+      const { chats } = this.instances[index];
+      chats.write({ type: 'data-log', data: `WRITTEN ${name}` });
+      chats.write({ type: 'data-latest', id: 'call', data: `WRITTEN ${chats.currentCall().toolCallId}` });
       if (name !== 'pay') {
         return;
       }

@@ -11,6 +11,7 @@ const WINDOW = 8000;
 const SIZES = { short: 0, long: 2500, huge: 3 * WINDOW };
 const FILE_ERRORS = {
   refused: () => failure('INVALID_ARGUMENT', 'Unsupported image.'),
+  unexplained: () => failure('INVALID_ARGUMENT', 'Request contains an invalid argument.'),
   vague: () => new Error('Download failed.'),
 };
 const OUTAGES = ['UNKNOWN', 'INTERNAL', 'UNAVAILABLE'];

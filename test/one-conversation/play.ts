@@ -8,7 +8,21 @@ import { HookTab, PlainTab } from './tabs';
 /** A store in memory gets slower as it fills. */
 const SEQUENCES_PER_CLUSTER = 40;
 const STUCK_MS = 30_000;
-const EXPECTED = ['send', 'approve', 'deny', 'edit', 'regenerate', 'reload', 'stop', 'fail', 'drop', 'kill', 'rival'];
+const EXPECTED = [
+  'send',
+  'approve',
+  'deny',
+  'edit',
+  'regenerate',
+  'reload',
+  'stop',
+  'fail',
+  'drop',
+  'kill',
+  'rival',
+  'update',
+  'fork',
+];
 
 /** A move that never ends would otherwise use up the test's time, and name nothing. */
 async function unlessStuck(conversation, move) {

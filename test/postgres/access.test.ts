@@ -43,6 +43,7 @@ const ROWS = {
   'a turn': ['write', post('', ({ id }) => asking('hi', id))],
   'a turn by snapshot id': ['write', post('', ({ snapshotId }) => ({ ...asking('hi'), init: { snapshotId } }))],
   stop: ['write', action('stop')],
+  steer: ['write', action('steer', () => ({ requestId: 'ahead', by: 'mine', isWanted: true }))],
   switchVersion: ['write', action('switchVersion', ({ answerId }) => ({ messageId: answerId, index: 0 }))],
   renameChat: ['manage', action('renameChat', () => ({ title: 'Mine' }))],
   deleteChat: ['manage', action('deleteChat')],
@@ -58,10 +59,25 @@ const ROWS = {
   'chats.stop': ['write', method(({ chats, id }, options) => chats.stop(id, options))],
   'chats.renameChat': ['manage', method(({ chats, id }, options) => chats.renameChat(id, 'Mine', options))],
   'chats.updateChat': ['manage', method(({ chats, id }, options) => chats.updateChat(id, { metadata: {} }, options))],
+  'chats.updateChat of the state': [
+    'write',
+    method(({ chats, id, pause }, options) => {
+      const updating = chats.updateChat(id, { custom: {} }, options);
+      pause.release();
+      return updating;
+    }),
+  ],
+  'chats.createChat from its files': [
+    'read',
+    method(({ chats, fileUrl }, options) => {
+      const messages = [{ id: 'q', role: 'user', parts: [{ ...picture, url: fileUrl }] }];
+      return chats.createChat(crypto.randomUUID(), { messages }, options);
+    }),
+  ],
   'chats.deleteChat': ['manage', method(({ chats, id }, options) => chats.deleteChat(id, options))],
 };
 /** These are not about one chat. */
-const OTHER_METHODS = 'store middleware plugin currentCall handler recover drain supervise findChats listChats';
+const OTHER_METHODS = 'store middleware plugin currentCall write handler recover drain supervise findChats listChats';
 
 /** Ann's chat, with a file and two versions of an answer. */
 async function setScene(moment, { hasOwner = true } = {}) {
@@ -99,7 +115,9 @@ test('every path and every method has a row', async () => {
   const { chats } = await serveWithDatabase([]);
   const methods = Object.keys(chats).filter((name) => !OTHER_METHODS.split(' ').includes(name));
   const paths = Object.keys(actions).filter((path) => path !== 'listChats');
-  expect(Object.keys(ROWS)).toEqual(expect.arrayContaining([...paths, ...methods.map((name) => `chats.${name}`)]));
+  expect(Object.keys(ROWS).map((name) => name.split(' ')[0])).toEqual(
+    expect.arrayContaining([...paths, ...methods.map((name) => `chats.${name}`)]),
+  );
 });
 
 describe.each(['during', 'after'])('%s a turn', (moment) => {
@@ -147,7 +165,9 @@ test('a deleted chat is not found in any way, by anyone, and there is nothing le
   const scene = await setScene('after');
   await scene.chats.deleteChat(scene.id, auth('ann'));
   for (const [name, [, call]] of Object.entries(ROWS)) {
-    const status = /stop|delete/.test(name) ? 200 : 404;
+    // An import names its bad message.
+    const refusal = name.includes('createChat') ? 400 : 404;
+    const status = /stop|delete/.test(name) ? 200 : refusal;
     expect([name, await call(scene, 'ann'), await call(scene, 'stranger')]).toEqual([name, status, status]);
   }
 });

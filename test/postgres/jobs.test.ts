@@ -123,7 +123,7 @@ test('the hooks hear of each turn once, with its own usage and outcome', async (
     ['interrupted', 8, '', 'ann'],
     ['finished', 8, 'Paid.', 'ann'],
     ['failed', 0, '', 'ann'],
-    ['stopped', 0, 'Once', 'ann'],
+    ['stopped', expect.toSatisfy((tokens) => tokens > 0), 'Once', 'ann'],
   ]);
 });
 

@@ -9,7 +9,7 @@ import { numbered, serveOnPostgres, textsOf, userOf } from '../support/listed-ch
 test('instances that start together make the tables once, in the schema on the search path', async () => {
   const { db, schema, openStore } = await emptyDatabase();
   await Promise.all(Array.from({ length: 6 }, () => openStore().getSnapshot({ sessionId: 'chat' })));
-  expect((await db.query(`select version from ${schema}.genkit_chat_schema`)).rows).toEqual([{ version: 3 }]);
+  expect((await db.query(`select version from ${schema}.genkit_chat_schema`)).rows).toEqual([{ version: 4 }]);
   const { rows } = await db.query('select tablename from pg_tables where schemaname = $1', [schema]);
   expect(rows.filter(({ tablename }) => !tablename.startsWith('genkit_chat_'))).toEqual([]);
 });
@@ -142,7 +142,7 @@ describe('moving chats over', () => {
     const { ann, store } = await serveOnPostgres();
     const { createdAt } = await copyChat(before.store, store, old.id);
     expect((await ann.via.listChats()).chats).toEqual([
-      { id: old.id, title: 'first', agent: 'agent', updatedAt: createdAt, metadata: {} },
+      { id: old.id, title: 'first', agent: 'agent', updatedAt: createdAt, status: 'idle', metadata: {} },
     ]);
   });
 });

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { hold, linesOf, request, serveAgent } from '../support/agent';
 import { until } from '../support/chat';
+import { failure } from '../support/chat-requests';
 import { newTab, serveChats } from '../support/chat-server';
 import { allServers, focus, inBrowser, openPage, Page, resumingServers } from '../support/react';
 
@@ -82,7 +83,7 @@ describe.each(allServers)('on %s', (_, serve) => {
   });
 
   test('a model that fails after an approved tool goes on without running it again', async () => {
-    const server = await serve([pay, new Error('down'), 'a1']);
+    const server = await serve([pay, failure('UNAVAILABLE'), 'a1']);
     const page = await (await openPage(server)).say('q1');
     await page.approve();
     await page.has({ status: 'error' });
@@ -223,7 +224,7 @@ test('a question whose response was lost is not answered twice', async () => {
 });
 
 test('an edit of a message that does not exist throws, and the next message is an ordinary one', async () => {
-  const page = await openPage(await serveChats(['a1']));
+  const page = await (await openPage(await serveChats(['a0', 'a1']))).say('q0');
   await expect(page.chat.sendMessage({ text: 'x', messageId: 'none' })).rejects.toThrow('not found');
   await page.settled();
   const loads = page.network.of('getSnapshot').length;

@@ -80,6 +80,7 @@ describe('nothing is left out on a guess', () => {
 
   test.each([
     ['a refusal', () => failure('INVALID_ARGUMENT', 'Unable to download the file.')],
+    ['a refusal that names no cause', () => failure('INVALID_ARGUMENT')],
     ['an error without a status', () => new Error('HTTP error downloading media')],
   ])('after %s, of five earlier files only the two that have expired go', async (_, toError) => {
     let expired;
@@ -110,6 +111,13 @@ describe('nothing is left out on a guess', () => {
       expect(server.prompts).toHaveLength(length + 1);
     },
   );
+
+  test("of one message's files, only the bad one goes", async () => {
+    const { server, tab } = await servePicky(/tiff/);
+    await tab.sendMessage({ text: 'both', files: [fileOf('image/tiff'), picture] });
+    await tab.say('never mind', 'thanks');
+    expect(lastPromptOf(server)).toMatch(/^user: \[A file is left out.* \| image\/png \| both/);
+  });
 
   test('an answered file that is refused later goes in the same turn', async () => {
     const { server, rule, tab } = await servePicky(undefined);

@@ -65,6 +65,16 @@ test("each model has its own tokens: a failed attempt, its fallback, and a tool'
   expect(durationMs).toSatisfy((ms) => ms > 0 && ms <= Date.now() - start);
 });
 
+test("middleware that answers with another call's response does not count it twice", async () => {
+  const model = async () =>
+    (await server.ai.generate({ model: 'scripted', prompt: 'So?', use: server.chats.middleware() })).toJSON();
+  const { tab, server, lastEnd } = await serveBilled(['Yes.'], {
+    use: [{ name: 'router', instantiate: () => ({ model }) }],
+  });
+  await tab.say('go');
+  expect((await lastEnd()).usageByModel).toEqual({ scripted: { inputTokens: 3, outputTokens: 5, totalTokens: 8 } });
+});
+
 describe('a tool that ran has not failed', () => {
   const cycle = {};
   cycle.self = cycle;
@@ -97,7 +107,12 @@ describe('a tool that ran has not failed', () => {
     ]);
   });
 
-  test('but one that throws a schema error has', async () => {
+  test('but one whose own JSON.stringify throws has', async () => {
+    const { card } = await run({}, () => JSON.stringify({ cents: 5n }));
+    expect(card.resultProviderMetadata.genkit.outcome).toBe('failed');
+  });
+
+  test('and so has one that throws a schema error', async () => {
     const { card } = await run({}, (ai) =>
       ai.defineFlow({ name: 'bank', inputSchema: genkitBeta.z.string() }, async () => 1)(5),
     );

@@ -12,7 +12,7 @@ const hooks = (given) => ({ name: crypto.randomUUID(), instantiate: () => given 
 const countCompacted = ({ messages }) => messages.filter(({ metadata }) => metadata?.genkit?.compacted).length;
 
 /** The agent's one model also writes the summaries, which keep each word that begins with `FACT`. */
-async function serveWindow(answer, { window = 2000, padding = '', isDown = () => false, ...options } = {}) {
+async function serveWindow(answer, { window = 2000, padding = '', isDown = () => false, declines, ...options } = {}) {
   const taken = { answers: [], summaries: [] };
   function script(prompt) {
     const text = textIn(prompt);
@@ -21,6 +21,9 @@ async function serveWindow(answer, { window = 2000, padding = '', isDown = () =>
     }
     if (isForSummary(prompt)) {
       taken.summaries.push(text);
+      if (declines?.test(text)) {
+        return [{ finishReason: 'blocked' }];
+      }
       return isDown() ? failure('UNAVAILABLE') : `Notes: ${[...new Set(text.match(/FACT\w+/g))].join(' ')} ${padding}`;
     }
     return [answer(taken.answers.push(text)), { usage: {} }].flat();
@@ -47,7 +50,7 @@ describe('with no compactHistory', () => {
     expect(new Set(small.answers[0].match(/FACT\d+/g)).size).toBe(20);
   });
 
-  test('a question that is larger than the window says so and costs no summary, and the next is answered', async () => {
+  test('a question that is larger than the window says so and leaves the history whole, and the next is answered', async () => {
     const { tab, server, answers } = await serveWindow(() => 'Fine.');
     await tab.say('hello', `FACT1 ${tokens(9000)}`);
     expect(tab.error.message).toMatch(/too long/);
@@ -68,6 +71,25 @@ describe('with no compactHistory', () => {
       ['all'],
       0,
     ]);
+  });
+
+  test("of a step's results that do not fit together, only the largest are left out", async () => {
+    const sizes = [500, 900, 10, 700, 600];
+    const moreTools = (ai) => [
+      ai.defineTool({ name: 'read', description: '' }, async ({ size }) => `PAGE${size} ${tokens(size)}`),
+    ];
+    const step = sizes.map((size) => request('read', { size }));
+    const { tab, answers } = await serveWindow((count) => (count === 1 ? step : 'Fine.'), { agent: { moreTools } });
+    await tab.say('read', 'and?');
+    expect(answers.slice(1).map((text) => text.match(/PAGE\d+/g))).toEqual(
+      Array(2).fill(['PAGE500', 'PAGE10', 'PAGE700', 'PAGE600']),
+    );
+  });
+
+  test('what the model declines to summarise is passed over, and the rest is kept', async () => {
+    const { tab, answers } = await serveWindow(() => 'Fine.', { declines: /casino/ });
+    await tab.say(`FACT1 ${tokens(400)}`, `casino ${tokens(220)}`, `FACT2 ${tokens(900)}`, tokens(900));
+    expect([tab.error, answers.at(-1)]).toEqual([undefined, expect.stringMatching(/FACT1.*FACT2/s)]);
   });
 
   test("the summariser's outage takes no file from the chat", async () => {
@@ -156,6 +178,17 @@ describe("the summariser goes through the agent's middleware", () => {
     expect(summaries.join()).toContain('card *** in Oslo');
   });
 
+  test("also one that looks at a tool's result as it is stored", async () => {
+    const clean = (key, value) => (key === 'toolResponse' ? { ...value, output: 'hidden' } : value);
+    const model = (given, context, next) => next(JSON.parse(JSON.stringify(given), clean), context);
+    const { tab, summaries } = await serveWindow(
+      (count) => (count === 1 ? request('forecast', { city: 'Oslo' }) : 'Fine.'),
+      { use: [hooks({ model })] },
+    );
+    await talk(tab);
+    expect(['hidden', 'degrees'].map((word) => summaries.join().includes(word))).toEqual([true, false]);
+  });
+
   test('unless it has its own', async () => {
     const use = [masking('4111'), compactHistory({ maxTokens: 1500, use: [masking('Oslo')] })];
     const { tab, summaries } = await serveWindow(() => 'Fine.', { use });
@@ -185,7 +218,7 @@ describe("the summariser goes through the agent's middleware", () => {
     await talk(tab);
     expect([answers.at(-1).includes('FACT1'), server.errors[0].message]).toEqual([
       true,
-      expect.stringContaining('in its place'),
+      expect.stringContaining('no summary'),
     ]);
   });
 });

@@ -9,7 +9,7 @@ import type { Attempt } from './prompt-retries';
 import type { Envelope, GenkitAi } from './quirks/genkit';
 import type { AgentRun } from './run';
 import { type CompactionOptions, scope } from './scope';
-import { Summariser } from './summariser';
+import { Summariser, type SummaryTask } from './summariser';
 import { type Cut, compactionIn, findQuestions, keeps, toSummaryMessage } from './summary';
 import { estimateTokens } from './transcript';
 
@@ -60,7 +60,7 @@ export class Compactor {
     if (!maxTokens || tokens <= maxTokens) {
       return messages;
     }
-    const goal = { share: maxTokens / tokens, minGain: maxTokens * MIN_GAIN, pieceTokens: maxTokens };
+    const goal = { share: maxTokens / tokens, minGain: maxTokens * MIN_GAIN, pieceTokens: maxTokens, isNeeded: false };
     const shorter = await this.shorten(request, { messages }, goal).catch(run.reportUnlessStopped);
     if (shorter) {
       run.keep(shorter);
@@ -69,9 +69,13 @@ export class Compactor {
   }
 
   /** For a prompt that the model has turned down. It rejects if the summariser is down. */
-  async halve(request: Envelope['request'], attempt: Attempt): Promise<Attempt | undefined> {
+  async halve(
+    request: Envelope['request'],
+    attempt: Attempt,
+    { isNeeded }: Pick<Goal, 'isNeeded'>,
+  ): Promise<Attempt | undefined> {
     const pieceTokens = (await this.estimate(attempt.messages)) / 2;
-    return this.shorten(request, attempt, { share: 1, minGain: 0, pieceTokens });
+    return this.shorten(request, attempt, { share: 1, minGain: 0, pieceTokens, isNeeded });
   }
 
   /** By the usage of the last model call since the summary, or else by length. */
@@ -113,7 +117,11 @@ export class Compactor {
 
     // Steps make sense only beside their question.
     const told = recent.filter(({ position }) => position < (cut.stepsFrom ?? cut.from)).map(({ message }) => message);
-    const summary = await this.summariser.summarise(request, earlier?.summary, told, goal.pieceTokens);
+    const summary = await this.summariser.summarise(
+      request,
+      earlier ? [toSummaryMessage(earlier), ...told] : told,
+      goal,
+    );
     if (!summary) {
       return undefined;
     }
@@ -127,13 +135,11 @@ export class Compactor {
   }
 }
 
-interface Goal {
+interface Goal extends SummaryTask {
   /** How much of the prompt the model may be given. Recent messages keep half of what that leaves for them. */
   share: number;
   /** The fewest tokens that are worth a summary. */
   minGain: number;
-  /** How much the summariser is given at a time. */
-  pieceTokens: number;
 }
 
 /** A message that prompts have whole so far, with its position in the chat. */

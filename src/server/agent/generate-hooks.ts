@@ -188,7 +188,7 @@ export class Generation implements Hooks {
     const round = new Round(run, {
       send: (messages) => next(withMessages(envelope, messages), context),
       probe: (messages) => new Probe(run).ask((own) => next(withMessages(envelope, messages), { ...context, ...own })),
-      halve: (attempt) => compactor.halve(envelope.request, attempt),
+      halve: (attempt, why) => compactor.halve(envelope.request, attempt, why),
     });
     this.round = round;
     return round.ask(await compactor.shortenIfDue(envelope.request));

@@ -1,16 +1,25 @@
 // What prompts leave out because a model could not take it, and what may be the cause of a refusal.
 import type { Refusal } from '../../formats/refusal';
 import { readOutcome, readStamp, withStamp } from '../../formats/stamp';
-import { saysSomething } from '../../genkit/parts';
+import { isResponse, saysSomething } from '../../genkit/parts';
 import type { Message, Part } from '../../genkit/protocol';
+import { countBytes } from '../limits';
 import { mentionFile, readFilename, withFilenames } from '../model-files';
 import { isReasoning } from './quirks/requests';
 
 const QUESTION_NOTE = { text: '[A message is left out here, because the model could not take it.]' };
 const RESULT_NOTE = { note: 'The tool ran. Its result is left out, because the model could not take it.' };
+const RESULT_COUNTS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32];
 
-/** What to leave out of messages, by their position in the draft. Of two marks on one message, the later counts. */
-export type Marks = [position: number, refused: Refusal][];
+/** Something to leave out of the message at a position in the draft. Without a `part` it is a question as a whole. */
+interface Mark {
+  position: number;
+  part?: string;
+  refused: Refusal;
+}
+
+/** Of two marks on one thing, the later counts. */
+export type Marks = Mark[];
 
 /** Genkit's prompt holds copies, and more than the chat. So each of the chat's messages carries its position in the draft. */
 export function withPosition(message: Message, position: number): Message {
@@ -27,21 +36,41 @@ export function forAgent(history: Message[]): Message[] {
 /** What to try leaving out of a prompt that was refused, least first. The question being asked is never among it. */
 export function thingsToLeaveOut(messages: Message[]): Marks[] {
   const asked = findAsked(messages);
-  const markAll = (suspects: Message[], refused: Refusal) =>
-    suspects.flatMap((message): Marks => {
-      const { position, refused: before } = readStamp(message);
-      const applies = refused === 'files' ? message.content.some(isFile) : message.role !== 'model' && before !== 'all';
-      return applies && position !== undefined && message !== asked ? [[position, refused]] : [];
-    });
+  const suspects = messages.filter((message) => message !== asked && readStamp(message).position !== undefined);
+  const answered = new Set(messages.slice(0, firstUnansweredIn(messages)));
+  const unanswered = suspects.filter((message) => !answered.has(message));
 
-  const unanswered = messages.slice(firstUnansweredIn(messages));
-  const [newFiles, allFiles, whole] = [
-    markAll(unanswered, 'files'),
-    markAll(messages, 'files'),
-    markAll(unanswered, 'all'),
-  ];
-  const tries = [newFiles, allFiles, [...newFiles, ...whole], [...allFiles, ...whole]];
-  return [...new Map(tries.map((marks) => [marks.join(), marks])).values()].filter(({ length }) => length > 0);
+  const newFiles = markParts(unanswered, 'files', isFile);
+  const allFiles = markParts(suspects, 'files', isFile);
+  const results = markParts(unanswered, 'all', isOwnResult).sort((a, b) => b.bytes - a.bytes);
+  const questions = unanswered
+    .filter((message) => message.role === 'user' && readStamp(message).refused !== 'all')
+    .map((message): Mark => ({ position: readStamp(message).position ?? 0, refused: 'all' }));
+  // Of a step's results, the largest go first.
+  const largest = RESULT_COUNTS.map((count) => results.slice(0, count)).filter(({ length }) => length < results.length);
+  const whole = [...results, ...questions];
+  const tries = [newFiles, allFiles, ...largest, [...newFiles, ...whole], [...allFiles, ...whole]];
+  return [...new Map(tries.map((marks) => [JSON.stringify(marks), marks])).values()].filter(({ length }) => length > 0);
+}
+
+function markParts(messages: Message[], refused: Refusal, applies: (part: Part) => boolean) {
+  return messages.flatMap((message) =>
+    message.content.flatMap((part, index) => {
+      const mark = { position: readStamp(message).position ?? 0, part: namePart(part, index), refused };
+      const isSuspect = applies(part) && findRefusal(message, mark.part) !== 'all';
+      return isSuspect ? { ...mark, bytes: countBytes(part.toolResponse) } : [];
+    }),
+  );
+}
+
+/** Results come in any order. */
+function namePart({ toolResponse }: Part, index: number): string {
+  return toolResponse?.ref ?? String(index);
+}
+
+function findRefusal(message: Message, partName: string): Refusal | undefined {
+  const { refused, refusedParts } = readStamp(message);
+  return refused && refusedParts ? refusedParts.findLast(([name]) => name === partName)?.[1] : refused;
 }
 
 function findAsked(prompt: Message[]): Message | undefined {
@@ -71,28 +100,44 @@ function withRefusals(
   marks: Marks,
   positionOf: (message: Message, index: number) => number | undefined,
 ): Message[] {
-  const byPosition = new Map<number | undefined, Refusal>(marks);
   let isPrefixChanged = false;
   return messages.map((message, index) => {
-    const refused = byPosition.get(positionOf(message, index));
+    const position = positionOf(message, index);
+    const own = marks.filter((mark) => mark.position === position);
     const hasStaleReasoning = isPrefixChanged && message.content.some(isReasoning);
-    isPrefixChanged ||= refused !== undefined;
-    const marked = refused ? withStamp(message, { refused }) : message;
+    isPrefixChanged ||= own.length > 0;
+    const marked = own.reduce(withMark, message);
     return hasStaleReasoning ? withStamp(marked, { hasStaleReasoning }) : marked;
+  });
+}
+
+function withMark(message: Message, { part, refused }: Mark): Message {
+  const before = readStamp(message);
+  const earlier = (before.refused && before.refusedParts) || [];
+  return withStamp(message, {
+    refused: before.refused === 'all' ? 'all' : refused,
+    refusedParts: part === undefined ? undefined : [...earlier, [part, refused]],
   });
 }
 
 export function withoutMarked(messages: Message[]): Message[] {
   return messages.map((message) => {
     const { refused, hasStaleReasoning } = readStamp(message);
-    if (!refused && !hasStaleReasoning) {
-      return message;
-    }
-    const { content } = hasStaleReasoning ? withoutReasoning(message) : message;
+    const marked = refused ? { ...message, content: withNotes(message) } : message;
+    return hasStaleReasoning ? withoutReasoning(marked) : marked;
+  });
+}
+
+function withNotes(message: Message): Part[] {
+  if (message.role !== 'tool' && readStamp(message).refused === 'all') {
+    return [QUESTION_NOTE];
+  }
+  return message.content.map((part, index) => {
+    const refused = findRefusal(message, namePart(part, index));
     if (refused === 'all') {
-      return { ...message, content: message.role === 'tool' ? content.map(withoutResult) : [QUESTION_NOTE] };
+      return withoutResult(part);
     }
-    return { ...message, content: refused === 'files' ? content.map(withoutFile) : content };
+    return refused ? withoutFile(part) : part;
   });
 }
 
@@ -118,10 +163,14 @@ function withoutFile(part: Part): Part {
     : part;
 }
 
-/** A response which says that the tool did not run, or may not have, stays as it is. */
+/** Not so for a response which says that the tool did not run, or may not have. */
+function isOwnResult(part: Part): boolean {
+  return isResponse(part) && ['succeeded', 'failed'].includes(readOutcome(part));
+}
+
 function withoutResult(part: Part): Part {
   const { toolResponse } = part;
-  return toolResponse && ['succeeded', 'failed'].includes(readOutcome(part))
+  return toolResponse && isOwnResult(part)
     ? { toolResponse: { name: toolResponse.name, ref: toolResponse.ref, output: RESULT_NOTE } }
     : part;
 }

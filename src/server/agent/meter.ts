@@ -22,9 +22,10 @@ interface MeteredCall {
   count(): Usage | undefined;
 }
 
-/** Makes a turn's calls to models, whoever asks for them, and counts their tokens. */
+/** Every call of a turn to a model passes here, whoever asks for it. So here its tokens are counted, and its plugin's slips mended. */
 export class Meter {
   private readonly calls: MeteredCall[] = [];
+  private responses = 0;
 
   /** Both tell of earlier runs: of the whole answer, and of this turn before a takeover. */
   constructor(
@@ -69,6 +70,7 @@ export class Meter {
       );
       // A plugin may end a call that was stopped as if nothing had happened.
       usage = context.abortSignal?.aborted && !response.usage?.outputTokens ? call.count() : response.usage;
+      this.responses++;
       return response;
     } catch (error) {
       usage = call.count();
@@ -78,9 +80,14 @@ export class Meter {
     }
   };
 
-  /** For a response that middleware has made, or got from a model that it holds by itself. */
-  addUnseen({ usage }: ModelResponse): void {
-    this.calls.push({ name: UNKNOWN_MODEL, count: constant(usage) });
+  /** Runs model middleware. Its response's tokens count if no call that was seen here has given them. */
+  async throughMiddleware(next: () => Promise<ModelResponse>): Promise<ModelResponse> {
+    const before = this.responses;
+    const response = await next();
+    if (this.responses === before) {
+      this.calls.push({ name: UNKNOWN_MODEL, count: constant(response.usage) });
+    }
+    return response;
   }
 }
 

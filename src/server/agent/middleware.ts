@@ -9,14 +9,7 @@ import type { ModelChunk } from '../../genkit/protocol';
 import type { HookContext } from '../genkit-route/complete-tool-calls';
 import { ApprovalGate, type MustWait } from './approval-gate';
 import { callModelOutsideTurn } from './prompt';
-import {
-  type AroundModel,
-  findSession,
-  type GenkitAi,
-  type Hooks,
-  watchActions,
-  withAroundModel,
-} from './quirks/genkit';
+import { findSession, type GenkitAi, type Hooks, watchActions, withAroundModel } from './quirks/genkit';
 import type { AgentRun } from './run';
 import { type CurrentCall, type Scope, scope } from './scope';
 import { callTool, toInputFaultResponse } from './tool-results';
@@ -119,20 +112,9 @@ export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
         host?.preview(textOf(chunk.content ?? []));
         context.onChunk?.(chunk);
       };
-      let isMetered = false;
-      const around: AroundModel = (visit) => {
-        isMetered = true;
-        return run.meter.call(visit);
-      };
-      const response = await callModelOutsideTurn(
-        { ...request, messages: await run.files.forModel(request.messages, host ? 'tool' : 'agent') },
-        withAroundModel({ ...context, abortSignal, onChunk }, around),
-        next,
-      );
-      if (!isMetered) {
-        run.meter.addUnseen(response);
-      }
-      return response;
+      const prompt = { ...request, messages: await run.files.forModel(request.messages, host ? 'tool' : 'agent') };
+      const ownContext = withAroundModel({ ...context, abortSignal, onChunk }, run.meter.call);
+      return run.meter.throughMiddleware(() => callModelOutsideTurn(prompt, ownContext, next));
     },
 
     async tool(givenRequest, givenContext, next) {

@@ -47,11 +47,8 @@ export class ModelCall {
       onTraceStart: () => this.attempts++ > 0 && this.beginAgain(),
     };
     const prompt = await toModelRequest(request, run.files);
-    const given = await next(prompt, withAroundModel(ownContext, this.attempt));
+    const given = await run.meter.throughMiddleware(() => next(prompt, withAroundModel(ownContext, this.attempt)));
     const response = this.ownContent === undefined ? mendResponse(given) : given;
-    if (this.ownContent === undefined) {
-      run.meter.addUnseen(response);
-    }
     run.signal.throwIfAborted();
     this.assertIsAnswer(response);
 

@@ -1,5 +1,6 @@
 import type { Message } from '../../genkit/protocol';
 import { isRefusal, isVague } from '../../genkit/quirks';
+import { isString } from '../../util/json';
 import { explainedError } from '../errors';
 import { namedFilesIn } from '../files';
 import type { ModelResponse } from '../genkit-route/complete-tool-calls';
@@ -12,6 +13,12 @@ import type { AgentRun, Shortening } from './run';
 /** Why a call gave no answer. `vague` may be the prompt's fault or an outage. After `failed`, less would prove nothing. */
 type Rejection = 'too-long' | 'refused' | 'vague' | 'failed';
 export type Reception = Rejection | 'taken';
+
+type Reply = ModelResponse | Rejection;
+
+function isRejection(reply: object | Rejection): reply is Rejection {
+  return isString(reply);
+}
 
 export function classifyRejection(error: unknown): Rejection {
   const isRefused = isRefusal(error) || isUnsupportedContent(error);
@@ -39,7 +46,7 @@ interface Means {
   send(messages: Message[]): Promise<ModelResponse>;
   probe(messages: Message[]): Promise<Reception>;
   /** Gives a prompt that is about half as long, if a summary can make one. */
-  halve(attempt: Attempt): Promise<Attempt | undefined>;
+  halve(attempt: Attempt, why: { isNeeded: boolean }): Promise<Attempt | undefined>;
 }
 
 /**
@@ -48,7 +55,7 @@ interface Means {
  */
 export class Round {
   private attempt: Attempt | undefined;
-  /** Of the latest call. It is unset until a model has been reached. */
+  /** Of the call that is under way. It is unset until a model has been reached. */
   private reception: Reception | undefined;
   private readonly errors: unknown[] = [];
   /** False once a summary has been asked for in vain. */
@@ -74,8 +81,9 @@ export class Round {
   }
 
   async ask(messages: Message[]): Promise<ModelResponse> {
-    const response = (await this.send({ messages })) ?? (await this.askWithLess({ messages }));
-    return response ?? Promise.reject(this.explainFailure());
+    const first = await this.send({ messages });
+    const reply = isRejection(first) ? await this.askWithLess({ messages }, first) : first;
+    return isRejection(reply) ? Promise.reject(this.explainFailure()) : reply;
   }
 
   /** What the user is told if nothing helps: the first error, unless a summary has got past that. */
@@ -84,128 +92,142 @@ export class Round {
   }
 
   /** Nothing is left out for its length while a summary can make room. */
-  private get needsSummary(): boolean {
-    return this.reception === 'too-long' && this.canSummarise;
+  private needsSummary(reply: unknown): boolean {
+    return reply === 'too-long' && this.canSummarise;
   }
 
-  /** `full` has just been turned down. */
-  private async askWithLess(full: Attempt): Promise<ModelResponse | undefined> {
-    const cause = this.reception;
-    // A provider may have words of its own for a full window, so an agent that compacts tries that after any refusal.
-    const mayBeTooLong = cause === 'refused' && this.run.compaction !== undefined;
-    let shortest = full;
-    while (this.needsSummary || (mayBeTooLong && shortest === full)) {
-      const isNeeded = this.needsSummary;
-      const shorter = await this.means.halve(shortest).catch(isNeeded ? undefined : this.run.reportUnlessStopped);
+  private async askWithLess(full: Attempt, cause: Rejection): Promise<Reply> {
+    let [shortest, reply]: [Attempt, Reply] = [full, cause];
+    // A provider may have words of its own for a full window, so an agent that compacts tries one summary anyway.
+    const mayBeTooLong = cause === 'refused' && this.run.compaction !== undefined && !this.errors.some(speaksOfFile);
+    while (this.needsSummary(reply) || (mayBeTooLong && shortest === full)) {
+      const shorter: Attempt | undefined = await this.halve(shortest, { isNeeded: reply === 'too-long' });
       if (!shorter) {
-        this.canSummarise &&= !isNeeded;
         break;
       }
-      shortest = shorter;
-      const response = await this.send(shorter);
-      if (response) {
-        return response;
-      }
+      [shortest, reply] = [shorter, await this.send(shorter)];
+    }
+    if (!isRejection(reply)) {
+      return reply;
     }
 
-    const remaining = this.reception;
+    const remaining = reply;
     // A summary that has made no difference is kept only if nothing else helps.
-    for (const attempt of remaining === cause ? new Set([full, shortest]) : [shortest]) {
-      const response = await this.askWithoutSuspects(attempt, remaining === 'vague');
-      if (response) {
-        return response;
-      }
+    if (shortest !== full && remaining === cause) {
+      reply = await this.askWithoutSuspects(full, remaining);
+    }
+    if (isRejection(reply)) {
+      reply = await this.askWithoutSuspects(shortest, remaining);
     }
     // A provider names one fault at a time.
-    return this.needsSummary ? this.askWithLess(shortest) : undefined;
+    return this.needsSummary(reply) ? this.askWithLess(shortest, 'too-long') : reply;
   }
 
-  private async askWithoutSuspects(full: Attempt, wasVague: boolean): Promise<ModelResponse | undefined> {
-    let mayBeOutage = wasVague;
+  /** If a summary is needed, the summariser's outage fails the turn, so that it takes nothing from the chat. */
+  private async halve(attempt: Attempt, { isNeeded }: { isNeeded: boolean }): Promise<Attempt | undefined> {
+    if (!isNeeded) {
+      return this.means.halve(attempt, { isNeeded }).catch(this.run.reportUnlessStopped);
+    }
+    const shorter = await this.means.halve(attempt, { isNeeded });
+    this.canSummarise = shorter !== undefined;
+    return shorter;
+  }
+
+  private async askWithoutSuspects(full: Attempt, cause: Rejection): Promise<Reply> {
+    let reply: Reply = cause;
+    let mayBeOutage = false;
     for (const suspects of thingsToLeaveOut(full.messages)) {
-      if (this.needsSummary) {
+      if (!isRejection(reply) || this.needsSummary(reply)) {
         break;
       }
-      mayBeOutage ||= this.reception === 'vague';
-      const mayHoldInnocent = suspects.length > 1 && (mayBeOutage || this.errors.some(speaksOfFile));
-      // Asking about each suspect would be in vain if the question's own file is at fault.
-      const needsProbe = mayBeOutage || (mayHoldInnocent && asksAboutFiles(full.messages));
-      if (needsProbe && !(await this.isTaken(suspects, full))) {
-        continue;
-      }
-      // The probe may only have shown that an outage is over.
-      const unchanged = mayBeOutage ? await this.send(full) : undefined;
-      if (unchanged || this.needsSummary) {
-        return unchanged;
-      }
-      const marks = mayHoldInnocent ? await this.clearInnocent(suspects, suspects, full) : suspects;
-      const response = marks && (await this.send(without(marks, full)));
-      if (response) {
-        return response;
-      }
+      mayBeOutage ||= reply === 'vague';
+      reply = await (mayBeOutage ? this.askAfterProbe(full, suspects) : this.askAfterRefusal(full, suspects));
     }
-    return undefined;
+    return reply;
+  }
+
+  private async askAfterProbe(full: Attempt, suspects: Marks): Promise<Reply> {
+    const reception = await this.probe(full, suspects);
+    if (reception !== 'taken') {
+      return reception;
+    }
+    // The probe may only have shown that an outage is over.
+    const reply = await this.send(full);
+    return isRejection(reply) && !this.needsSummary(reply) ? this.askWithoutGuilty(full, suspects) : reply;
+  }
+
+  private async askAfterRefusal(full: Attempt, suspects: Marks): Promise<Reply> {
+    if (suspects.filter(({ refused }) => refused === 'files').length < 2) {
+      return this.send(without(suspects, full));
+    }
+    // Asking about each file would be in vain if the cause is another, such as the question's own file.
+    const isCauseAmongThem = this.errors.some(speaksOfFile) && !asksAboutFiles(full.messages);
+    const reception = isCauseAmongThem ? 'taken' : await this.probe(full, suspects);
+    return reception === 'taken' ? this.askWithoutGuilty(full, suspects) : reception;
+  }
+
+  private async askWithoutGuilty(full: Attempt, suspects: Marks): Promise<Reply> {
+    const marks = await this.clearInnocent(full, suspects, suspects);
+    return isRejection(marks) ? marks : this.send(without(marks, full));
   }
 
   /**
    * Gives the marks without those in `group` that the model does not need, asking about half of them at a time.
-   * Gives `undefined` if an outage or a full window leaves that in doubt.
+   * Gives a rejection if an outage or a full window leaves that in doubt.
    */
-  private async clearInnocent(group: Marks, marks: Marks, full: Attempt): Promise<Marks | undefined> {
+  private async clearInnocent(full: Attempt, marks: Marks, group: Marks): Promise<Marks | Rejection> {
     const fewer = marks.filter((mark) => !group.includes(mark));
-    if (fewer.length === 0 && group.length === 1) {
-      return marks;
-    }
-    if (fewer.length > 0 && (await this.isTaken(fewer, full))) {
+    const reception = fewer.length > 0 ? await this.probe(full, fewer) : 'refused';
+    if (reception === 'taken') {
       return fewer;
     }
-    if (this.needsSummary) {
-      return undefined;
+    if (this.needsSummary(reception)) {
+      return reception;
     }
     if (group.length > 1) {
       const middle = group.length >> 1;
-      const afterLater = await this.clearInnocent(group.slice(middle), marks, full);
-      return afterLater && this.clearInnocent(group.slice(0, middle), afterLater, full);
+      const afterLater = await this.clearInnocent(full, marks, group.slice(middle));
+      return isRejection(afterLater) ? afterLater : this.clearInnocent(full, afterLater, group.slice(0, middle));
     }
-    if (this.reception !== 'vague') {
+    if (reception !== 'vague') {
       return marks;
     }
     // A vague error counts once it has come again after a success.
-    if (!(await this.isTaken(marks, full))) {
-      return undefined;
+    const control = await this.probe(full, marks);
+    if (control !== 'taken') {
+      return control;
     }
-    return (await this.isTaken(fewer, full)) ? fewer : marks;
+    return (await this.probe(full, fewer)) === 'taken' ? fewer : marks;
   }
 
-  /** Gives `undefined` if the prompt was turned down in a way that may be its own fault. */
-  private async send(attempt: Attempt): Promise<ModelResponse | undefined> {
-    this.attempt = attempt;
-    this.reception = undefined;
+  private async send(attempt: Attempt): Promise<Reply> {
+    this.begin(attempt);
     try {
       return await this.means.send(attempt.messages);
     } catch (error) {
-      if (this.reception === 'taken') {
-        throw error;
-      }
+      const reception = this.reception ?? classifyWithoutModel(error);
       this.errors.push(error);
-      this.goOnAfter(this.reception ?? classifyWithoutModel(error));
-      return undefined;
+      return reception === 'taken' ? Promise.reject(error) : this.unlessFinal(reception);
     }
   }
 
-  private async isTaken(marks: Marks, { messages }: Attempt): Promise<boolean> {
+  private begin(attempt: Attempt): void {
+    this.attempt = attempt;
+    this.reception = undefined;
+  }
+
+  private async probe({ messages }: Attempt, marks: Marks): Promise<Reception> {
     const reception = await this.means.probe(withoutThese(messages, marks));
-    this.goOnAfter(reception === 'taken' ? this.reception : reception);
-    return reception === 'taken';
+    return reception === 'taken' ? reception : this.unlessFinal(reception);
   }
 
   /** Throws if there is nothing more to learn. */
-  private goOnAfter(reception: Reception | undefined): void {
+  private unlessFinal(rejection: Rejection): Rejection {
     this.run.signal.throwIfAborted();
-    this.reception = reception;
-    if (reception === 'failed') {
+    if (rejection === 'failed') {
       throw this.error;
     }
+    return rejection;
   }
 
   private explainFailure(): unknown {

@@ -172,11 +172,16 @@ export class AgentRun {
   }
 
   /** Afterwards nothing changes `state()`. */
-  async end(finishReason: Header['finishReason'] = 'stop'): Promise<Ending> {
+  async end(givenReason: Header['finishReason'] = 'stop'): Promise<Ending> {
     await this.stream.sending;
     await this.files.settled();
     const sessionState = this.sessionState();
-    const { earlyEnd, draft } = this;
+    const { draft } = this;
+    // A Stop that comes once the answer waits for the user has nothing left to stop.
+    const isTooLate =
+      this.earlyEnd?.kind === 'stopped' && draft.settled.at(-1)?.content.some(isOpenInterrupt) && !draft.step;
+    const earlyEnd = isTooLate ? undefined : this.earlyEnd;
+    const finishReason = isTooLate ? 'interrupted' : givenReason;
     this.addOwnParts([]);
     // Chunks that are left now never passed `clientTransform`, so they are stored and not sent.
     this.isStreamIncomplete ||= draft.endStep().length > 0;

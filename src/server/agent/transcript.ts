@@ -6,8 +6,10 @@ import { withoutEncryptedPages } from './quirks/requests';
 const BYTES_OF_TOKEN = 4;
 /** About what providers count for a picture. */
 const TOKENS_OF_FILE = 1000;
+/** A piece is never made smaller than this, however small the limit is. */
+const MIN_PIECE_LENGTH = 1000;
 const SPEAKERS = { system: 'System', user: 'User', model: 'Assistant', tool: 'Tools' };
-/** Where to cut a text, best first. A filter for personal data cannot find what has been cut in two. */
+/** Where to cut a text, best first. */
 const BREAKS = ['\n', '. ', ' '];
 
 export function estimateTokens(messages: Message[]): number {
@@ -27,9 +29,18 @@ export class Transcript {
     );
   }
 
+  static isSmallest(piece: string): boolean {
+    return piece.length <= MIN_PIECE_LENGTH;
+  }
+
+  /** The `maxTokens` for a piece that is half as long. */
+  static halve(piece: string): number {
+    return piece.length / BYTES_OF_TOKEN / 2;
+  }
+
   /** The next piece, which is empty at the end. Only a message that is too long for one piece is cut. */
   peek(maxTokens: number): string {
-    const maxLength = Math.floor(maxTokens * BYTES_OF_TOKEN);
+    const maxLength = Math.max(Math.floor(maxTokens * BYTES_OF_TOKEN), MIN_PIECE_LENGTH);
     let piece = '';
     for (const text of this.texts) {
       if (piece.length + text.length > maxLength) {
@@ -48,6 +59,18 @@ export class Transcript {
       left -= text.length;
     }
   }
+}
+
+/** No summariser gets a file's bytes, and Genkit would look a resource up. */
+export function withFilesAsNotes({ role, content }: Message): Message {
+  const asNote = (part: Part): Part => {
+    const { media, resource, toolResponse } = part;
+    if (toolResponse?.content) {
+      return { ...part, toolResponse: { ...toolResponse, content: toolResponse.content.map(asNote) } };
+    }
+    return media || resource ? { text: transcribePart(part) } : part;
+  };
+  return { role, content: content.map(asNote) };
 }
 
 function cutAtBreak(text: string): string {

@@ -20,11 +20,14 @@ type DataPartIn<Data> = {
 }[Exclude<keyof Data & string, OwnDataName>];
 
 /** What `chats.write` takes for a message of this type. */
-export type WritablePart<UI_MESSAGE extends UIMessage = UIMessage> =
+export type WritablePart<UI_MESSAGE extends UIMessage = UIMessage<Record<string, unknown>>> =
   | (UI_MESSAGE extends UIMessage<unknown, infer Data> ? DataPartIn<Data> : never)
   | { type: 'file'; url: string; mediaType: string; filename?: string }
   | Extract<UIMessageChunk, { type: 'source-url' | 'source-document' }>
-  | { type: 'message-metadata'; messageMetadata: Omit<NonNullable<UI_MESSAGE['metadata']>, 'genkit'> };
+  | {
+      type: 'message-metadata';
+      messageMetadata: Omit<NonNullable<UI_MESSAGE['metadata']>, 'genkit'> & { genkit?: never };
+    };
 
 const Text = v.optional(v.string());
 const ProviderMetadataSchema = v.optional(v.record(v.string(), AnyObject));

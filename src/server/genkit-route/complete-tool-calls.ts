@@ -67,7 +67,6 @@ export interface HookContext<Chunk = ModelChunk> {
 export interface ModelRequest {
   messages: Message[];
   config?: unknown;
-  toolChoice?: unknown;
   tools?: { name: string; inputSchema?: { type?: unknown } | null }[];
 }
 

@@ -156,7 +156,7 @@ export function isFromGenerate(chunk: object): boolean {
 }
 
 /** A request on its way to a model, after all middleware. */
-interface ModelVisit {
+export interface ModelVisit {
   name: string;
   request: ModelRequest;
   context: HookContext;
@@ -231,9 +231,14 @@ export function schemaProblemsIn(error: unknown): unknown[] | undefined {
  * and checks it against the `outputSchema` afterwards, where an error no longer gets a `traceId`.
  */
 export function isAboutResult(error: unknown): boolean {
-  const { name, message, traceId } = fieldsOf(error);
+  const { name, message, traceId, stack } = fieldsOf(error);
   const isNoJson = name === 'TypeError' && /serialize (a )?BigInt|circular structure|cyclic/.test(String(message));
-  return isNoJson || (schemaProblemsIn(error) !== undefined && traceId === undefined);
+  if (traceId === undefined) {
+    return isNoJson || schemaProblemsIn(error) !== undefined;
+  }
+  // The tool's own `JSON.stringify` throws the same. In a bundle the stack cannot tell, and "it ran" is the safer word.
+  const frames = String(stack).match(/^\s+at .*:\d+.*$/gm) ?? [];
+  return isNoJson && frames.findIndex((frame) => frame.includes('@genkit-ai')) <= 0;
 }
 
 function hasText(error: unknown, status: string, text: string): boolean {
