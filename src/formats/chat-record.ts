@@ -48,6 +48,8 @@ const ChatRecordSchema = v.object({
   v: v.literal(1),
   owner: v.optional(v.string()),
   agent: v.optional(v.string()),
+  /** The title that `createChat` was given, in a store that has no list to keep it. */
+  title: v.optional(v.string()),
   /** On a sub-agent's session: the chat that it belongs to. */
   partOf: v.optional(v.string()),
   /** The turn that wrote this snapshot, or the one that it amends. */

@@ -243,9 +243,9 @@ function toProblem(state: State, { failure, command }: OpenRequest): Problem | u
   if (isOnChatServer(state) && reason === 'stream-gone') {
     return { source: 'connection', error, isHeld: true };
   }
+  const isUnconfirmed = command?.kind === 'answer' && activeIn(state.outbox, 'sending').length > 0;
   // An approval is not sent again, so the loads that look for it take the place of the attempts.
-  const isLostApproval =
-    isOnChatServer(state) && command?.kind === 'answer' && !isCutOff && isOutage(toChatError(error));
+  const isLostApproval = isOnChatServer(state) && isUnconfirmed && !isCutOff && isOutage(toChatError(error));
   return {
     source: isCutOff ? 'connection' : 'turn',
     error,

@@ -1,11 +1,12 @@
 'use client';
 
-import { Chat, type UseChatHelpers, type UseChatOptions, useChat } from '@ai-sdk/react';
+import { Chat, type UseChatHelpers, type UseChatOptions } from '@ai-sdk/react';
 import type { UIMessage } from 'ai';
-import { useEffect, useMemo, useSyncExternalStore } from 'react';
+import { useCallback, useEffect, useMemo } from 'react';
 import { GenkitChat } from '../hook/genkit-chat';
 import type { GenkitChatOptions, GenkitChatState } from '../hook/options';
 import { withDraft } from '../hook/screen';
+import { useStore } from './use-store';
 
 /** The options of `useChat`, with `id` and `transport` required. It always resumes, and makes its own `chat`. */
 export type UseGenkitChatOptions<UI_MESSAGE extends UIMessage = UIMessage> = GenkitChatOptions<UI_MESSAGE> &
@@ -39,22 +40,40 @@ export function useGenkitChat<UI_MESSAGE extends UIMessage = UIMessage>(
   useEffect(() => genkitChat.attach(), [genkitChat, options.live]);
 
   const { chat, subscribe, getState } = genkitChat;
-  const helpers = useChat<UI_MESSAGE>({ ...options, chat, resume: false });
-  const { draft, status, ...state } = useSyncExternalStore(subscribe, getState, getState);
-  // Only a stream is throttled. The SDK's copy would still be empty when `isLoading` turns false.
-  const isStreaming = status === 'streaming' && helpers.status === 'streaming';
-  const shown = isStreaming ? helpers.messages : chat.messages;
+  // `ai` 7 has renamed the option.
+  const waitMs = ('throttle' in options && Number(options.throttle)) || options.experimental_throttle;
+  const onMessages = useCallback(
+    (listener: () => void) => chat['~registerMessagesCallback'](listener, waitMs),
+    [chat, waitMs],
+  );
+  const shown = useStore(
+    onMessages,
+    () => chat.messages,
+    () => chat.status !== 'streaming',
+  );
+  const sdkStatus = useStore(
+    chat['~registerStatusCallback'],
+    () => chat.status,
+    () => true,
+  );
+  const { draft, status, ...state } = useStore(subscribe, getState, differsInMoreThanStream);
   const messages = useMemo(() => withDraft(shown, draft), [shown, draft]);
   const { sendMessage, regenerate, setMessages, resumeStream, stop, clearError } = genkitChat;
   const { retry, unqueue, switchVersion, loadOlder } = genkitChat;
-  const { id, addToolOutput, addToolResult, addToolApprovalResponse } = helpers;
+  const { id, addToolOutput, addToolResult, addToolApprovalResponse } = chat;
   return {
     ...{ id, addToolOutput, addToolResult, addToolApprovalResponse },
     ...state,
     messages,
     // The answer is not on the screen until the SDK has read its first chunk.
-    status: status === 'streaming' && !isStreaming ? 'submitted' : status,
+    status: status === 'streaming' && sdkStatus !== 'streaming' ? 'submitted' : status,
     ...{ sendMessage, regenerate, setMessages, resumeStream, stop, clearError },
     ...{ retry, unqueue, switchVersion, loadOlder },
   };
+}
+
+function differsInMoreThanStream<State extends object>(before: State, after: State): boolean {
+  return Object.entries(after).some(
+    ([name, value]) => name !== 'custom' && name !== 'artifacts' && value !== Reflect.get(before, name),
+  );
 }

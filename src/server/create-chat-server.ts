@@ -169,7 +169,7 @@ export function createChatServer<State = unknown, Auth extends ChatAuth = ChatAu
     }
     const chatAgent = wrapAgent(agent);
     const chat = engine.chat(idOf(chatId), { ...caller, agentName: chatAgent.name }, 'write');
-    const checking = checkUpdate(chat, chatAgent, { custom, artifacts }).then(async (update) => {
+    const checking = checkUpdate(chat, chatAgent, { custom, artifacts }, options.limits).then(async (update) => {
       await (metadata !== undefined && updateMetadata());
       return update;
     });

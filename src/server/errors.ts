@@ -21,6 +21,9 @@ const STATUSES: Record<string, { httpStatus: number; sentence: string }> = {
   DATA_LOSS: { httpStatus: 500, sentence: 'Some data was lost.' },
 };
 
+/** A missing or wrong API key has one of these. In development such an error keeps its text. */
+const SET_UP_STATUSES = ['FAILED_PRECONDITION', 'UNAUTHENTICATED'];
+
 /** The errors whose text may leave the server. */
 const publicErrors = new WeakSet<object>();
 
@@ -99,10 +102,9 @@ export class ErrorMask {
     if (name === 'UserFacingError' && isString(originalMessage)) {
       return publicError(status, originalMessage, { details: tryCopyAsJson(detail), cause: error });
     }
-    return publicError(status, explainedErrors.get(Object(error)) ?? STATUSES[status]?.sentence ?? '', {
-      cause: error,
-      reason,
-    });
+    const isForDeveloper = SET_UP_STATUSES.includes(status) && process.env.NODE_ENV === 'development';
+    const ownText = isForDeveloper && isString(originalMessage) ? originalMessage : explainedErrors.get(Object(error));
+    return publicError(status, ownText ?? STATUSES[status]?.sentence ?? '', { cause: error, reason });
   }
 
   /** For an error that the user need not hear of. */

@@ -83,7 +83,9 @@ export class ToolCard {
       const shown = { output: card ? card.output : output, ...withProviderMetadata(nonEmpty(metadata)) };
       this.emit({ type: 'tool-output-available', toolCallId, ...shown });
       for (const media of content.filter(isMedia)) {
-        this.emit(toAttachment(media));
+        // A fork of the chat has only the part to tell it whose file this is.
+        const giver = { providerMetadata: { genkitChat: { toolCallId } } };
+        this.emit({ ...toAttachment(media), ...giver });
       }
       for (const source of findToolSources(part, toolCallId)) {
         this.emit(source);

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { hold, linesOf, request, serveAgent } from '../support/agent';
 import { until } from '../support/chat';
-import { expectReloadToMatch, twoInstances } from '../support/chat-requests';
+import { expectReloadToMatch, twoInstances, wiretap } from '../support/chat-requests';
 import { serveChats } from '../support/chat-server';
 import { openHook } from '../support/hook-page';
 
@@ -120,4 +120,23 @@ test('chats.send steers from another instance, and lets the job go on if that in
     1,
     1,
   ]);
+});
+
+test('a steering request that arrives again, after its turn, steers nothing', async () => {
+  const job = newJob();
+  const server = await serveChats(job.script, job.options);
+  const { fetch, sent } = wiretap();
+  const page = await openHook(server, { config: { fetch } });
+  await page.send('Euros', { steer: true });
+  const turn = await server.chats.send(page.id, { text: 'Job' }, { agent: server.agent });
+  await job.first.reached;
+  const steering = sent.find((body) => JSON.stringify(body).includes('"steers":true'));
+  const again = await globalThis.fetch(server.url, {
+    method: 'POST',
+    headers: { 'content-type': 'application/json', accept: 'text/event-stream' },
+    body: JSON.stringify(steering),
+  });
+  job.first.release();
+  expect([(await turn.answer).metadata.genkit.steered, server.ran().length]).toEqual([undefined, 3]);
+  expect(await again.text()).toContain('Re: Euros');
 });

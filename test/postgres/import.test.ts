@@ -86,7 +86,7 @@ test('a load gives the messages back, also in pages, and the model gets the conv
   await (await open()).say('q4');
   expectValidPrompts({ prompts });
   expect(linesOf(prompts[0]).join('\n')).toMatch(
-    /dot.png.*Look.*One.*degrees.*offline.*"paid".*Too much.*Three.*reminder.*unanswered.*skipped.*tool: 1\nmodel: No steps/s,
+    /model: welcome.*dot.png.*Look.*One.*degrees.*offline.*"paid".*Too much.*Three.*reminder.*unanswered.*skipped.*tool: 1\nmodel: No steps/s,
   );
   expect(JSON.stringify(prompts)).not.toContain('HIDDEN');
 });
@@ -167,6 +167,27 @@ test("a fork has its own files: the user's, a tool's, and a written one that the
     responsesIn(prompts[1])[0].content,
     false,
   ]);
+});
+
+test("a fork leaves each tool's file with that tool", async () => {
+  const snap = async ({ name }) => ({ output: name, content: [{ media: { url: `data:image/gif;base64,${name}` } }] });
+  const moreTools = (ai) => [ai.defineTool({ name: 'snap', description: '', multipart: true }, snap)];
+  const calls = ['AAAA', '////'].map((name) => request('snap', { name }));
+  const { id, create, load, open, prompts } = await serveImports([calls, 'Both.', 'Fine.'], { agent: { moreTools } });
+  await (await open(id)).say('Snap');
+  const fork = crypto.randomUUID();
+  await create(await load(), fork);
+  await (await open(fork)).say('And?');
+  expect(
+    responsesIn(prompts[2]).map(({ content }) => content.flatMap(({ media }) => media?.url.slice(-4) ?? [])),
+  ).toEqual([['AAAA'], ['////']]);
+});
+
+test('a store without a list keeps the title through later turns', async () => {
+  const { chats, agent } = await serveChats(['Fine.']);
+  await chats.createChat('old', { title: 'Mine', messages: [user('q1'), assistant('a1')] }, { agent });
+  await (await chats.send('old', { text: 'q2' }, { agent })).answer;
+  expect((await chats.loadChat('old', { agent })).info.title).toBe('Mine');
 });
 
 test.each([

@@ -78,6 +78,22 @@ describe('updateChat', () => {
     expect((await load()).artifacts).toEqual([doc('user')]);
   });
 
+  test('is refused in onTurnStart, where it would outrun its turn without end', async () => {
+    const refusals = [];
+    const onTurnStart = () => update({ custom: 1 }).catch(({ status }) => void refusals.push(status));
+    const { page, update } = await serveWorkspace(['One.'], { onTurnStart });
+    await page.say('q1');
+    expect([refusals, page.lines]).toEqual([['FAILED_PRECONDITION'], ['q1', 'One.']]);
+  });
+
+  test('cannot take a chat past its limit, and one that is too large changes no metadata', async () => {
+    const { page, update, load } = await serveWorkspace(['x'.repeat(5000)], { limits: { historyBytes: 8000 } });
+    await page.say('q1');
+    await expect(update({ artifacts: [doc('y'.repeat(3000))] })).rejects.toThrow('historyBytes');
+    await expect(update({ custom: 'y'.repeat(9000), metadata: { isSaved: true } })).rejects.toThrow('historyBytes');
+    expect((await load()).info.metadata).toEqual({});
+  });
+
   test('is refused inside its own turn, and works in onTurnEnd', async () => {
     const onTurnEnd = () => update({ custom: 'at the end' });
     const beforeTool = () => update({ custom: 'inside' });

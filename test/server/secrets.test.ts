@@ -1,9 +1,9 @@
 import * as esmGenkit from 'genkit';
-import { describe, expect, test, vi } from 'vitest';
-import { genkitBeta, linesOf, request, stores } from '../support/agent';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { genkitBeta, linesOf, request, require, stores } from '../support/agent';
 import { outline } from '../support/chat';
 import { asking, expectReloadToMatch, genkitOf, plainStore, post, wiretap } from '../support/chat-requests';
-import { as, byHeader, newTab, openTab, serveChats } from '../support/chat-server';
+import { as, byHeader, newTab, openTab, serveChats, serveHandler } from '../support/chat-server';
 
 /** Plays one turn and a reload. `heard` is all that left the server. */
 async function overhear(script, { reloadFails, ...options } = {}) {
@@ -159,4 +159,21 @@ describe('clientTransform', () => {
     });
     expect(heard).not.toContain('secret');
   });
+});
+
+test.each([
+  ['development', /^FAILED_PRECONDITION: .*GEMINI_API_KEY/],
+  ['production', /^FAILED_PRECONDITION: That could not be done.$/],
+])('in %s a missing API key reads %s, and another error stays masked', async (mode, text) => {
+  onTestFinished(() => vi.unstubAllEnvs());
+  for (const name of ['GEMINI_API_KEY', 'GOOGLE_API_KEY', 'GOOGLE_GENAI_API_KEY']) {
+    vi.stubEnv(name, undefined);
+  }
+  vi.stubEnv('NODE_ENV', mode);
+  const { chats, ...server } = await serveChats([[new Error('SECRET')]]);
+  const ai = genkitBeta.genkit({ plugins: [require('@genkit-ai/google-genai').googleAI()] });
+  const model = 'googleai/gemini-flash-latest';
+  const agent = ai.defineAgent({ name: 'keyless', model, store: chats.store, use: chats.middleware() });
+  expect((await newTab(await serveHandler(chats.handler(agent))).say('hi')).error.message).toMatch(text);
+  expect((await newTab(server).say('hi')).error.message).toBe('INTERNAL: Something went wrong.');
 });

@@ -20,6 +20,8 @@ export class Draft {
   private readonly unshown: (Message & { index: number })[];
   /** What has been written to the step, or ahead of it. */
   private written: Written[] = [];
+  /** The places in `written` of the parts that have an id. */
+  private readonly placesByKey = new Map<string | undefined, number>();
 
   /** With a `resume`, the job's last message is the one whose calls it answers. */
   constructor({ state: { messages: history = [] }, input, mayHaveRun = [], takenOver }: Job) {
@@ -65,16 +67,15 @@ export class Draft {
 
   /** The write of this step that a chunk would take the place of. */
   findReplaced(chunk: UIMessageChunk): Written | undefined {
-    const key = toPartKey(chunk);
-    return key === undefined ? undefined : this.written.findLast((each) => toPartKey(each.chunk) === key);
+    return this.written[this.placesByKey.get(toPartKey(chunk)) ?? -1];
   }
 
   write(chunk: UIMessageChunk): void {
-    const replaced = this.findReplaced(chunk);
-    if (replaced) {
-      this.written[this.written.indexOf(replaced)] = { ...replaced, chunk };
-    } else {
-      this.written.push({ chunk, at: this.step?.findPlaceFor(chunk) ?? 0 });
+    const key = toPartKey(chunk);
+    const place = this.placesByKey.get(key) ?? this.written.length;
+    this.written[place] = { chunk, at: this.written[place]?.at ?? this.step?.findPlaceFor(chunk) ?? 0 };
+    if (key !== undefined) {
+      this.placesByKey.set(key, place);
     }
   }
 
@@ -112,7 +113,10 @@ export class Draft {
   settle(messages: Message[]): void {
     const isStep = messages[0]?.role === 'model';
     this.settled.push(...(isStep ? this.withWritten(messages) : messages));
-    this.written = isStep ? [] : this.written;
+    if (isStep) {
+      this.written = [];
+      this.placesByKey.clear();
+    }
     this.step = undefined;
   }
 

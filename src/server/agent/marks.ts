@@ -55,17 +55,18 @@ export function thingsToLeaveOut(messages: Message[]): Marks[] {
 
 function markParts(messages: Message[], refused: Refusal, applies: (part: Part) => boolean) {
   return messages.flatMap((message) =>
-    message.content.flatMap((part, index) => {
-      const mark = { position: readStamp(message).position ?? 0, part: namePart(part, index), refused };
+    nameParts(message).flatMap(([part, name]) => {
+      const mark = { position: readStamp(message).position ?? 0, part: name, refused };
       const isSuspect = applies(part) && findRefusal(message, mark.part) !== 'all';
       return isSuspect ? { ...mark, bytes: countBytes(part.toolResponse) } : [];
     }),
   );
 }
 
-/** Results come in any order. */
-function namePart({ toolResponse }: Part, index: number): string {
-  return toolResponse?.ref ?? String(index);
+/** Results come in any order, and a prompt may lack a message's reasoning. So neither counts toward a name. */
+function nameParts({ content }: Message): [Part, string][] {
+  let count = 0;
+  return content.map((part) => [part, isReasoning(part) ? '' : (part.toolResponse?.ref ?? String(count++))]);
 }
 
 function findRefusal(message: Message, partName: string): Refusal | undefined {
@@ -132,8 +133,8 @@ function withNotes(message: Message): Part[] {
   if (message.role !== 'tool' && readStamp(message).refused === 'all') {
     return [QUESTION_NOTE];
   }
-  return message.content.map((part, index) => {
-    const refused = findRefusal(message, namePart(part, index));
+  return nameParts(message).map(([part, name]) => {
+    const refused = findRefusal(message, name);
     if (refused === 'all') {
       return withoutResult(part);
     }

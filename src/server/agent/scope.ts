@@ -51,7 +51,7 @@ export interface Scope {
   prepared?: { snapshot: ChatSnapshot; onSave?(state: SessionState): void };
   call?: CurrentCall;
   /** The turn that this is in, or was in. */
-  turn?: { readonly hasEnded: boolean };
+  turn?: { readonly chatId: string; readonly hasEnded: boolean };
   write?(chunk: UIMessageChunk): void;
   /** Set while the answer's `generate` only asks whether the model takes a prompt. */
   probe?: { callModel: Hooks['model'] };

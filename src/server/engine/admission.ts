@@ -9,6 +9,7 @@ import { SKIP } from '../../history/call-answers';
 import { unpackQuestions } from '../../history/questions';
 import { copyAsJson } from '../../util/json';
 import type { ChatAgent } from '../agent/chat-agent';
+import { scope } from '../agent/scope';
 import { toPromptHistory } from '../agent/summary';
 import { badRequest, publicError } from '../errors';
 import { assertUrlsAreAllowed, mediaIn, type TurnFiles } from '../files';
@@ -146,8 +147,10 @@ export async function admit(
     .flatMap((message) => unpackQuestions(readTurnStamp(message)?.questions ?? [], message.content))
     .map((question) => ({ ...question, parts: sent.get(question.id) ?? question.parts }));
   // Copies, so that the hook cannot change what is stored.
-  const { metadata } =
-    (await onTurnStart({ ...copyAsJson({ chat: info, messages, answers: plan.decisions }), auth })) ?? {};
+  const start = { ...copyAsJson({ chat: info, messages, answers: plan.decisions }), auth };
+  const turn = { chatId: chat.chatId, hasEnded: false };
+  const asking = scope.run({ ...scope.getStore(), turn }, async () => onTurnStart(start));
+  const { metadata } = (await asking.finally(() => Object.assign(turn, { hasEnded: true }))) ?? {};
   if (metadata && !catalog) {
     throw noCatalog();
   }

@@ -52,7 +52,8 @@ export async function steerWhileWaiting(
 ): Promise<void> {
   let steered: Head | undefined;
   for await (const latest of watchLatest(chat, heartbeatMs, signal)) {
-    if (latest && isRunning(latest) && !signal.aborted) {
+    // The request may have come twice, and had its turn.
+    if (latest && isRunning(latest) && !(await chat.findTurn(by, latest)) && !signal.aborted) {
       await steer(chat, latest, { by, isWanted: true });
       steered = latest;
     }

@@ -129,7 +129,10 @@ export class Chat implements ChatRef {
     return {
       id,
       // Any other store has read the whole snapshot anyway.
-      title: listed?.title ?? deriveTitle(catalog ? [] : ((await this.read(latest)).state.messages ?? [])),
+      title:
+        listed?.title ??
+        latest.record?.title ??
+        deriveTitle(catalog ? [] : ((await this.read(latest)).state.messages ?? [])),
       agent: latest.record?.agent ?? '',
       updatedAt: listed?.updatedAt ?? latest.createdAt,
       status: toChatStatus(latest),
@@ -252,6 +255,7 @@ export class Chat implements ChatRef {
     const { messages = [] } = state;
     const kept = sharedLength(base.state.messages ?? [], messages);
     const owner = latest?.record?.owner ?? (caller.userId && (await this.info(latest)).owner);
+    const title = !this.setting.rules.keepsVersions && (entry?.title ?? latest?.record?.title);
     const header: Header = {
       snapshotId: idOfTurnAfter(chatId, latest),
       chatId,
@@ -263,6 +267,7 @@ export class Chat implements ChatRef {
         v: 1,
         owner,
         agent: caller.agentName,
+        ...(title && { title }),
         turn: turn && { ...turn, kept: turn.kept ?? base.offset + kept },
         ...(changeId && { amends, changeId }),
       },

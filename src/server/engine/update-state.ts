@@ -7,7 +7,7 @@ import type { ChatAgent } from '../agent/chat-agent';
 import { scope } from '../agent/scope';
 import { toPromptHistory } from '../agent/summary';
 import { noSuchChat, publicError } from '../errors';
-import { countBytes, type Limits, SMALL_RESULT_BYTES } from '../limits';
+import type { Limits } from '../limits';
 import { toStorable, validate } from '../request-body';
 import type { Head } from '../store';
 import { assertIsReadable, assertIsValidState } from './admission';
@@ -24,14 +24,21 @@ const UpdateSchema = v.object({
 });
 
 /** Throws on an update that cannot be stored, or that would wait for the very turn that asks for it. */
-export async function checkUpdate(chat: Chat, agent: ChatAgent, given: StateUpdate): Promise<StateUpdate> {
-  const { chatId, turn } = scope.getStore() ?? {};
-  if (chatId === chat.chatId && turn && !turn.hasEnded) {
-    const text = "updateChat waits for the chat's turn, so that turn cannot call it. Use ai.currentSession() there.";
+export async function checkUpdate(
+  chat: Chat,
+  agent: ChatAgent,
+  given: StateUpdate,
+  limits: Limits,
+): Promise<StateUpdate> {
+  const turn = scope.getStore()?.turn;
+  if (turn?.chatId === chat.chatId && !turn.hasEnded) {
+    const text =
+      "updateChat waits for the chat's turn, so neither that turn nor its onTurnStart can call it. Use ai.currentSession() in a tool or middleware.";
     throw publicError('FAILED_PRECONDITION', text);
   }
   const update = toStorable(given, 'The state');
   validate(UpdateSchema, update);
+  assertIsReadable([], update, limits);
   await assertIsValidState(update, agent);
   return update;
 }
@@ -54,8 +61,7 @@ export async function updateState(chat: Chat, update: StateUpdate, limits: Limit
 /** Gives false if something else took the lock first. */
 async function tryToAmend(chat: Chat, latest: Head, update: StateUpdate, limits: Limits): Promise<boolean> {
   const turn = turnOf(latest);
-  const isSmall = countBytes(update) <= SMALL_RESULT_BYTES;
-  const base = await chat.baseAfter(latest, isSmall ? latest.length : turn?.recentFrom);
+  const base = await chat.baseAfter(latest, turn?.recentFrom);
   const { custom = base.state.custom } = update;
   const state = {
     ...base.state,

@@ -21,14 +21,8 @@ const PROVIDER = 'genkit-chat-transport/import';
 
 /** `base` is the snapshot that will hold them, whose state an edit or a regenerate goes back to. */
 export function toStoredMessages(messages: UIMessage[], base: string): Message[][] {
-  const firstQuestion = messages.findIndex(({ role }) => role === 'user');
-  const opening = messages.slice(0, Math.max(firstQuestion, 0));
-  const greeting = opening.some(({ parts }) => parts.some(isToolPart)) ? [] : opening.map(withoutMarks);
   const refs = new Set<string>();
   return messages.map((message, index) => {
-    if (index < greeting.length) {
-      return [];
-    }
     if (message.role === 'assistant') {
       const answer = new ImportedAnswer(message, refs, { isLast: index === messages.length - 1 }).toMessages();
       const followsQuestion = messages[index - 1]?.role === 'user';
@@ -40,8 +34,7 @@ export function toStoredMessages(messages: UIMessage[], base: string): Message[]
     const { author } = readAnswerMetadata(message);
     const question = author === undefined ? withoutMarks(message) : withMarks(withoutMarks(message), { author });
     const answerId = next?.role === 'assistant' ? next.id : randomId();
-    const isGreeted = index > 0 && index === greeting.length;
-    return [toStoredQuestion({ questions: [question], answerId, base, greeting: isGreeted ? greeting : undefined })];
+    return [toStoredQuestion({ questions: [question], answerId, base })];
   });
 }
 
@@ -70,22 +63,20 @@ class ImportedAnswer {
   private toStep(parts: UIPart[], { endsAnswer }: { endsAnswer: boolean }): Message[] {
     const content: Part[] = [];
     const responses: ResponsePart[] = [];
+    const responsesByCard = new Map<unknown, ResponsePart>();
     const open: [RequestPart, unknown][] = [];
     const written: Written[] = [];
-    const lastSpoken = parts.findLastIndex((part) => isContent(part) && part.type !== 'file');
     let shownCount = 0;
 
-    for (const [index, part] of parts.entries()) {
+    for (const part of parts) {
       if (!isContent(part)) {
         // These parts are the same as their chunks. The `step-start` counts once there is a part.
         written.push({ chunk: part as UIMessageChunk, at: shownCount && shownCount + 1 });
         continue;
       }
       shownCount++;
-      const giver =
-        part.type === 'file' && index > lastSpoken && responses.findLast((each) => readOutcome(each) === 'succeeded');
+      const giver = part.type === 'file' && responsesByCard.get(part.providerMetadata?.genkitChat?.toolCallId);
       if (giver) {
-        // A file after the cards is a tool's, and most providers take none in a model's message.
         giver.toolResponse.content = [...(giver.toolResponse.content ?? []), ...toModelContent(part, undefined)];
       } else if (!isToolPart(part)) {
         content.push(...toModelContent(part, content.at(-1)));
@@ -96,7 +87,9 @@ class ImportedAnswer {
       } else {
         const request = this.toRequest(part, findInterrupt(part));
         content.push(request);
-        responses.push(toClosingResponse(request, part));
+        const response = toClosingResponse(request, part);
+        responses.push(response);
+        responsesByCard.set(part.toolCallId, response);
       }
     }
 
