@@ -45,6 +45,24 @@ export async function onChatServer(store, history, { use = [], files, chatId = c
   return Object.assign(ask, { chatId, handler });
 }
 
+/** Gives a function that imports a chat of so many turns, each with a tool call. */
+export function importing(store, turns) {
+  const chats = createChatServer({ store });
+  const agent = agentWith({ store: chats.store, use: chats.middleware() });
+  const messages = Array.from({ length: turns }, (_, turn) => [
+    { id: `q${turn}`, role: 'user', parts: [{ type: 'text', text: noise(100) }] },
+    {
+      id: `a${turn}`,
+      role: 'assistant',
+      parts: [
+        { type: 'tool-look', toolCallId: `c${turn}`, state: 'output-available', input: {}, output: 'seen' },
+        { type: 'text', text: noise(400) },
+      ],
+    },
+  ]).flat();
+  return () => chats.createChat(crypto.randomUUID(), { messages }, { agent });
+}
+
 export const lateTurn = () => onChatServer(postgresStore(db), historyOf(1000));
 export const lateTurnWithSummaries = () => onChatServer(postgresStore(db), historyOf(1000), { use: [SUMMARIES] });
 

@@ -4,8 +4,8 @@ import { randomBytes } from 'node:crypto';
 import { postgresStore } from 'genkit-chat-transport/postgres';
 import { direct } from './agents.mjs';
 import { db, dropDatabase, sentBy } from './database.mjs';
-import { onChatServer, SUMMARIES } from './long-chat.mjs';
-import { heading, heapUsed, median, report } from './measure.mjs';
+import { importing, onChatServer, SUMMARIES } from './long-chat.mjs';
+import { heading, heapUsed, median, report, timed } from './measure.mjs';
 import { historyOf } from './turn-work.mjs';
 
 const store = postgresStore(db);
@@ -70,10 +70,23 @@ async function withPhoto() {
   report('A photo of 2.4 MB', `${put} ms of CPU to store, and ${get} ms to serve`);
 }
 
+/** The heap is read whenever the import waits, and includes garbage. */
+async function withImport(turns) {
+  const work = importing(store, turns);
+  const before = await heapUsed();
+  let peak = before;
+  const timer = setInterval(() => (peak = Math.max(peak, process.memoryUsage().heapUsed)), 1);
+  const times = [await timed(work), await timed(work), await timed(work)].map(({ ms }) => ms);
+  clearInterval(timer);
+  report(`An import of ${turns} turns`, `${median(times).toFixed(0)} ms, and ${megabytes(peak - before)} of heap`);
+}
+
 try {
   heading('Long chats');
   await withImages();
   await withPhoto();
+  await withImport(1000);
+  await withImport(10_000);
   const chats = [];
   for (const turns of [100, 1000, 10_000]) {
     const ask = await onChatServer(store, historyOf(turns), { use: [SUMMARIES] });

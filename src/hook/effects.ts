@@ -167,11 +167,12 @@ export async function loadOlder(context: Context): Promise<void> {
   if (before === undefined) {
     return;
   }
+  context.update((state) => (state.problem?.action === 'load-older' ? { ...state, problem: undefined } : state));
   try {
     const page = await context.options.transport.loadChat(context.chat.id, { ...toPageOptions(context), before });
     context.update((state) => afterOlderPage(state, before, page));
   } catch (error) {
-    context.update((state) => afterFailedAction(state, error));
+    context.update((state) => afterFailedAction(state, error, 'load-older'));
   }
 }
 

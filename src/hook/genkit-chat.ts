@@ -152,6 +152,10 @@ export class GenkitChat<
 
   /** After any error, does the one right thing: loads again, rejoins the turn, goes on from the failed answer, or sends what did not arrive. */
   readonly retry = (): Promise<void> => {
+    const { problem, known } = this.runtime.state;
+    if (problem?.action === 'load-older' && known.olderCursor !== undefined) {
+      return this.loadOlder();
+    }
     this.runtime.update(afterRetry);
     return this.runtime.until(isAtRest);
   };

@@ -62,6 +62,8 @@ export interface QueuedMessage<UI_MESSAGE extends UIMessage = UIMessage> {
   id: string;
   /** What was passed to `sendMessage`. */
   message: NewMessage<UI_MESSAGE>;
+  /** True if it was sent with `steer`. */
+  steers?: boolean;
 }
 
 /** What a `GenkitChat` knows beside its messages. Each change gives a new object. */
@@ -82,6 +84,8 @@ export interface GenkitChatState<UI_MESSAGE extends UIMessage = UIMessage> {
   info: ChatEntry | undefined;
   /** Messages that were sent while the chat was loading or answering. They go in order, once no call is open. */
   queue: QueuedMessage<UI_MESSAGE>[];
+  /** The ids of the messages on the screen that the server is not known to have: questions, and answers whose calls the user has answered. */
+  unconfirmed: string[];
   /** True if `loadOlder()` has more messages to bring. */
   hasOlder: boolean;
   /** The saved part of an answer that is being joined. It is among the messages until the stream replaces it. */

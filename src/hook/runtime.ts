@@ -165,7 +165,14 @@ function toPublicState(state: State, before: GenkitChatState | undefined): Genki
   const { phase, outbox, custom, artifacts, info, draft } = state;
   const status = toStatus(state);
   // The outbox holds what `sendMessage` was given.
-  const queue = queueIn(outbox).map(({ questionId, message }) => ({ id: questionId, message: message as NewMessage }));
+  const queue = queueIn(outbox).map(({ questionId, message, steers }) => ({
+    id: questionId,
+    message: message as NewMessage,
+    ...(steers && { steers }),
+  }));
+  const unconfirmed = activeIn(outbox, 'sending', 'unknown', 'missed', 'failed', 'refused').map((entry) =>
+    entry.kind === 'answer' ? entry.answerId : entry.questionId,
+  );
   const listGiven = (queued: QueuedMessage[]) => queued.map(({ message }) => message);
   const isWaitingForNetwork = state.isInOutage || requestsNoted(outbox, 'stop').length > 0;
   const after: GenkitChatState = {
@@ -177,6 +184,7 @@ function toPublicState(state: State, before: GenkitChatState | undefined): Genki
     artifacts,
     info,
     queue: before && areSame(listGiven(before.queue), listGiven(queue)) ? before.queue : queue,
+    unconfirmed: before && areSame(before.unconfirmed, unconfirmed) ? before.unconfirmed : unconfirmed,
     hasOlder: state.known.olderCursor !== undefined,
     draft,
   };

@@ -61,6 +61,8 @@ type Phase =
 export interface Problem {
   /** After `connection` the turn may still be running. An `action` is a switch of versions, a Stop or an older page. */
   source: 'turn' | 'connection' | 'load' | 'action';
+  /** Set for the action that Retry does again. */
+  action?: 'load-older';
   error: Error;
   /** The next load may show that nothing is wrong, so the user is not told yet. */
   isHeld?: boolean;
@@ -172,8 +174,8 @@ export function withProblem(state: State, problem: Problem): State {
 }
 
 /** Only the reply may have been lost. */
-export function afterFailedAction(state: State, error: unknown): State {
-  return withProblem(doubted(state), { source: 'action', error: toChatError(error) });
+export function afterFailedAction(state: State, error: unknown, action?: Problem['action']): State {
+  return withProblem(doubted(state), { source: 'action', action, error: toChatError(error) });
 }
 
 /** The chat that an effect works for. Each field is read anew, since the app may replace its transport at any time. */

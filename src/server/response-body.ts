@@ -112,8 +112,9 @@ export async function watchBody(
     try {
       write(toEvent(revisionOf(first)));
       for await (const latest of heads) {
-        // A page does not load while it streams a turn.
-        const info = latest?.record?.changeId && isRunning(latest) && (await chat.readEntry(latest));
+        // A page does not load while it streams a turn, so it would miss a new chat's entry, or a change of it.
+        const isNews = latest?.record?.changeId || !latest?.parentId;
+        const info = latest && isNews && isRunning(latest) && (await chat.readEntry(latest));
         write((info ? `event: info\n${toEvent(info)}` : '') + toEvent(revisionOf(latest)));
       }
     } finally {

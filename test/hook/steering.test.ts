@@ -35,7 +35,7 @@ describe("a page's steering message", () => {
 
   test('ends the job after its step, and is the next turn', async () => {
     const { job, server, page } = await inFirstStep();
-    expect(page.state.queue).toHaveLength(1);
+    expect(page.state.queue).toMatchObject([{ steers: true }]);
     job.first.release();
     await page.endsWith('Job', '', 'Euros', 'Re: Euros');
     expect(linesOf(server.prompts.at(-1))).toEqual(['user: Job', 'model: identity()', 'tool: 0', 'user: Euros']);

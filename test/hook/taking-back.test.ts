@@ -134,3 +134,16 @@ test('an approval that did not arrive comes back, with its error, when a regener
   page.hook.unqueue(page.messages[0].id);
   expect([page.cards[0].state, page.state.status]).toEqual(['approval-responded', 'error']);
 });
+
+test('a question and an approval are unconfirmed until the server has them', async () => {
+  const page = await openHook(await serveChats([request('pay', {}), 'Paid.']));
+  for (const act of [() => page.send('pay'), () => page.approve()]) {
+    page.network.mode = 'offline';
+    await act();
+    await page.fails();
+    expect(page.state.unconfirmed).toEqual([page.messages.at(-1).id]);
+    page.network.mode = 'online';
+    await page.hook.retry();
+    await page.has({ status: 'ready', unconfirmed: [] });
+  }
+});

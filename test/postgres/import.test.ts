@@ -183,6 +183,14 @@ test("a fork leaves each tool's file with that tool", async () => {
   ).toEqual([['AAAA'], ['////']]);
 });
 
+test('a fork that ends with a skipped call does not open it again', async () => {
+  const { id, create, load, open } = await serveImports([request('pay', { sum: 1 }), 'Fine.']);
+  await (await open(id)).say('Pay', 'Never mind');
+  await create({ messages: (await load()).messages.slice(0, 2) }, 'fork');
+  const { info, messages } = await load('fork');
+  expect([info.status, messages[1].parts.at(-1).callProviderMetadata.genkit.skipped]).toEqual(['idle', true]);
+});
+
 test('a store without a list keeps the title through later turns', async () => {
   const { chats, agent } = await serveChats(['Fine.']);
   await chats.createChat('old', { title: 'Mine', messages: [user('q1'), assistant('a1')] }, { agent });

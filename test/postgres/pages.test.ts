@@ -100,3 +100,15 @@ test("a page holds only its own versions, and a switch by a question's id reads 
   expect(JSON.stringify(sent)).not.toContain('a-ancient');
   expect(await wire.heard()).not.toContain(oldAnswerId);
 });
+
+test('retry loads the older page that had failed', async () => {
+  const server = await serveWithDatabase(echo);
+  const { id } = await newTab(server, ann.config).say('q1', 'q2');
+  const page = await openHook(server, { ...ann, id, pageSize: 2 });
+  page.network.mode = 'offline';
+  await page.hook.loadOlder();
+  await page.fails();
+  page.network.mode = 'online';
+  await page.hook.retry();
+  await page.endsWith('q1', 'a1', 'q2', 'a2');
+});

@@ -156,6 +156,14 @@ describe('info', () => {
     ]);
   });
 
+  test('reaches a live page while its first turn runs', async () => {
+    const pause = hold();
+    const { page } = await serveWorkspace([['One', pause]], { live: true });
+    void page.send('q1');
+    await page.has({ info: { title: 'q1', status: 'running' } });
+    pause.release();
+  });
+
   test('has a rename at once on a live page, also in the middle of its own turn', async () => {
     const pause = hold();
     const { server, page } = await serveWorkspace(['One.', ['Two', pause]], { live: true });

@@ -80,7 +80,7 @@ class ImportedAnswer {
         giver.toolResponse.content = [...(giver.toolResponse.content ?? []), ...toModelContent(part, undefined)];
       } else if (!isToolPart(part)) {
         content.push(...toModelContent(part, content.at(-1)));
-      } else if (this.place.isLast && endsAnswer && waitsForUser(part)) {
+      } else if (this.place.isLast && endsAnswer && waitsForUser(part) && !readGenkitMetadata(part)?.skipped) {
         const request = this.toRequest(part, undefined);
         content.push(request);
         open.push([request, findInterrupt(part)]);
