@@ -2,7 +2,6 @@
 
 export const ROUTE = '/api/chat';
 export const PAGE_SIZE = 20;
-export const needsApproval = ['transferMoney'];
 
 export function isUuid(text: string): boolean {
   return /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/.test(text);
@@ -13,3 +12,9 @@ export interface Progress {
   label: string;
   percent: number;
 }
+
+/** The agent's custom state: the keys of the reminders that were set in this version of the chat. */
+export type ChatState = { reminders: string[] };
+
+/** The `data-chart` part of an answer. */
+export type Chart = { title: string; bars: [label: string, value: number][] };

@@ -9,7 +9,7 @@ import { chromium } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished, vi } from 'vitest';
 import { freePort } from '../support/free-port';
 
-function findBrowser() {
+export function findBrowser() {
   const names = ['chromium', 'chromium-browser', 'google-chrome', 'chrome.exe'];
   const onPath = process.env.PATH.split(delimiter).flatMap((folder) => names.map((name) => join(folder, name)));
   const found = process.env.CHROMIUM_PATH ?? onPath.find(existsSync);
@@ -84,6 +84,7 @@ export async function openIn(context, path) {
     isReady,
     box,
     button,
+    attach: (...files) => page.locator('input[type=file]').setInputFiles(files),
     shows: (text) => log.getByText(text).last().waitFor(),
     isIdle: () => page.locator('.log[aria-busy=false]').waitFor(),
     focused: () => page.evaluate(() => document.activeElement.getAttribute('aria-label')),

@@ -20,7 +20,7 @@ describe('a suggested prompt', () => {
     [/clouds/, 'bring rain'],
     [/card cost/, 'Using your card abroad'],
     [/night trains/, 'In short'],
-    [/this file/, 'I got your file'],
+    [/this file/, 'The largest total is that of Hotels'],
     [/What time/, 'where you are'],
   ])('%s is answered, and survives a reload', async (prompt, answer) => {
     const page = await visit();
@@ -65,12 +65,15 @@ describe('the scripted model', () => {
     ]);
   });
 
-  test('cannot put HTML, a script link or an image on the page', async () => {
+  test('cannot put HTML, a script link or an image on the page, and loses no address', async () => {
     const page = await visit();
-    await ask(page, 'say <b id="bold">x</b> [link](javascript:alert(1)) ![pic](/pic.png) **end**', /^end$/);
+    const text = '<b id="bold">x</b> [bad](javascript:alert(1)) ![pic](/pic.png) [help](../help?a=1) **end**';
+    await ask(page, `say ${text}`, /^end$/);
     const answer = page.getByRole('article', { name: 'Assistant' });
-    expect(await answer.innerText()).toContain('<b id="bold">x</b>');
-    expect(await answer.locator('b, a, img').count()).toBe(0);
+    expect(await answer.innerText()).toContain('<b id="bold">x</b> bad (javascript:alert(1)) pic (/pic.png) help');
+    expect(
+      await answer.locator('b, a, img').evaluateAll((all) => all.map((each) => each.getAttribute('href'))),
+    ).toEqual(['../help?a=1']);
   });
 });
 
@@ -155,7 +158,7 @@ describe('a running answer', () => {
     await page.say('say never');
     await page.say('say second');
     await page.picture('queue');
-    await page.button('Take back: say never').click();
+    await page.button('Take back: say never').dblclick();
     expect(await page.box.inputValue()).toBe('say never');
     await other.shows('Three clouds');
     for (const tab of [page, other]) {
@@ -197,9 +200,7 @@ describe('the page', () => {
     await page.keyboard.type(' more');
     await page.keyboard.press('Enter');
     await page.shows('2 / 2');
-    await page
-      .locator('input[type=file]')
-      .setInputFiles({ name: 'note.txt', mimeType: 'text/plain', buffer: Buffer.from('hello') });
+    await page.attach({ name: 'note.txt', mimeType: 'text/plain', buffer: Buffer.from('hello') });
     await page.button('Remove note.txt').waitFor();
     await page.button('Send').click();
     await page.shows('I got your file');

@@ -1,10 +1,11 @@
 // The example under a crash, a deploy, a bad network and an impatient user.
 import { describe, expect, test } from 'vitest';
+import { hold } from '../support/agent';
 import { ask, expectSameAfterReload, openIn, patiently, useExample } from './browser';
 
 const { visit, start, kill } = useExample();
 const fileOf = (name, megabytes) => ({ name, mimeType: 'text/plain', buffer: Buffer.alloc(megabytes * 1e6, name) });
-const attach = (page, ...files) => page.locator('input[type=file]').setInputFiles(files);
+const warnsOnLeaving = (page) => page.evaluate(() => !dispatchEvent(new Event('beforeunload', { cancelable: true })));
 const titles = (page) => page.getByRole('navigation').getByRole('listitem').getByRole('link').allInnerTexts();
 
 describe('the server', { timeout: 120_000 }, () => {
@@ -44,12 +45,35 @@ describe('the server', { timeout: 120_000 }, () => {
     expect(status).toBe(500);
   });
 
-  test('starts a turn by itself', async () => {
+  test('is killed in a weather tool, which then runs again', async () => {
     const page = await visit();
-    await ask(page, 'Remind me in 2 seconds to stretch', 'The reminder is set');
+    await page.say('Weather in Oslo');
+    await page.shows('Finding a station');
+    await kill();
+    await start();
+    await page.log.getByText('right now').waitFor({ timeout: 60_000 });
+  });
+
+  test('sends a reminder after a restart, once no approval is open, and not one that was edited away', async () => {
+    const page = await visit();
+    await ask(page, 'Remind me in 4 seconds to sleep', 'The reminder is set');
+    await page.button('Edit').click();
+    await page.getByRole('textbox', { name: 'Edit your message' }).fill('Remind me in 4 seconds to stretch');
+    await page.keyboard.press('Enter');
+    await page.say('Send $5 to Savings');
+    await page.shows('Waiting for you');
+    await kill();
+    await start();
+    // This one is due after both of those.
+    const later = await visit();
+    await ask(later, 'Remind me in 4 seconds to look', 'The reminder is set');
+    await later.shows('This is your reminder: look');
+    await page.reload();
+    await page.button('Approve').click();
     await page.shows('This is your reminder: stretch');
     await expectSameAfterReload(page);
     await page.picture('reminder');
+    expect(await page.log.innerText()).not.toContain('sleep');
   });
 });
 
@@ -74,17 +98,66 @@ describe('the network', () => {
     await page.context().setOffline(true);
     await page.say('say never mind');
     await page.shows('Reconnecting');
+    await page.shows('Not sent yet');
     await page.picture('offline');
+    expect(await warnsOnLeaving(page)).toBe(true);
     await page.context().setOffline(false);
     await page.shows(/^never mind$/);
-    expect(await page.locator('.card').innerText()).toMatch(/^Transfer \$250.00 to Savings\s+Skipped$/);
+    expect(await page.locator('.card').innerText()).toMatch(/^Transfer \$250.00 to Savings\s+Skipped\s+Not sent.$/);
+    expect(await warnsOnLeaving(page)).toBe(false);
     await expectSameAfterReload(page);
+  });
+
+  test.each([
+    ['Approve', 'You approved it'],
+    ['Deny', 'You denied it'],
+  ])('loses a click on %s, and the card says which it was', async (choice, text) => {
+    const page = await visit();
+    await ask(page, 'Send $250 to Savings', 'Waiting for you');
+    await page.route('**/api/chat', (route) => route.abort());
+    await page.button(choice).click();
+    await page.shows(text);
+    await page.button('Retry').waitFor();
+    await page.picture(`unconfirmed-${choice}`);
+    await page.button('Regenerate').click();
+    expect(await page.getByRole('dialog').allInnerTexts()).toEqual(
+      choice === 'Approve' ? [expect.stringContaining('If the money was sent')] : [],
+    );
+  });
+
+  test('is cut before a Stop, which says so and takes effect later', async () => {
+    const page = await visit();
+    await page.say('Plan a tour');
+    await page.shows('Weather in Oslo');
+    await page.context().setOffline(true);
+    await page.button('Stop').click();
+    await page.shows('The answer stops once it is back');
+    await page.picture('stop-offline');
+    await page.context().setOffline(false);
+    await page.shows('You stopped this answer');
+  });
+
+  test('is slow to open another chat, and nothing can be typed into the old one meanwhile', async () => {
+    const page = await visit();
+    await ask(page, 'say one', /^one$/);
+    await page.getByRole('link', { name: 'New chat' }).click();
+    await page.getByText('How can I help?').waitFor();
+    await page.isReady();
+    await page.say('Tell me about clouds');
+    await page.shows('Three clouds');
+    const slow = hold();
+    await page.route('**/chat/*?_rsc=*', (route) => slow().then(() => route.continue()));
+    await page.getByRole('link', { name: 'say one' }).click();
+    await page.box.waitFor({ state: 'hidden' });
+    await page.picture('opening');
+    slow.release();
+    await page.shows(/^one$/);
   });
 
   test('refuses a message as too large, which can be taken back but not retried', async () => {
     const page = await visit();
     await page.route('**/api/chat', (route) => route.fulfill({ status: 413, body: 'Too large' }));
-    await attach(page, fileOf('a.txt', 0.001));
+    await page.attach(fileOf('a.txt', 0.001));
     await page.button('Remove a.txt').waitFor();
     await page.say('read this');
     await page.shows('The assistant did not get this message');
@@ -131,20 +204,18 @@ describe('the network', () => {
 });
 
 describe('an answer', () => {
-  test('keeps text that looks like half-written Markdown', async () => {
+  test('keeps text that looks like half-written Markdown, at every moment', async () => {
     const page = await visit();
-    for (const text of [
-      'The loop runs while i<n and then it ends.',
-      'From [0, 1) on',
-      'All *.txt files',
-      'Call _private now',
-      'It is $$ to me',
-    ]) {
-      await page.say(`say ${text}`);
-      await patiently(() => page.locator('.markdown').last().innerText()).toBe(text);
-      await page.isIdle();
-      expect(await page.locator('.markdown').last().innerText()).toBe(text);
-    }
+    await page.evaluate(() => {
+      window.seen = [];
+      const note = () => window.seen.push([...document.querySelectorAll('.markdown')].at(-1)?.textContent ?? '');
+      new MutationObserver(note).observe(document.body, { subtree: true, childList: true, characterData: true });
+    });
+    const text = 'While a<b holds from [0, 1) on, all *.txt files cost $$ to call _private now, and then it ends.';
+    await ask(page, `say ${text}`, 'tokens');
+    const seen = await page.evaluate(() => window.seen);
+    expect([seen.at(-1), seen.filter((each) => !text.startsWith(each))]).toEqual([text, []]);
+    expect(new Set(seen).size).toBeGreaterThan(3);
   });
 
   test("that is stopped keeps the sub-agent's text, and does not look failed", async () => {
@@ -217,7 +288,7 @@ describe('an answer', () => {
 describe('a chat', () => {
   test('takes the files that fit, names the others, and keeps them through a reload', async () => {
     const page = await visit();
-    await attach(page, fileOf('huge.txt', 4.1), ...[1, 2, 3, 4, 5, 6].map((count) => fileOf(`${count}.txt`, 3.9)));
+    await page.attach(fileOf('huge.txt', 4.1), ...[1, 2, 3, 4, 5, 6].map((count) => fileOf(`${count}.txt`, 3.9)));
     await page.button('Remove 5.txt').waitFor();
     await page.picture('files');
     expect((await page.locator('.problem').allInnerTexts()).map((text) => text.split(' ')[0])).toEqual([
@@ -237,7 +308,7 @@ describe('a chat', () => {
     expect([download.url(), await download.failure()]).toEqual([expect.stringContaining('/api/chat/files/'), null]);
   });
 
-  test('that is long is summarised, and opens at its last page', async () => {
+  test('that is long is summarised, opens at its last page, and keeps its place for an earlier one', async () => {
     const page = await visit();
     for (let count = 1; count <= 12; count++) {
       await ask(page, `say ${count}${'-'.repeat(500)}`, new RegExp(`^${count}-`));
@@ -245,8 +316,19 @@ describe('a chat', () => {
     await page.shows('Earlier messages summarised');
     await page.reload();
     expect(await page.log.locator('article').count()).toBe(20);
+    await page.route('**/getSnapshot', (route) =>
+      route.request().postData().includes('"before"') ? route.abort() : route.continue(),
+    );
+    await page.button('Show earlier messages').click();
+    const failure = await page.log.getByRole('alert').boundingBox();
+    await page.picture('older-failed');
+    expect(failure.y + failure.height).toBeLessThan(page.viewportSize().height);
+    await page.unrouteAll();
+    const placeOfThird = async () => (await page.log.getByText(/^say 3-/).boundingBox()).y;
+    const place = await placeOfThird();
     await page.button('Show earlier messages').click();
     await patiently(() => page.log.locator('article').count()).toBe(24);
+    expect(Math.abs((await placeOfThird()) - place)).toBeLessThan(2);
   });
 
   test('is renamed by clicking away, searched and deleted, and another window follows', async () => {
@@ -285,7 +367,16 @@ describe('a chat', () => {
     await reader.picture('read-only');
     expect(await reader.title()).toBe('say one');
     expect([await reader.button('Approve').isDisabled(), await reader.box.count()]).toEqual([true, 0]);
+    await page.context().grantPermissions(['clipboard-read', 'clipboard-write']);
+    await page.button('Share say one').click();
+    await page.button('Copy').click();
+    await page.button('Copied').waitFor();
+    expect(await page.evaluate(() => navigator.clipboard.readText())).toBe(page.url());
+    await page.button('Cancel').click();
     await toggle('Stop sharing');
+    await reader.shows('You no longer have access');
+    await reader.picture('unshared');
+    expect(await reader.locator('main').innerText()).not.toMatch(/cookies|shared with you/);
     await reader.reload();
     await reader.getByText('There is no chat here').waitFor();
   });

@@ -1,20 +1,19 @@
 import type { ChatMessage } from '@/server/tools';
 import { AnswerFooter } from './answer-footer';
 import { Attachment } from './attachment';
+import { Card } from './cards/card';
 import { ExchangeRateCard } from './cards/exchange-rate';
-import { HelpCard } from './cards/help';
 import { PayeeCard } from './cards/payee';
 import { ReminderCard } from './cards/reminder';
 import { ResearchCard } from './cards/research';
 import { TimeZoneCard } from './cards/time-zone';
 import { TransferCard } from './cards/transfer';
 import { WeatherCard } from './cards/weather';
-import type { MessageProps } from './going-back';
+import { Chart } from './chart';
 import { Markdown } from './markdown';
-import { type ChatHelpers, isBusy } from './transport';
+import type { MessageProps } from './use-chat-for-messages';
 
-export function Answer({ message, chat, goBack }: MessageProps) {
-  const isLast = message.id === chat.messages.at(-1)?.id;
+export function Answer({ message, chat }: MessageProps) {
   const sources = message.parts.filter((part) => part.type === 'source-url' || part.type === 'source-document');
   return (
     <article className="answer" aria-label="Assistant">
@@ -38,20 +37,20 @@ export function Answer({ message, chat, goBack }: MessageProps) {
           ))}
         </ul>
       )}
-      {!(isLast && isBusy(chat)) && <AnswerFooter message={message} chat={chat} goBack={goBack} />}
+      {chat.answeringId !== message.id && <AnswerFooter message={message} chat={chat} />}
     </article>
   );
 }
 
-function Part({ part, ...props }: { part: ChatMessage['parts'][number]; chat: ChatHelpers; message: ChatMessage }) {
+function Part({ part, ...props }: MessageProps & { part: ChatMessage['parts'][number] }) {
   switch (part.type) {
     case 'text':
-      return <Markdown text={part.text} isStreaming={part.state === 'streaming'} />;
+      return <Markdown text={part.text} />;
     case 'reasoning':
       return (
         <details className="reasoning" open={part.state === 'streaming'}>
           <summary>Reasoning</summary>
-          <Markdown text={part.text} isStreaming={part.state === 'streaming'} />
+          <Markdown text={part.text} />
         </details>
       );
     case 'file':
@@ -59,7 +58,11 @@ function Part({ part, ...props }: { part: ChatMessage['parts'][number]; chat: Ch
     case 'tool-getWeather':
       return <WeatherCard part={part} {...props} />;
     case 'tool-searchHelp':
-      return <HelpCard part={part} {...props} />;
+      return <Card part={part} {...props} title="Search the help pages" />;
+    case 'tool-drawChart':
+      return <Card part={part} {...props} title="Read the table" />;
+    case 'data-chart':
+      return <Chart {...part.data} />;
     case 'tool-getTimeZone':
       return <TimeZoneCard part={part} {...props} />;
     case 'tool-confirmPayee':

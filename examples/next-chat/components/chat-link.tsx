@@ -1,11 +1,12 @@
 import type { ChatSummary } from 'genkit-chat-transport/client';
-import Link from 'next/link';
+import Link, { useLinkStatus } from 'next/link';
 import { type KeyboardEvent, useRef, useState } from 'react';
 import { flushSync } from 'react-dom';
-import { setShared } from '@/server/share';
+import { setShared } from '@/server/actions';
 import { Confirm } from './confirm';
 import { keepFocus } from './focus';
 import { IconButton } from './icon-button';
+import { Status } from './status';
 import { transport } from './transport';
 
 interface Props {
@@ -21,7 +22,7 @@ function selectAll(input: HTMLInputElement | null) {
 }
 
 /** One chat in the sidebar, with rename, share and delete. */
-export function ChatLink({ chat: { id, title, metadata }, isOpen, onChange, onFollow }: Props) {
+export function ChatLink({ chat: { id, title, status, metadata }, isOpen, onChange, onFollow }: Props) {
   const [mode, setMode] = useState<'link' | 'renaming' | 'sharing' | 'deleting'>('link');
   const link = useRef<HTMLAnchorElement>(null);
 
@@ -93,8 +94,9 @@ export function ChatLink({ chat: { id, title, metadata }, isOpen, onChange, onFo
         aria-current={isOpen ? 'page' : undefined}
         onClick={onFollow}
       >
-        {title}
+        <Title>{title}</Title>
       </Link>
+      <Status status={status} />
       <IconButton icon="edit" label={`Rename ${title}`} onClick={() => setMode('renaming')} />
       <IconButton
         icon="share"
@@ -111,12 +113,7 @@ export function ChatLink({ chat: { id, title, metadata }, isOpen, onChange, onFo
         >
           Anyone with this link {isShared ? 'can' : 'will be able to'} read the chat and its files, and all that is
           added later.
-          <input
-            readOnly
-            aria-label="Link"
-            value={`${location.origin}/chat/${id}`}
-            onFocus={(event) => event.target.select()}
-          />
+          <ShareLink url={`${location.origin}/chat/${id}`} />
         </Confirm>
       )}
       {mode === 'deleting' && (
@@ -125,5 +122,31 @@ export function ChatLink({ chat: { id, title, metadata }, isOpen, onChange, onFo
         </Confirm>
       )}
     </li>
+  );
+}
+
+/** The style sheet hides the open chat while this one is on its way, so that nothing is typed into the wrong one. */
+function Title({ children }: { children: string }) {
+  return <span data-opening={useLinkStatus().pending}>{children}</span>;
+}
+
+function ShareLink({ url }: { url: string }) {
+  const [label, setLabel] = useState('Copy');
+  const copy = async () => navigator.clipboard.writeText(url);
+  return (
+    <span className="actions share-link">
+      <input readOnly aria-label="Link" value={url} onFocus={(event) => event.target.select()} />
+      <button
+        type="button"
+        onClick={() =>
+          copy().then(
+            () => setLabel('Copied'),
+            () => setLabel('Copy it by hand'),
+          )
+        }
+      >
+        {label}
+      </button>
+    </span>
   );
 }

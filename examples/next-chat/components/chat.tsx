@@ -1,7 +1,7 @@
 'use client';
 import type { LoadedChat } from 'genkit-chat-transport/client';
 import { useGenkitChat } from 'genkit-chat-transport/react';
-import { useEffect, useRef } from 'react';
+import { type MouseEvent, memo, useEffect, useRef } from 'react';
 import type { ChatMessage } from '@/server/tools';
 import { PAGE_SIZE } from '@/shared';
 import { Answer } from './answer';
@@ -9,26 +9,31 @@ import { localTime } from './cards/time-zone';
 import { Composer } from './composer';
 import { Controls } from './controls';
 import { useGoingBack } from './going-back';
-import { Notice } from './notice';
+import { KeepPlace } from './keep-place';
+import { Notice, useStop } from './notice';
 import { Question } from './question';
 import { Queue } from './queue';
-import { IsReadOnly } from './read-only';
-import { isBusy, isDeleted, transport } from './transport';
-import { refreshChatLists, useChatList } from './use-chat-list';
+import { Status } from './status';
+import { closedBecause, isBusy, transport } from './transport';
+import { type MessageProps, useChatForMessages } from './use-chat-for-messages';
+import { refreshChatLists } from './use-chat-list';
 import { type Content, useDraft } from './use-draft';
-import { useKeptText } from './use-kept-text';
+import { useLeaveWarning } from './use-leave-warning';
 import { useOvertakenChange } from './use-overtaken-change';
 import { Welcome } from './welcome';
 
 interface Props {
   id: string;
-  title: string | undefined;
   loaded: LoadedChat<ChatMessage> | undefined;
-  isReadOnly: boolean;
   isScripted: boolean;
 }
 
-export function Chat({ id, title, loaded, isReadOnly, isScripted }: Props) {
+/** The hook keeps the objects of messages that have not changed, so only the one that streams renders again. */
+const Message = memo((props: MessageProps) =>
+  props.message.role === 'user' ? <Question {...props} /> : <Answer {...props} />,
+);
+
+export function Chat({ id, loaded, isScripted }: Props) {
   const draft = useDraft(id);
   const overtaken = useOvertakenChange(id, draft);
   const chat = useGenkitChat({
@@ -45,13 +50,12 @@ export function Chat({ id, title, loaded, isReadOnly, isScripted }: Props) {
     },
   });
   const { goBack, dialog } = useGoingBack(chat.messages);
-  // A Stop before the first word leaves no answer that could say so.
-  const [stoppedAt, setStoppedAt] = useKeptText(`stopped:${id}`);
+  const forMessages = useChatForMessages(chat, { goBack, onEdit: overtaken.noteEdit });
+  const stop = useStop(chat);
   const log = useRef<HTMLDivElement>(null);
-  const listed = useChatList()
-    .data?.flatMap((page) => page.chats)
-    .find((each) => each.id === id);
-  const canWrite = !isReadOnly && !isDeleted(chat);
+  const isOpen = !closedBecause(chat);
+  const canWrite = isOpen && !forMessages.isReadOnly;
+  useLeaveWarning(chat);
 
   useEffect(() => {
     if (chat.status !== 'submitted') {
@@ -59,14 +63,9 @@ export function Chat({ id, title, loaded, isReadOnly, isScripted }: Props) {
     }
   }, [chat.status]);
 
-  function send(message: Content) {
-    void chat.sendMessage(message);
+  function send(message: Content, steer = false) {
+    void chat.sendMessage(message, { steer });
     log.current?.scrollTo({ top: 0 });
-  }
-
-  function stop() {
-    setStoppedAt(chat.messages.findLast(({ role }) => role === 'user')?.id ?? '');
-    void chat.stop();
   }
 
   function takeBack(messageId: string, content: Content) {
@@ -76,40 +75,34 @@ export function Chat({ id, title, loaded, isReadOnly, isScripted }: Props) {
   }
 
   return (
-    <main className="chat">
-      <title>{listed?.title ?? title ?? 'Genkit chat'}</title>
+    <main className="chat" onClickCapture={ignoreSecondClick}>
+      <title>{chat.info?.title ?? 'Genkit chat'}</title>
+      {chat.info && (
+        <header className="chat-head">
+          <h1>{chat.info.title}</h1>
+          {isOpen && <Status status={chat.info.status} />}
+        </header>
+      )}
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard has to be able to scroll it */}
       <div className="log" ref={log} role="log" aria-label="Conversation" aria-busy={isBusy(chat)} tabIndex={0}>
         <div className="column">
           <Controls>
-            {chat.messages.length === 0 && !chat.isLoading && !chat.error ? (
+            {chat.messages.length === 0 && !chat.isLoading && !chat.error && (
               <Welcome isScripted={isScripted} onPick={send} />
-            ) : (
-              <h1 className="unseen">Chat</h1>
             )}
             {chat.hasOlder && (
               <button type="button" className="older" onClick={chat.loadOlder}>
                 Show earlier messages
               </button>
             )}
-            <IsReadOnly value={isReadOnly}>
-              <Controls disabled={!canWrite}>
-                {chat.messages.map((message) =>
-                  message.role === 'user' ? (
-                    <Question
-                      key={message.id}
-                      message={message}
-                      chat={chat}
-                      goBack={goBack}
-                      onEdit={overtaken.noteEdit}
-                    />
-                  ) : (
-                    <Answer key={message.id} message={message} chat={chat} goBack={goBack} />
-                  ),
-                )}
-              </Controls>
-              <Notice chat={chat} stoppedAt={stoppedAt} onTakeBack={takeBack} />
-            </IsReadOnly>
+            <Controls disabled={!canWrite}>
+              <KeepPlace log={log} firstMessageId={chat.messages[0]?.id}>
+                {chat.messages.map((message) => (
+                  <Message key={message.id} message={message} chat={forMessages} />
+                ))}
+              </KeepPlace>
+            </Controls>
+            <Notice chat={chat} stop={stop} onTakeBack={takeBack} />
           </Controls>
         </div>
       </div>
@@ -120,10 +113,20 @@ export function Chat({ id, title, loaded, isReadOnly, isScripted }: Props) {
           </p>
         )}
         <Queue chat={chat} onTakeBack={takeBack} />
-        {canWrite && <Composer draft={draft} isBusy={isBusy(chat)} onSend={send} onStop={stop} />}
-        {isReadOnly && <p className="notice">This chat is shared with you. You can read it, but not write in it.</p>}
+        {canWrite && <Composer draft={draft} isBusy={isBusy(chat)} onSend={send} onStop={stop.press} />}
+        {isOpen && !canWrite && (
+          <p className="notice">This chat is shared with you. You can read it, but not write in it.</p>
+        )}
       </div>
       {dialog}
     </main>
   );
+}
+
+/** Most buttons go away when they are pressed, so the second click of a double click would hit the next one. */
+function ignoreSecondClick(event: MouseEvent) {
+  if (event.detail > 1 && (event.target as Element).closest('button')) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
 }

@@ -11,7 +11,7 @@ import type { Content, Draft } from './use-draft';
 interface Props {
   draft: Draft;
   isBusy: boolean;
-  onSend(message: Content): void;
+  onSend(message: Content, steer: boolean): void;
   onStop(): unknown;
 }
 
@@ -21,12 +21,12 @@ export function Composer({ draft, isBusy, onSend, onStop }: Props) {
   const picker = useRef<HTMLInputElement>(null);
   const isEmpty = !text.trim() && files.length === 0;
 
-  function submit(event: SyntheticEvent) {
+  function submit(event: SyntheticEvent, steer = false) {
     event.preventDefault();
     if (isEmpty) {
       return;
     }
-    onSend({ text: text.trim(), files });
+    onSend({ text: text.trim(), files }, steer);
     draft.setText('');
     draft.setFiles([]);
     setProblems([]);
@@ -52,8 +52,8 @@ export function Composer({ draft, isBusy, onSend, onStop }: Props) {
       ))}
       {files.length > 0 && (
         <ul className="chips" aria-label="Attachments">
-          {files.map((file) => (
-            <li key={file.url}>
+          {files.map((file, index) => (
+            <li key={index}>
               <FileChip file={file}>
                 <IconButton
                   icon="close"
@@ -81,7 +81,18 @@ export function Composer({ draft, isBusy, onSend, onStop }: Props) {
           onChange={(event) => draft.setText(event.target.value)}
         />
         <Controls>
-          {/* Stop has a place of its own, so that the second click of a double click on Send cannot hit it. */}
+          {isBusy && !isEmpty && (
+            <button
+              type="button"
+              title="Send it once the current step has ended"
+              onClick={(event) => {
+                submit(event, true);
+                keepFocus();
+              }}
+            >
+              Steer
+            </button>
+          )}
           {isBusy && (
             <IconButton
               icon="stop"

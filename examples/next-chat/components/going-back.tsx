@@ -1,30 +1,31 @@
-import { useState } from 'react';
+import { useCallback, useEffect, useRef, useState } from 'react';
 import type { ChatMessage } from '@/server/tools';
+import { phaseOf } from './cards/phase';
 import { Confirm } from './confirm';
 import { keepFocus } from './focus';
-import type { ChatHelpers } from './transport';
 
 /** Runs an action that takes this message and all after it off the screen. */
 export type GoBack = (message: ChatMessage, action: () => unknown) => void;
 
-export interface MessageProps {
-  message: ChatMessage;
-  chat: ChatHelpers;
-  goBack: GoBack;
-}
-
 /** Going back rewinds the chat and not the bank, so it asks first if a transfer may have been sent since. */
 export function useGoingBack(messages: ChatMessage[]) {
-  const [pending, setPending] = useState<{ action(): unknown }>();
+  const [pending, setPending] = useState<{ action(): unknown; isSent: boolean }>();
+  const latest = useRef(messages);
+  useEffect(() => {
+    latest.current = messages;
+  });
 
-  const goBack: GoBack = (message, action) => {
-    const hidden = messages.slice(messages.findIndex(({ id }) => id === message.id));
-    if (hidden.flatMap(({ parts }) => parts).some(mayHaveSentMoney)) {
-      setPending({ action });
+  const goBack = useCallback<GoBack>((message, action) => {
+    const approved = latest.current
+      .slice(latest.current.findIndex(({ id }) => id === message.id))
+      .flatMap(({ parts }) => parts)
+      .flatMap((part) => (part.type === 'tool-transferMoney' && part.approval?.approved ? phaseOf(part, false) : []));
+    if (approved.some((phase) => phase !== 'not-run')) {
+      setPending({ action, isSent: approved.includes('done') });
     } else {
       action();
     }
-  };
+  }, []);
 
   function close(isConfirmed: boolean) {
     setPending(undefined);
@@ -36,13 +37,11 @@ export function useGoingBack(messages: ChatMessage[]) {
 
   const dialog = pending && (
     <Confirm title="Go back past a transfer?" action="Go back" onClose={close}>
-      The money stays sent. Its receipt moves to another version of this chat, and the assistant will not remember it,
-      so it may offer to pay again.
+      {pending.isSent
+        ? 'The money stays sent, and its receipt moves to another version of this chat.'
+        : 'You approved a transfer that has no receipt. If the money was sent, going back does not undo that.'}{' '}
+      The assistant will not remember it, so it may offer to pay again.
     </Confirm>
   );
   return { goBack, dialog };
-}
-
-function mayHaveSentMoney(part: ChatMessage['parts'][number]): boolean {
-  return part.type === 'tool-transferMoney' && (part.state === 'output-available' || part.approval?.approved === true);
 }

@@ -5,6 +5,7 @@ const PATHS = {
   close: 'M6 6l12 12M18 6L6 18',
   delete: 'M5 7h14M10 7V4h4v3M7 7l1 13h8l1-13',
   edit: 'M5 19l1-4L16 5l3 3L9 18zM14 7l3 3',
+  fork: 'M7 4v16M7 14h4a6 6 0 0 0 6-6V4M14 7l3-3 3 3',
   menu: 'M4 7h16M4 12h16M4 17h16',
   next: 'M9 6l6 6-6 6',
   previous: 'M15 6l-6 6 6 6',

@@ -11,29 +11,30 @@ const components: Components = {
     </div>
   ),
   a: ({ href = '', children }) =>
-    /^(https?|mailto):/i.test(href) ? (
+    /^(https?|mailto):$/.test(URL.parse(href, 'https://example.com')?.protocol ?? '') ? (
       <a href={href} target="_blank" rel="noreferrer">
         {children}
       </a>
     ) : (
-      children
+      <>
+        {children} ({href})
+      </>
     ),
   // An image would make the browser fetch any address that a model writes.
-  img: ({ alt }) => alt,
+  img: ({ alt, src }) => `${alt} (${src})`,
 };
 
 /** Without `rehype-raw`, which is among the default plugins, HTML in the text stays text. */
 const NO_PLUGINS: [] = [];
 
-export function Markdown({ text, isStreaming }: { text: string; isStreaming: boolean }) {
+export function Markdown({ text }: { text: string }) {
   return (
     <Streamdown
       className="markdown"
       components={components}
       rehypePlugins={NO_PLUGINS}
-      // Mending half-written Markdown would cut or change a finished text that only looks like it, such as `i<n`.
-      parseIncompleteMarkdown={isStreaming}
-      isAnimating={isStreaming}
+      // Mending half-written Markdown would cut or change a text that only looks like it, such as `i<n`.
+      parseIncompleteMarkdown={false}
       controls={false}
     >
       {text}

@@ -1,10 +1,10 @@
 import { type SyntheticEvent, useState } from 'react';
 import { Attachment } from './attachment';
 import { keepFocus } from './focus';
-import type { MessageProps } from './going-back';
 import { IconButton } from './icon-button';
 import { TextBox } from './text-box';
-import { contentOf, isUnderWay } from './transport';
+import { contentOf } from './transport';
+import type { MessageProps } from './use-chat-for-messages';
 import { Versions } from './versions';
 
 function focusAtEnd(box: HTMLTextAreaElement | null) {
@@ -12,7 +12,7 @@ function focusAtEnd(box: HTMLTextAreaElement | null) {
   box?.setSelectionRange(box.value.length, box.value.length);
 }
 
-export function Question({ message, chat, goBack, onEdit }: MessageProps & { onEdit(text: string): void }) {
+export function Question({ message, chat }: MessageProps) {
   const [edited, setEdited] = useState<string>();
   const { text, files } = contentOf(message);
   const { isFromServer, genkit: { refused } = {} } = message.metadata ?? {};
@@ -27,11 +27,11 @@ export function Question({ message, chat, goBack, onEdit }: MessageProps & { onE
 
   function save(event: SyntheticEvent) {
     event.preventDefault();
-    if (!edited?.trim() || isUnderWay(chat)) {
+    if (!edited?.trim() || chat.isUnderWay) {
       return;
     }
-    goBack(message, () => {
-      onEdit(edited.trim());
+    chat.goBack(message, () => {
+      chat.onEdit(edited.trim());
       void chat.sendMessage({ text: edited.trim(), files, messageId: message.id });
       close();
     });
@@ -39,12 +39,12 @@ export function Question({ message, chat, goBack, onEdit }: MessageProps & { onE
 
   return (
     <article className="question" aria-label="You" data-refused={refused}>
-      {files.map((file) => (
-        <Attachment key={file.url} file={file} />
+      {files.map((file, index) => (
+        <Attachment key={index} file={file} />
       ))}
       {edited === undefined ? (
         <div className="question-row">
-          <IconButton icon="edit" label="Edit" disabled={isUnderWay(chat)} onClick={() => setEdited(text)} />
+          <IconButton icon="edit" label="Edit" disabled={chat.isUnderWay} onClick={() => setEdited(text)} />
           {text && <p className="bubble">{text}</p>}
         </div>
       ) : (
@@ -60,13 +60,14 @@ export function Question({ message, chat, goBack, onEdit }: MessageProps & { onE
             <button type="button" onClick={close}>
               Cancel
             </button>
-            <button type="submit" className="primary" disabled={isUnderWay(chat)}>
+            <button type="submit" className="primary" disabled={chat.isUnderWay}>
               Save
             </button>
           </div>
         </form>
       )}
-      <Versions message={message} chat={chat} goBack={goBack} />
+      <Versions message={message} chat={chat} />
+      {!refused && chat.unconfirmed.includes(message.id) && <small className="unsent muted">Not sent yet</small>}
       {refused && (
         <small className="problem">
           The assistant did not get {refused === 'files' ? 'these files' : 'this message'}.

@@ -1,6 +1,6 @@
 import { keepFocus } from './focus';
 import { IconButton } from './icon-button';
-import type { ChatHelpers } from './transport';
+import { type ChatHelpers, isBusy } from './transport';
 import type { Content } from './use-draft';
 
 interface Props {
@@ -12,9 +12,11 @@ export function Queue({ chat, onTakeBack }: Props) {
   if (chat.queue.length === 0) {
     return null;
   }
+  const isBehindCard = !isBusy(chat) && chat.messages.at(-1)?.metadata?.genkit?.open?.length;
+  const why = (isBehindCard && 'Waits for the card above') || (chat.error ? 'Waits for Retry' : 'Queued');
   return (
     <ul className="queue" aria-label="Queued messages">
-      {chat.queue.map(({ id, message }) => {
+      {chat.queue.map(({ id, message, steers }) => {
         const content = {
           text: ('text' in message && message.text) || '',
           files: Array.isArray(message.files) ? message.files : [],
@@ -22,7 +24,7 @@ export function Queue({ chat, onTakeBack }: Props) {
         const text = content.text || 'A file';
         return (
           <li key={id}>
-            <small className="muted">Queued</small>
+            <small className="muted">{steers && isBusy(chat) ? 'After this step' : why}</small>
             <span>{text}</span>
             <IconButton
               icon="close"

@@ -1,13 +1,12 @@
 import { GenkitChatError, GenkitChatTransport } from 'genkit-chat-transport/client';
 import type { UseGenkitChatHelpers } from 'genkit-chat-transport/react';
 import type { ChatMessage } from '@/server/tools';
-import { needsApproval, ROUTE } from '@/shared';
+import { ROUTE } from '@/shared';
 
 export type ChatHelpers = UseGenkitChatHelpers<ChatMessage>;
 
 export const transport = new GenkitChatTransport<ChatMessage>({
   url: ROUTE,
-  needsApproval,
   reconnect: { maxAttempts: 8 },
 });
 
@@ -15,13 +14,17 @@ export function isBusy({ status }: ChatHelpers): boolean {
   return status === 'submitted' || status === 'streaming';
 }
 
-/** Going back now would stop the answer, and send the queue to another version of the chat. */
-export function isUnderWay(chat: ChatHelpers): boolean {
-  return isBusy(chat) || chat.queue.length > 0;
-}
-
-export function isDeleted({ error }: ChatHelpers): boolean {
-  return error instanceof GenkitChatError && error.reason === 'deleted';
+/** Why this page can no longer use its chat, if it cannot. */
+export function closedBecause({ error }: ChatHelpers): string | undefined {
+  const { reason, httpStatus } = error instanceof GenkitChatError ? error : {};
+  if (reason === 'deleted') {
+    return 'This chat has been deleted.';
+  }
+  // A provider's errors have such statuses too, but they come in the stream, with no HTTP status.
+  if (httpStatus === 403) {
+    return 'You no longer have access to this chat.';
+  }
+  return httpStatus === 401 ? 'This browser is not signed in. Allow cookies, and reload the page.' : undefined;
 }
 
 export function contentOf({ parts }: Pick<ChatMessage, 'parts'>) {

@@ -12,7 +12,6 @@ export interface Content {
 export type Draft = ReturnType<typeof useDraft>;
 
 const joined = (...texts: (string | null | undefined)[]) => texts.filter(Boolean).join('\n');
-const distinct = (files: FileUIPart[]) => [...new Map(files.map((file) => [file.url, file])).values()];
 
 /** The message that is being written. It is kept through a reload: its files in IndexedDB, which has room for them. */
 export function useDraft(chatId: string) {
@@ -25,9 +24,13 @@ export function useDraft(chatId: string) {
     const typed = document.querySelector<HTMLTextAreaElement>(`#${MESSAGE_BOX_ID}`)?.value;
     const kept = sessionStorage.getItem(key);
     setText(typed === kept ? joined(kept) : joined(kept, typed));
+    let isCurrent = true;
     get<FileUIPart[]>(key)
       .catch(() => undefined)
-      .then((keptFiles = []) => setFiles((added = []) => distinct([...keptFiles, ...added])));
+      .then((keptFiles = []) => isCurrent && setFiles((added = []) => [...keptFiles, ...added]));
+    return () => {
+      isCurrent = false;
+    };
   }, [key, setText]);
 
   useEffect(() => {
@@ -36,7 +39,7 @@ export function useDraft(chatId: string) {
     }
   }, [key, files]);
 
-  const addFiles = (added: FileUIPart[]) => setFiles((earlier = []) => distinct([...earlier, ...added]));
+  const addFiles = (added: FileUIPart[]) => setFiles((earlier = []) => [...earlier, ...added]);
   function putBack(content: Content) {
     setText(joined(text, content.text));
     addFiles(content.files);

@@ -1,14 +1,13 @@
 import { keepFocus } from './focus';
-import type { MessageProps } from './going-back';
 import { IconButton } from './icon-button';
-import { isUnderWay } from './transport';
+import type { MessageProps } from './use-chat-for-messages';
 
 /** The arrows of an answer, or of a question whose version has no answer. */
-export function Versions({ message, chat, goBack }: MessageProps) {
+export function Versions({ message, chat }: MessageProps) {
   const version = message.metadata?.genkit?.version;
 
   function pick(index: number) {
-    goBack(message, async () => {
+    chat.goBack(message, async () => {
       await chat.switchVersion(message.id, index);
       keepFocus();
     });
@@ -16,7 +15,7 @@ export function Versions({ message, chat, goBack }: MessageProps) {
 
   return (
     version && (
-      <fieldset className="versions muted" aria-label="Versions" disabled={isUnderWay(chat)}>
+      <fieldset className="versions muted" aria-label="Versions" disabled={chat.isUnderWay}>
         <IconButton
           icon="previous"
           label="Previous version"

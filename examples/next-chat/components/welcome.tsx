@@ -2,11 +2,11 @@ import type { FileUIPart } from 'ai';
 import { keepFocus } from './focus';
 import type { Content } from './use-draft';
 
-const NOTE: FileUIPart = {
+const TABLE: FileUIPart = {
   type: 'file',
-  filename: 'packing-list.txt',
-  mediaType: 'text/plain',
-  url: `data:text/plain;base64,${btoa('Passport, charger, raincoat')}`,
+  filename: 'trip.csv',
+  mediaType: 'text/csv',
+  url: `data:text/csv;base64,${btoa('Category,Dollars\nTrains,240\nHotels,410\nFood,96.5\nTrains,85\nMuseums,54')}`,
 };
 
 const SUGGESTIONS = [
@@ -15,8 +15,9 @@ const SUGGESTIONS = [
   { text: 'Tell me about clouds', shows: 'Reasoning and Markdown' },
   { text: 'What does my card cost abroad?', shows: 'Sources' },
   { text: 'Research night trains', shows: 'A sub-agent' },
-  { text: 'What is in this file?', shows: 'An attachment', files: [NOTE] },
-  { text: 'Give me a travel tip', shows: 'Regenerate it for versions' },
+  { text: 'Chart this file', shows: 'A tool that reads a file, and draws', files: [TABLE] },
+  { text: 'Plan a tour of Europe', shows: 'A long job: type, and press Steer' },
+  { text: 'Give me a travel tip', shows: 'Regenerate it for versions, or fork it' },
   { text: 'What time is it here?', shows: 'A tool in the browser' },
   { text: 'Exchange rate from GBP to JPY', shows: 'A tool that asks first' },
   { text: 'Remind me in ten seconds to stretch', shows: 'A turn that the server starts' },

@@ -7,8 +7,8 @@ export const chats = createChatServer({
   files: store.files,
   authenticate: currentVisitor,
   access: ({ chat }) => (chat.metadata.isShared ? 'read' : null),
-  // So that a page can find its chat's title and owner.
-  onTurnStart: ({ chat }) => (chat.metadata.id ? undefined : { metadata: { id: chat.id } }),
+  needsApproval: ['transferMoney'],
+  modelReads: ({ filename }) => !/\.csv$/i.test(filename),
   recovery: true,
   // Short, so that you can watch a turn go on after a crash.
   heartbeatMs: 2000,

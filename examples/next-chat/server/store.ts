@@ -2,8 +2,10 @@ import { PGlite } from '@electric-sql/pglite';
 import { type PostgresStore, postgresStore } from 'genkit-chat-transport/postgres';
 import pg from 'pg';
 
+type Database = { query(sql: string, values?: unknown[]): Promise<{ rows: unknown[] }> };
+
 declare global {
-  var chatStore: PostgresStore | undefined;
+  var opened: { database: Database; store: PostgresStore } | undefined;
 }
 
 function openDatabase() {
@@ -20,5 +22,8 @@ function openDatabase() {
 }
 
 // Next.js loads this module once for routes and again for pages.
-globalThis.chatStore ??= postgresStore(openDatabase());
-export const store = globalThis.chatStore;
+if (!globalThis.opened) {
+  const database = openDatabase();
+  globalThis.opened = { database, store: postgresStore(database) };
+}
+export const { database, store } = globalThis.opened;

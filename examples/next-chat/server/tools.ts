@@ -1,18 +1,24 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type ToolAction, z } from 'genkit';
 import type { GenkitUIMessage } from 'genkit-chat-transport';
-import type { Progress } from '@/shared';
+import type { Chart, ChatState, Progress } from '@/shared';
+import { drawChart } from './chart';
 import { chats } from './chats';
 import { ai } from './genkit';
 import { PER_DOLLAR } from './rates';
-import type { defineRemindMe } from './reminders';
+import { remindMe } from './reminders';
 
 /** The `agents` middleware makes this tool for the sub-agent. */
 type Delegation = ToolAction<z.ZodType<{ task: string }>, z.ZodType<{ response: string }>>;
 
 export type ChatMessage = GenkitUIMessage<
-  typeof tools & { delegate_to_researcher: Delegation; remindMe: ReturnType<typeof defineRemindMe> }
+  typeof tools & { delegate_to_researcher: Delegation },
+  ChatState,
+  { chart: Chart }
 >;
+
+/** After a crash the server runs such a tool again, and its outcome is not left unknown. */
+const idempotent = { idempotent: true };
 
 const SKIES = ['sunny', 'cloudy', 'rainy'] as const;
 const WEATHER_STEPS: Progress[] = [
@@ -26,6 +32,7 @@ const getWeather = ai.defineTool(
     description: 'Gives the current weather in a city.',
     inputSchema: z.object({ city: z.string() }),
     outputSchema: z.object({ celsius: z.number(), sky: z.enum(SKIES), humidity: z.number(), windKmh: z.number() }),
+    metadata: idempotent,
   },
   async ({ city }, { sendChunk, abortSignal }) => {
     for (const progress of WEATHER_STEPS) {
@@ -51,6 +58,7 @@ const searchHelp = ai.defineTool(
     inputSchema: z.object({ query: z.string() }),
     outputSchema: z.string(),
     multipart: true,
+    metadata: idempotent,
   },
   async () => ({
     output: 'Card payments abroad are free. A cash withdrawal costs $2.',
@@ -80,17 +88,11 @@ const transferMoney = ai.defineTool(
     description: 'Transfers dollars. The user is asked to approve each transfer.',
     inputSchema: z.object({ to: z.string(), dollars: z.number().positive() }),
     outputSchema: z.object({ reference: z.string() }),
-    // After a crash the server runs it again with the same key. Say this only if your bank pays once for each key.
-    metadata: { idempotent: true },
+    // Say this only if your bank pays once for each key.
+    metadata: idempotent,
   },
-  async (_transfer, { interrupt, resumed }) => {
-    const isApproved = typeof resumed === 'object' && resumed.toolApproved;
-    if (!isApproved) {
-      interrupt();
-    }
-    // It ignores Stop, since a payment that has begun should finish and leave its receipt.
-    return payAtPlayBank({ idempotencyKey: chats.currentCall().key });
-  },
+  // It ignores Stop, since a payment that has begun should finish and leave its receipt.
+  () => payAtPlayBank({ idempotencyKey: chats.currentCall().key }),
 );
 
 /** Like a real bank, it gives the same receipt for the same key. */
@@ -116,4 +118,13 @@ const getExchangeRate = ai.defineTool(
   },
 );
 
-export const tools = { getWeather, searchHelp, getTimeZone, confirmPayee, transferMoney, getExchangeRate };
+export const tools = {
+  getWeather,
+  searchHelp,
+  getTimeZone,
+  confirmPayee,
+  transferMoney,
+  getExchangeRate,
+  drawChart,
+  remindMe,
+};

@@ -1,16 +1,13 @@
 import type { ToolUIPart } from 'ai';
-import { type ReactNode, use, useEffect, useState } from 'react';
+import { type ReactNode, useEffect, useState } from 'react';
 import type { ChatMessage } from '@/server/tools';
 import { keepFocus } from '../focus';
-import { IsReadOnly } from '../read-only';
 import { sentenceFor } from '../sentence';
-import type { ChatHelpers } from '../transport';
+import type { MessageProps } from '../use-chat-for-messages';
 import { type Phase, phaseOf } from './phase';
 
-export interface CardProps<Name extends string> {
+export interface CardProps<Name extends string> extends MessageProps {
   part: Extract<ChatMessage['parts'][number], { type: `tool-${Name}` }>;
-  chat: ChatHelpers;
-  message: ChatMessage;
 }
 
 const LABELS: Record<Phase, string> = {
@@ -25,25 +22,25 @@ const LABELS: Record<Phase, string> = {
   'not-run': 'Not run',
 };
 
-interface Props extends Omit<CardProps<never>, 'part'> {
+interface Props extends MessageProps {
   part: ToolUIPart;
   title: string;
   /** What to show in each phase. */
-  views: Partial<Record<Phase, ReactNode>>;
+  views?: Partial<Record<Phase, ReactNode>>;
 }
 
 /** The frame of every tool card. */
 export function Card({ part, chat, message, title, views }: Props) {
-  const phase = phaseOf(part, message, chat);
+  const phase = phaseOf(part, chat.answeringId === message.id && !chat.unconfirmed.includes(message.id));
   const isStopped = message.metadata?.genkit?.stopped && (phase === 'unknown' || phase === 'not-run');
-  const label = use(IsReadOnly) && phase === 'waiting' ? 'Waiting for the owner' : LABELS[phase];
+  const label = chat.isReadOnly && phase === 'waiting' ? 'Waiting for the owner' : LABELS[phase];
   return (
     <section className="card" data-phase={phase} aria-label={title}>
       <div className="card-head">
         <h2>{title}</h2>
         <span className={`badge ${phase}`}>{isStopped ? 'Stopped' : label}</span>
       </div>
-      {views[phase]}
+      {views?.[phase]}
       {phase === 'failed' && part.errorText && <p className="muted">{sentenceFor(part.errorText)}</p>}
     </section>
   );

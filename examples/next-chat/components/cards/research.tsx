@@ -9,14 +9,12 @@ export function ResearchCard(props: CardProps<'delegate_to_researcher'>) {
   if (latest && latest !== text) {
     setText(latest);
   }
-  const done = <Markdown text={text} isStreaming={false} />;
+  const done = <Markdown text={text} />;
   const unknown = text && (
     <>
       {done}
       <small className="muted">This part of the report is not saved.</small>
     </>
   );
-  return (
-    <Card {...props} title="Researcher" views={{ running: <Markdown text={text} isStreaming />, done, unknown }} />
-  );
+  return <Card {...props} title="Researcher" views={{ running: done, done, unknown }} />;
 }

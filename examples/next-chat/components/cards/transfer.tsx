@@ -39,13 +39,25 @@ export function TransferCard(props: CardProps<'transferMoney'>) {
   const unknown = <p>The money may have been sent. Check your account before you ask for this transfer again.</p>;
   const done = <p className="muted">Sent. Reference {part.output?.reference}</p>;
   const notSent = <p className="muted">Not sent.{part.approval?.reason && ` Your reason: ${part.approval.reason}`}</p>;
+  const unconfirmed = (
+    <p>You {part.approval?.approved ? 'approved' : 'denied'} it. The server has not confirmed that yet.</p>
+  );
   const { to, dollars: amount } = part.input ?? {};
   const title = to && amount !== undefined ? `Transfer ${dollars.format(amount)} to ${to}` : 'Transfer';
   return (
     <Card
       {...props}
       title={title}
-      views={{ waiting, done, unknown, failed: unknown, denied: notSent, 'not-run': notSent }}
+      views={{
+        waiting,
+        unconfirmed,
+        done,
+        unknown,
+        failed: unknown,
+        denied: notSent,
+        skipped: notSent,
+        'not-run': notSent,
+      }}
     />
   );
 }

@@ -1,7 +1,7 @@
 // What the scripted model says. It follows from the prompt alone, so one chat never affects another.
 import { type GenerateRequest, type MessageData, type Part, z } from 'genkit';
 import { citiesIn, currenciesIn, reminderIn, transferIn } from './reading';
-import { CLOUDS, CLOUDS_REASONING, HELP, OUTAGE, REPORT, SUMMARY, TIPS } from './texts';
+import { CLOUDS, CLOUDS_REASONING, HELP, OUTAGE, REPORT, SUMMARY, TIPS, TOUR } from './texts';
 
 /** The fields of a tool's output that the script looks at. */
 const OutputSchema = z
@@ -37,8 +37,17 @@ export function replyTo({ messages, tools = [] }: GenerateRequest): { content: P
   }
 
   const results = since.findLast(({ role }) => role === 'tool');
-  const whole = results ? afterTools(results, question) : answer(question, messages[asked]);
+  const whole =
+    nextOfTour(question, since) ?? (results ? afterTools(results, question) : answer(question, messages[asked]));
   return { content: cutShort ? restOf(whole, textOf(cutShort)) : whole };
+}
+
+/** A job of several steps, which leaves time to steer it. */
+function nextOfTour(question: string, since: MessageData[]): Part[] | undefined {
+  const city = TOUR[since.filter(({ role }) => role === 'tool').length];
+  return /^plan a tour\b/i.test(question)
+    ? [city ? call('getWeather', { city }) : say('That is the whole tour.')]
+    : undefined;
 }
 
 function restOf(whole: Part[], said: string): Part[] {
@@ -48,6 +57,9 @@ function restOf(whole: Part[], said: string): Part[] {
 }
 
 function answer(question: string, message: MessageData | undefined): Part[] {
+  if (/\bchart\b|\.csv" is attached/i.test(question)) {
+    return [call('drawChart', {})];
+  }
   // The chat server tells a model of each file by name, and gives it a text file as text.
   const { length } = message?.content.filter(({ text }) => text?.startsWith('[The file "')) ?? [];
   if (length > 0) {

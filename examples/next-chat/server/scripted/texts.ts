@@ -35,3 +35,5 @@ export const HELP =
   'I am a scripted model, and I could not read that. Try the *weather in Oslo*, *send $20 to Savings*, or a *travel tip*.';
 
 export const SUMMARY = 'The user has been trying the examples. A real model would note what was said.';
+
+export const TOUR = ['Oslo', 'Berlin', 'Vienna', 'Rome', 'Lisbon'];

@@ -6,23 +6,16 @@ import { chats } from '@/server/chats';
 import { isScripted } from '@/server/genkit';
 import type { ChatMessage } from '@/server/tools';
 import { currentVisitor } from '@/server/visitor';
-import { isUuid, needsApproval, PAGE_SIZE } from '@/shared';
+import { isUuid, PAGE_SIZE } from '@/shared';
 
 export default async function Page({ params }: { params: Promise<{ id: string }> }) {
   const { id } = await params;
   if (!isUuid(id)) {
     notFound();
   }
-  const { loaded, title, isReadOnly = false } = (await load(id).catch(onLoadError)) ?? {};
-  return <Chat key={id} id={id} title={title} loaded={loaded} isReadOnly={isReadOnly} isScripted={isScripted} />;
-}
-
-async function load(id: string) {
   const auth = await currentVisitor();
-  const loaded = await chats.loadChat<ChatMessage>(id, { agent, auth, needsApproval, limit: PAGE_SIZE });
-  // `findChats` checks no user, but `loadChat` has.
-  const [found] = (await chats.findChats({ metadata: { id } })).chats;
-  return { loaded, title: found?.title, isReadOnly: found && found.owner !== auth?.userId };
+  const loaded = await chats.loadChat<ChatMessage>(id, { agent, auth, limit: PAGE_SIZE }).catch(onLoadError);
+  return <Chat key={id} id={id} loaded={loaded} isScripted={isScripted} />;
 }
 
 function onLoadError(error: unknown): undefined {
