@@ -85,7 +85,7 @@ test("a sub-agent's approvals reach the user through the card of the tool that r
 });
 
 test('structured output can be read while it streams', async () => {
-  const { Plan, planSoFar } = await importFromDocs('docs/tools.md', "export * from '@/components/plan'");
+  const { Plan, planSoFar } = await importFromDocs('docs/generative-ui.md', "export * from '@/lib/plan'");
   const pause = hold();
   const start = '{"title":"Tea","steps":["Boil","Po';
   const chat = newTab(await serveChats([[start, pause, 'ur"]}']], { agent: { output: { schema: Plan } } }));

@@ -2,8 +2,9 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { linesOf, serveAgent, stores } from '../support/agent';
 import { chatWith, expectRestoreToEqualScreen } from '../support/chat';
-import { as, byHeader, serveChats } from '../support/chat-server';
-import { emptyDatabase } from '../support/database';
+import { picture } from '../support/chat-requests';
+import { as, byHeader, newTab, serveChats } from '../support/chat-server';
+import { DATABASE_URL, emptyDatabase } from '../support/database';
 import { numbered, serveOnPostgres, textsOf, userOf } from '../support/listed-chats';
 
 test('instances that start together make the tables once, in the schema on the search path', async () => {
@@ -52,6 +53,20 @@ test("no table is open to Supabase's two roles, and every one is to any other ro
     await expect(runAs(role, "insert into genkit_chat_chats (id) values ('x')")).rejects.toThrow('row-level security');
   }
   expect(await runAs('chat_reports', 'select title from genkit_chat_chats')).toEqual([{ title: 'private' }]);
+});
+
+test.runIf(DATABASE_URL)('a role with only row privileges has a whole chat, once the tables are migrated', async () => {
+  const { db, schema, connect, openStore } = await emptyDatabase();
+  await openStore().getSnapshot({ sessionId: 'makes the tables' });
+  await db.query('do $$ begin create role chat_rows; exception when duplicate_object or unique_violation then end $$');
+  await db.query(`grant usage on schema ${schema} to chat_rows`);
+  await db.query(`grant select, insert, update, delete on all tables in schema ${schema} to chat_rows`);
+  const store = openStore(connect({ options: `-c search_path=${schema} -c role=chat_rows` }));
+  const server = await serveChats(['a1'], { store, files: store.files, authenticate: byHeader });
+  const tab = newTab(server, as('ann'));
+  await tab.sendMessage({ text: 'q1', files: [picture] });
+  await tab.via.deleteChat(tab.id);
+  expect([tab.answer, server.errors]).toEqual(['a1', []]);
 });
 
 describe.each(['schema-v1.sql', 'schema-v1-additions.sql'])('the dump %s', (name) => {

@@ -8,7 +8,7 @@ const root = fileURLToPath(new URL('../..', import.meta.url));
 export function snippetsOf(page) {
   const text = readFileSync(join(root, page), 'utf8');
   return [...text.matchAll(/^```(\w+)\n(.*?)^```/gms)].map(([, language, code]) => {
-    const file = /^\/\/ (\S+\.tsx?)\n/.exec(code)?.[1];
+    const file = /^(?:\/\/|<!--) (\S+\.(?:tsx?|json|html))( -->)?\n/.exec(code)?.[1];
     return { language, code, file };
   });
 }
