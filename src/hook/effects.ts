@@ -18,7 +18,16 @@ import { read } from '../util/schema';
 import { ignore, sleep, whenAborted } from '../util/waiting';
 import { fetchWithDeadline } from './deadline';
 import { requestsNoted, without } from './outbox';
-import { afterFailedAction, type Context, doubted, IDLE, isBusy, isLooking, type State } from './state';
+import {
+  afterFailedAction,
+  afterFailedOlderPage,
+  type Context,
+  doubted,
+  IDLE,
+  isBusy,
+  isLooking,
+  type State,
+} from './state';
 import { findUntoldSteer, tellOfSteering } from './steering';
 import { isExpired } from './stored-outbox';
 import { afterDeleted, afterFailedLoad, afterLoad, afterOlderPage, isFinal, type Load, listOpenRequests } from './sync';
@@ -162,17 +171,19 @@ async function catchUp(context: Context, signal: AbortSignal): Promise<Load> {
   }
 }
 
-export async function loadOlder(context: Context): Promise<void> {
+export async function loadOlder(context: Context): Promise<boolean> {
   const before = context.state.known.olderCursor;
   if (before === undefined) {
-    return;
+    return true;
   }
   context.update((state) => (state.problem?.action === 'load-older' ? { ...state, problem: undefined } : state));
   try {
     const page = await context.options.transport.loadChat(context.chat.id, { ...toPageOptions(context), before });
     context.update((state) => afterOlderPage(state, before, page));
+    return true;
   } catch (error) {
-    context.update((state) => afterFailedAction(state, error, 'load-older'));
+    context.update((state) => afterFailedOlderPage(state, error));
+    return false;
   }
 }
 

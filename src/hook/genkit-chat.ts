@@ -3,7 +3,7 @@ import { readAnswerMetadata, withoutMarks } from '../formats/answer-metadata';
 import type { QuestionEntry } from '../formats/outbox';
 import { GenkitChatError } from '../genkit/errors';
 import { isQuestion } from '../history/ui-messages';
-import { nextTask } from '../util/waiting';
+import { ignore, nextTask } from '../util/waiting';
 import { loadOlder, readVisibility, switchVersion, watchPage } from './effects';
 import type { GenkitChatOptions, GenkitChatState, NewMessage, SendMessageOptions } from './options';
 import {
@@ -43,7 +43,7 @@ export class GenkitChat<
   /** The SDK's chat, which holds the messages. */
   readonly chat: Chat;
   private readonly runtime: Runtime;
-  private loadingOlder: Promise<void> | undefined;
+  private loadingOlder: Promise<boolean> | undefined;
   /** The stored question that `setMessages` has taken off the end in this task, and all that was confirmed after it. */
   private removed: UIMessage[] = [];
 
@@ -154,7 +154,7 @@ export class GenkitChat<
   readonly retry = (): Promise<void> => {
     const { problem, known } = this.runtime.state;
     if (problem?.action === 'load-older' && known.olderCursor !== undefined) {
-      return this.loadOlder();
+      return this.loadOlder().then(ignore);
     }
     this.runtime.update(afterRetry);
     return this.runtime.until(isAtRest);
@@ -163,8 +163,8 @@ export class GenkitChat<
   /** Takes back a message that is in `queue`, or a message, an edit or a regenerate that failed or was refused. */
   readonly unqueue = (id: string): void => this.runtime.update((state) => afterUnqueue(state, id));
 
-  /** Puts the page before the first message on the screen, if `hasOlder`. */
-  readonly loadOlder = (): Promise<void> => {
+  /** Puts the page before the first message on the screen, if `hasOlder`. Resolves with false if that fails. */
+  readonly loadOlder = (): Promise<boolean> => {
     this.loadingOlder ??= loadOlder(this.runtime).finally(() => {
       this.loadingOlder = undefined;
     });

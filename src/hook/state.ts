@@ -174,8 +174,16 @@ export function withProblem(state: State, problem: Problem): State {
 }
 
 /** Only the reply may have been lost. */
-export function afterFailedAction(state: State, error: unknown, action?: Problem['action']): State {
-  return withProblem(doubted(state), { source: 'action', action, error: toChatError(error) });
+export function afterFailedAction(state: State, error: unknown): State {
+  return withProblem(doubted(state), { source: 'action', error: toChatError(error) });
+}
+
+/** It must not pass for the error of a turn, or take the place of one. Then only `onError` hears of it. */
+export function afterFailedOlderPage(state: State, cause: unknown): State {
+  const error = toChatError(cause);
+  return state.problem || isBusy(state)
+    ? { ...state, report: { error } }
+    : withProblem(doubted(state), { source: 'action', action: 'load-older', error });
 }
 
 /** The chat that an effect works for. Each field is read anew, since the app may replace its transport at any time. */

@@ -6,6 +6,7 @@ import { isRunning, revisionOf } from './engine/heads';
 import { watchLatest } from './engine/revisions';
 import type { Chat } from './engine/stored-chat';
 import { shuttingDown } from './errors';
+import type { Head } from './store';
 
 /** A reader that has stalled holds this much, however long the answer is. */
 const MAX_PIECE_BYTES = 64 << 10;
@@ -105,17 +106,21 @@ export async function watchBody(
   // Ahead of the headers, so that a refusal has its status.
   const { value: first } = await heads.next();
 
+  /** A page does not load while it streams a turn, so it would miss a new chat's entry, or a change of it. */
+  async function toNews(latest: Head | undefined): Promise<string> {
+    const mayBeMissed = latest && isRunning(latest) && (latest.record?.changeId || !latest.parentId);
+    const info = mayBeMissed && (await chat.readEntry(latest));
+    return (info ? `event: info\n${toEvent(info)}` : '') + toEvent(revisionOf(latest));
+  }
+
   async function tell(controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> {
     const write = (text: string) => ending.signal.aborted || controller.enqueue(new TextEncoder().encode(text));
     const heartbeats = setInterval(() => write(':\n\n'), heartbeatMs);
     void unlessAborted(sleep(MAX_OPEN_MS, ending.signal), drainSignal).then(() => ending.abort());
     try {
-      write(toEvent(revisionOf(first)));
+      write(await toNews(first));
       for await (const latest of heads) {
-        // A page does not load while it streams a turn, so it would miss a new chat's entry, or a change of it.
-        const isNews = latest?.record?.changeId || !latest?.parentId;
-        const info = latest && isNews && isRunning(latest) && (await chat.readEntry(latest));
-        write((info ? `event: info\n${toEvent(info)}` : '') + toEvent(revisionOf(latest)));
+        write(await toNews(latest));
       }
     } finally {
       clearInterval(heartbeats);

@@ -26,13 +26,13 @@ export function toAttachment(part: Part): FileUIPart | { type: 'data-genkit'; da
   }
   const { url, contentType } = part.media;
   const typeInUrl = /^data:([^;,]+)/.exec(url)?.[1];
+  return { type: 'file', url, mediaType: contentType || typeInUrl || 'application/octet-stream' };
+}
+
+/** The same, with the name that the chat server has noted. Reading that takes all of the stamp's schema into a bundle. */
+export function toNamedAttachment(part: Part): ReturnType<typeof toAttachment> {
   const { filename } = readStamp(part);
-  return {
-    type: 'file',
-    url,
-    mediaType: contentType || typeInUrl || 'application/octet-stream',
-    ...(filename && { filename }),
-  };
+  return { ...toAttachment(part), ...(filename && { filename }) };
 }
 
 export type Source = Extract<UIMessageChunk, { sourceId: string }>;

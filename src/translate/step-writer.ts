@@ -1,7 +1,7 @@
 import { withoutStamp } from '../formats/stamp';
 import { type BlockKind, signatureOf } from '../genkit/parts';
 import type { Metadata, Part } from '../genkit/protocol';
-import { type Emit, type Source, sinceAi7, toAttachment, withProviderMetadata } from './chunks';
+import { type Emit, type Source, sinceAi7, toNamedAttachment, withProviderMetadata } from './chunks';
 
 /**
  * `awaited`: no step has opened since the request began. The SDK's auto-resend looks at the last step, so even an empty
@@ -44,7 +44,7 @@ export class StepWriter {
 
   addAttachment(part: Part): void {
     this.beginPart();
-    this.emit({ ...toAttachment(part), ...(part.media && withProviderMetadata(withoutStamp(part.metadata))) });
+    this.emit({ ...toNamedAttachment(part), ...(part.media && withProviderMetadata(withoutStamp(part.metadata))) });
   }
 
   /** Citations wait until the model's message is over, so that they do not split its text. */

@@ -5,7 +5,7 @@ import { CallQueue, queueCalls } from '../genkit/call-queue';
 import { kindOf } from '../genkit/parts';
 import type { Metadata, Part, RequestPart, ResponsePart, ToolRequest } from '../genkit/protocol';
 import { fieldsOf, isEqualJson, isRecord } from '../util/json';
-import { type Emit, findToolSources, toAttachment, withProviderMetadata } from './chunks';
+import { type Emit, findToolSources, toNamedAttachment, withProviderMetadata } from './chunks';
 import { isApprovalNeeded, type NeedsApproval } from './needs-approval';
 import { isBlank, ToolInput } from './tool-input';
 
@@ -85,7 +85,7 @@ export class ToolCard {
       for (const media of content.filter(isMedia)) {
         // A fork of the chat has only the part to tell it whose file this is.
         const giver = { providerMetadata: { genkitChat: { toolCallId } } };
-        this.emit({ ...toAttachment(media), ...giver });
+        this.emit({ ...toNamedAttachment(media), ...giver });
       }
       for (const source of findToolSources(part, toolCallId)) {
         this.emit(source);

@@ -326,7 +326,7 @@ describe('a chat', () => {
     await page.unrouteAll();
     const placeOfThird = async () => (await page.log.getByText(/^say 3-/).boundingBox()).y;
     const place = await placeOfThird();
-    await page.button('Show earlier messages').click();
+    await page.button(/could not be loaded/).click();
     await patiently(() => page.log.locator('article').count()).toBe(24);
     expect(Math.abs((await placeOfThird()) - place)).toBeLessThan(2);
   });

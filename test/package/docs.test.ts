@@ -34,6 +34,11 @@ function writeSnippets(app) {
       }
     }
   }
+  // The one edit that a guide asks for in words.
+  const typed = "GenkitUIMessage<typeof tools, unknown, import('./chart').DataParts>";
+  if (files.has('lib/chart.ts')) {
+    files.set('lib/tools.ts', files.get('lib/tools.ts').replace('GenkitUIMessage<typeof tools>', typed));
+  }
   return [...files]
     .filter(([, code]) => code)
     .map(([path, code]) => {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { request, viaJson } from '../support/agent';
+import { hold, request, viaJson } from '../support/agent';
 import { textOf, transportTo } from '../support/chat';
 import { wiretap } from '../support/chat-requests';
 import { newTab, serveChats } from '../support/chat-server';
@@ -111,4 +111,21 @@ test('retry loads the older page that had failed', async () => {
   page.network.mode = 'online';
   await page.hook.retry();
   await page.endsWith('q1', 'a1', 'q2', 'a2');
+});
+
+test("an older page that fails leaves a turn's error and its queue alone", async () => {
+  const pause = hold();
+  const server = await serveWithDatabase(['a1', 'a2', ['So', pause, new Error('down')]]);
+  const { id } = await newTab(server, ann.config).say('q1', 'q2');
+  const page = await openHook(server, { ...ann, id, pageSize: 2 });
+  void page.send('q3');
+  await pause.reached;
+  void page.send('q4');
+  pause.release();
+  await page.fails(/INTERNAL/);
+  page.network.mode = 'offline';
+  const first = await page.hook.loadOlder();
+  page.network.mode = 'online';
+  expect([first, await page.hook.loadOlder()]).toEqual([false, true]);
+  expect(page.state).toMatchObject({ error: { status: 'INTERNAL' }, queue: [{ message: { text: 'q4' } }] });
 });

@@ -111,13 +111,14 @@ test('erasing a user', async () => {
 });
 
 /** A server whose agent has a recipe's tools and middleware, which `parts` picks from its exports. */
-async function serveAgentOf(page, file, script, parts, options?) {
+async function serveAgentOf(page, files, script, parts, options?) {
   const server = await serveWithDatabase(script, { hasFiles: true, ...options });
   const { ai, chats, model } = server;
   ai.registry.registerValue('defaultModel', 'defaultModel', model);
   const later = new Proxy({}, { get: (_, key) => agent[key]?.bind?.(agent) ?? agent[key] });
   const given = { '@/lib/ai': { ai }, '@/lib/chats': { chats }, '@/lib/agent': { agent: later } };
-  const recipe = await importFromDocs(page, `export * from '@/lib/${file}'`, given);
+  const contents = files.split(' ').map((file) => `export * from '@/lib/${file}';`);
+  const recipe = await importFromDocs(page, contents.join(''), given);
   const { tools, use = [] } = parts(recipe);
   const agent = ai.defineAgent({ name: 'own', model, tools, store: chats.store, use: chats.middleware(...use) });
   const tab = await openHook(await serveHandler(chats.handler(agent)), { ...ann, live: true });
@@ -159,7 +160,7 @@ test("a long job's webhook waits for an approval, and tells the chat once", asyn
   vi.stubGlobal('readSignedWebhook', (request) => request.json());
   const script = [request('renderFilm', {}), request('pay', {}), 'Started.', 'It is ready.'];
   const parts = ({ renderFilm }) => ({ tools: [renderFilm, 'pay'] });
-  const { recipe, tab, chats } = await serveAgentOf('docs/jobs.md', 'render', script, parts);
+  const { recipe, tab, chats } = await serveAgentOf('docs/jobs.md', 'render webhook', script, parts);
   const body = () => JSON.stringify({ ...jobs[0], result: 'film.mp4' });
   const deliver = async () =>
     (await recipe.webhook(new Request('http://localhost', { method: 'POST', body: body() }))).status;
@@ -239,7 +240,7 @@ test("a document streams, and the user's edit of it reaches the next rewrite", a
   const rewrite = request('rewriteDraft', { task: 'Write' });
   const script = [rewrite, ['Dear', ' Bob'], 'Done.', rewrite, 'Hello', 'Done again.'];
   const parts = ({ rewriteDraft }) => ({ tools: [rewriteDraft] });
-  const { tab, recipe, prompts } = await serveAgentOf('docs/generative-ui.md', 'document', script, parts);
+  const { tab, recipe, prompts } = await serveAgentOf('docs/generative-ui.md', 'document save-draft', script, parts);
   const shows = (text) => until(() => expect(tab.state.artifacts).toEqual([{ name: 'draft.md', parts: [{ text }] }]));
   await tab.say('q1');
   await shows('Dear Bob');

@@ -8,6 +8,7 @@ import { keepFocus } from './focus';
 import { IconButton } from './icon-button';
 import { Status } from './status';
 import { transport } from './transport';
+import { forgetUnsent } from './use-leave-warning';
 
 interface Props {
   chat: ChatSummary;
@@ -64,6 +65,7 @@ export function ChatLink({ chat: { id, title, status, metadata }, isOpen, onChan
     if (!isConfirmed || !(await onChange(transport.deleteChat(id)))) {
       return;
     }
+    forgetUnsent(id);
     if (isOpen) {
       location.assign('/');
     } else {

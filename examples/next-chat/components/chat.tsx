@@ -1,7 +1,7 @@
 'use client';
 import type { LoadedChat } from 'genkit-chat-transport/client';
 import { useGenkitChat } from 'genkit-chat-transport/react';
-import { type MouseEvent, memo, useEffect, useRef } from 'react';
+import { type MouseEvent, memo, useEffect, useRef, useState } from 'react';
 import type { ChatMessage } from '@/server/tools';
 import { PAGE_SIZE } from '@/shared';
 import { Answer } from './answer';
@@ -53,6 +53,7 @@ export function Chat({ id, loaded, isScripted }: Props) {
   const forMessages = useChatForMessages(chat, { goBack, onEdit: overtaken.noteEdit });
   const stop = useStop(chat);
   const log = useRef<HTMLDivElement>(null);
+  const [hasOlderFailed, setHasOlderFailed] = useState(false);
   const isOpen = !closedBecause(chat);
   const canWrite = isOpen && !forMessages.isReadOnly;
   useLeaveWarning(chat);
@@ -91,8 +92,12 @@ export function Chat({ id, loaded, isScripted }: Props) {
               <Welcome isScripted={isScripted} onPick={send} />
             )}
             {chat.hasOlder && (
-              <button type="button" className="older" onClick={chat.loadOlder}>
-                Show earlier messages
+              <button
+                type="button"
+                className="older"
+                onClick={async () => setHasOlderFailed(!(await chat.loadOlder()))}
+              >
+                {hasOlderFailed ? 'Earlier messages could not be loaded. Try again' : 'Show earlier messages'}
               </button>
             )}
             <Controls disabled={!canWrite}>
@@ -123,10 +128,15 @@ export function Chat({ id, loaded, isScripted }: Props) {
   );
 }
 
-/** Most buttons go away when they are pressed, so the second click of a double click would hit the next one. */
+let clicked: Element | null = null;
+
+/** Most buttons go away when they are pressed, so the second click of a double click would hit another. */
 function ignoreSecondClick(event: MouseEvent) {
-  if (event.detail > 1 && (event.target as Element).closest('button')) {
+  const button = (event.target as Element).closest('button');
+  if (event.detail > 1 && button && button !== clicked) {
     event.preventDefault();
     event.stopPropagation();
+  } else {
+    clicked = button;
   }
 }
