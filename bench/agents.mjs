@@ -23,7 +23,7 @@ export function defineAgent(reply, config) {
 }
 
 export function chatServer(reply, options) {
-  const chats = createChatServer({ authenticate: () => AUTH, ...options });
+  const chats = createChatServer({ authenticate: () => AUTH, limits: { turnsPerUser: 200 }, ...options });
   const agent = defineAgent(reply, { store: chats.store, use: chats.middleware() });
   return { chats, agent, handler: chats.handler(agent) };
 }

@@ -63,7 +63,8 @@ async function leftBehind() {
     }
     return { heap: await heapUsed(), timers: timers() };
   };
-  const before = await play(2000);
+  // The tables behind weak maps take this long to reach their size.
+  const before = await play(6000);
   const after = await play(10_000);
   assert.equal(snapshots.size, 0);
   return `${after.timers - before.timers} timers, ${listeners} listeners, ${((after.heap - before.heap) / 1000).toFixed(0)} kB`;

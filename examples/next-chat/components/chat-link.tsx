@@ -1,6 +1,6 @@
 import type { ChatSummary } from 'genkit-chat-transport/client';
 import Link, { useLinkStatus } from 'next/link';
-import { type KeyboardEvent, useRef, useState } from 'react';
+import { type KeyboardEvent, useLayoutEffect, useRef, useState } from 'react';
 import { flushSync } from 'react-dom';
 import { setShared } from '@/server/actions';
 import { Confirm } from './confirm';
@@ -96,7 +96,8 @@ export function ChatLink({ chat: { id, title, status, metadata }, isOpen, onChan
         aria-current={isOpen ? 'page' : undefined}
         onClick={onFollow}
       >
-        <Title>{title}</Title>
+        {title}
+        <WhileOpening />
       </Link>
       <Status status={status} />
       <IconButton icon="edit" label={`Rename ${title}`} onClick={() => setMode('renaming')} />
@@ -128,8 +129,16 @@ export function ChatLink({ chat: { id, title, status, metadata }, isOpen, onChan
 }
 
 /** The style sheet hides the open chat while this one is on its way, so that nothing is typed into the wrong one. */
-function Title({ children }: { children: string }) {
-  return <span data-opening={useLinkStatus().pending}>{children}</span>;
+function WhileOpening() {
+  const { pending } = useLinkStatus();
+  // A `:has()` on the body would have the browser style the whole chat again for each key.
+  useLayoutEffect(() => {
+    if (pending) {
+      document.body.classList.add('is-opening');
+      return () => document.body.classList.remove('is-opening');
+    }
+  }, [pending]);
+  return null;
 }
 
 function ShareLink({ url }: { url: string }) {

@@ -1,7 +1,7 @@
 'use client';
 import type { LoadedChat } from 'genkit-chat-transport/client';
 import { useGenkitChat } from 'genkit-chat-transport/react';
-import { type MouseEvent, memo, useEffect, useRef, useState } from 'react';
+import { type MouseEvent, memo, useEffect, useMemo, useRef, useState } from 'react';
 import type { ChatMessage } from '@/server/tools';
 import { PAGE_SIZE } from '@/shared';
 import { Answer } from './answer';
@@ -51,6 +51,10 @@ export function Chat({ id, loaded, isScripted }: Props) {
   });
   const { goBack, dialog } = useGoingBack(chat.messages);
   const forMessages = useChatForMessages(chat, { goBack, onEdit: overtaken.noteEdit });
+  const messages = useMemo(
+    () => chat.messages.map((message) => <Message key={message.id} message={message} chat={forMessages} />),
+    [chat.messages, forMessages],
+  );
   const stop = useStop(chat);
   const log = useRef<HTMLDivElement>(null);
   const [hasOlderFailed, setHasOlderFailed] = useState(false);
@@ -102,9 +106,7 @@ export function Chat({ id, loaded, isScripted }: Props) {
             )}
             <Controls disabled={!canWrite}>
               <KeepPlace log={log} firstMessageId={chat.messages[0]?.id}>
-                {chat.messages.map((message) => (
-                  <Message key={message.id} message={message} chat={forMessages} />
-                ))}
+                {messages}
               </KeepPlace>
             </Controls>
             <Notice chat={chat} stop={stop} onTakeBack={takeBack} />
