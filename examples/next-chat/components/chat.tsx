@@ -57,7 +57,8 @@ export function Chat({ id, loaded, isScripted }: Props) {
   );
   const stop = useStop(chat);
   const log = useRef<HTMLDivElement>(null);
-  const [hasOlderFailed, setHasOlderFailed] = useState(false);
+  const firstId = chat.messages[0]?.id;
+  const [failedBeforeId, setFailedBeforeId] = useState<string>();
   const isOpen = !closedBecause(chat);
   const canWrite = isOpen && !forMessages.isReadOnly;
   useLeaveWarning(chat);
@@ -99,13 +100,15 @@ export function Chat({ id, loaded, isScripted }: Props) {
               <button
                 type="button"
                 className="older"
-                onClick={async () => setHasOlderFailed(!(await chat.loadOlder()))}
+                onClick={async () => (await chat.loadOlder()) || setFailedBeforeId(firstId)}
               >
-                {hasOlderFailed ? 'Earlier messages could not be loaded. Try again' : 'Show earlier messages'}
+                {failedBeforeId === firstId
+                  ? 'Earlier messages could not be loaded. Try again'
+                  : 'Show earlier messages'}
               </button>
             )}
             <Controls disabled={!canWrite}>
-              <KeepPlace log={log} firstMessageId={chat.messages[0]?.id}>
+              <KeepPlace log={log} firstMessageId={firstId}>
                 {messages}
               </KeepPlace>
             </Controls>
