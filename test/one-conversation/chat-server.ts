@@ -373,7 +373,9 @@ export class Conversation {
       }
     });
     if (mustEqual && !action.leavesLag) {
-      expect(viewOf(tab.chat.messages, this), 'a restore equals the screen').toEqual(this.storedFor(tab));
+      expect(viewOf(tab.chat.messages, this), `a restore equals the screen (${tab.chat.error ?? 'no error'})`).toEqual(
+        this.storedFor(tab),
+      );
     }
     if (this.stored.length > 0) {
       await sdk.validateUIMessages({ messages: viaJson(this.stored) });

@@ -1,5 +1,5 @@
 import { describe, expect, test, vi } from 'vitest';
-import { hold, linesOf, request, responsesIn } from '../support/agent';
+import { genkitBeta, hold, linesOf, request, responsesIn } from '../support/agent';
 import { outline, until } from '../support/chat';
 import {
   expectReloadToMatch,
@@ -217,4 +217,23 @@ test('regenerating a question that another tab has taken away leaves the open ca
   expect(behind.error.message).toContain('moved on');
   await tab.decide(tab.cards[0], { approved: true });
   expect(tab.cards[0].state).toBe('output-available');
+});
+
+test('a page joins a turn that has ended before its stream was opened', async () => {
+  const [pause, opening] = [hold(), hold()];
+  const shared = new genkitBeta.InMemoryStreamManager();
+  const streamManager = {
+    open: (streamId) => opening().then(() => shared.open(streamId)),
+    subscribe: (...given) => shared.subscribe(...given).finally(opening.release),
+  };
+  const store = new genkitBeta.InMemorySessionStore();
+  const first = await serveChats([['One', pause, ' two']], { store, streamManager });
+  const tab = newTab(first);
+  const turn = tab.say('q1');
+  await pause.reached;
+  const other = await openTab(await serveChats([], { store, streamManager }), tab);
+  pause.release();
+  await turn;
+  await other.resumeStream();
+  expect([other.answer, other.error]).toEqual(['One two', undefined]);
 });

@@ -14,6 +14,7 @@ const KEEP_MS = 5 * 60_000;
 const KEEP_LENGTH = 32 << 20;
 /** A stream is opened just after its turn is stored, and ended just after the turn is closed. */
 const OPENING_POLL_MS = 100;
+const OPENING_PATIENCE_MS = 1000;
 const ENDING_PATIENCE_MS = 2000;
 const OUTAGE_POLL_MS = 1000;
 
@@ -154,7 +155,7 @@ export class Followers {
     const feed = new Feed();
     const { signal } = copying;
     const subscribe = () => this.streams.subscribe(head, feed, signal);
-    const isOpen = await subscribe();
+    const isOpen = (await subscribe()) || (await subscribeIfJustEnded(subscribe, head, signal));
     if (!isOpen && !isRunning(head)) {
       return undefined;
     }
@@ -181,6 +182,22 @@ export class Followers {
       }
     }
   }
+}
+
+/** A short turn can be over before the store has opened its stream. */
+async function subscribeIfJustEnded(
+  subscribe: () => Promise<boolean>,
+  head: Head,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const age = isRunning(head) ? Number.POSITIVE_INFINITY : Math.max(Date.now() - Date.parse(head.updatedAt ?? ''), 0);
+  for (let waited = age; waited < OPENING_PATIENCE_MS && !signal.aborted; waited += OPENING_POLL_MS) {
+    await sleep(OPENING_POLL_MS, signal);
+    if (await subscribe()) {
+      return true;
+    }
+  }
+  return false;
 }
 
 async function subscribeOnceOpen(subscribe: () => Promise<boolean>, signal: AbortSignal): Promise<void> {
