@@ -13,9 +13,14 @@ declare global {
   var reminderTimer: NodeJS.Timeout | undefined;
 }
 
+let hasTable = false;
+
 async function query(sql: string, values?: unknown[]): Promise<Reminder[]> {
-  await database.query(`create table if not exists reminders
-    (key text primary key, chat_id text, user_id text, about text, due_at timestamptz)`);
+  if (!hasTable) {
+    await database.query(`create table if not exists reminders
+      (key text primary key, chat_id text, user_id text, about text, due_at timestamptz)`);
+    hasTable = true;
+  }
   return (await database.query(sql, values)).rows as Reminder[];
 }
 

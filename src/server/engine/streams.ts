@@ -155,14 +155,14 @@ export class Followers {
     const feed = new Feed();
     const { signal } = copying;
     const subscribe = () => this.streams.subscribe(head, feed, signal);
-    const isOpen = (await subscribe()) || (await subscribeIfJustEnded(subscribe, head, signal));
+    const isOpen = (await subscribe()) || (await subscribeOnceOpen(subscribe, findPatienceAfterEnd(head), signal));
     if (!isOpen && !isRunning(head)) {
       return undefined;
     }
 
     void feed.ended.then(() => copying.abort());
     if (!isOpen) {
-      void subscribeOnceOpen(subscribe, signal);
+      void subscribeOnceOpen(() => subscribe().catch(() => false), Infinity, signal);
     }
     void this.endWithTurn(chat, head, feed, signal);
     return feed;
@@ -185,25 +185,22 @@ export class Followers {
 }
 
 /** A short turn can be over before the store has opened its stream. */
-async function subscribeIfJustEnded(
+function findPatienceAfterEnd(head: Head): number {
+  return isRunning(head) ? 0 : OPENING_PATIENCE_MS - Math.max(Date.now() - Date.parse(head.updatedAt ?? ''), 0);
+}
+
+async function subscribeOnceOpen(
   subscribe: () => Promise<boolean>,
-  head: Head,
+  patienceMs: number,
   signal: AbortSignal,
 ): Promise<boolean> {
-  const age = isRunning(head) ? Number.POSITIVE_INFINITY : Math.max(Date.now() - Date.parse(head.updatedAt ?? ''), 0);
-  for (let waited = age; waited < OPENING_PATIENCE_MS && !signal.aborted; waited += OPENING_POLL_MS) {
+  for (let waited = 0; waited < patienceMs && !signal.aborted; waited += OPENING_POLL_MS) {
     await sleep(OPENING_POLL_MS, signal);
-    if (await subscribe()) {
+    if (!signal.aborted && (await subscribe())) {
       return true;
     }
   }
   return false;
-}
-
-async function subscribeOnceOpen(subscribe: () => Promise<boolean>, signal: AbortSignal): Promise<void> {
-  do {
-    await sleep(OPENING_POLL_MS, signal);
-  } while (!signal.aborted && !(await subscribe().catch(ignore)));
 }
 
 async function untilSilent(feed: Feed, patienceMs: number, signal: AbortSignal): Promise<void> {

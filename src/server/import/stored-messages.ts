@@ -184,12 +184,11 @@ function toClosingResponse(request: RequestPart, card: ToolPart): ResponsePart {
 function toReport(answer: UIMessage): AnswerReport {
   const { finished, stopped, steered, error, errorReason, finishReason, usage } = readAnswerMetadata(answer);
   return {
-    ...{ stopped: stopped || finished === false || undefined, steered: steered || undefined },
-    ...{
-      error: error ?? undefined,
-      errorReason: errorReason ?? undefined,
-      finishReason: finishReason ?? undefined,
-      usage,
-    },
+    stopped: stopped || finished === false || undefined,
+    steered: steered || undefined,
+    error: error ?? undefined,
+    errorReason: errorReason ?? undefined,
+    finishReason: finishReason ?? undefined,
+    usage,
   };
 }
