@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { genkitBeta, hold, linesOf, request, responsesIn } from '../support/agent';
 import { textOf, until } from '../support/chat';
 import { as, newTab, untilStopped } from '../support/chat-server';
@@ -260,16 +260,25 @@ test('onTurnEnd hears once of a turn that was given up and deleted while its ins
   expect(ends).toEqual(['failed']);
 });
 
-test('supervise recovers a turn that nobody looks at, and can be undone', async () => {
+test('supervise recovers a turn that nobody looks at', async () => {
   const { first, another, crash, send } = await serveRecovering(() => never);
   await send(first);
   await crash(first);
   const { chats, prompts } = await another(['Done.'], { heartbeatMs: 50 });
-  const before = [process.emit, process.listenerCount('SIGTERM')];
-  const undo = chats.supervise();
+  onTestFinished(chats.supervise());
   await until(() => expect(prompts).toHaveLength(1));
+});
+
+test('undoing supervise leaves no timer or listener', async () => {
+  const { chats } = await serveWithDatabase([], { recovery: true });
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  onTestFinished(() => void vi.useRealTimers());
+  // Nothing is awaited from here on, since turns of other tests hold and release the signal too.
+  const listeners = process.rawListeners('SIGTERM');
+  const undo = chats.supervise();
+  expect(vi.getTimerCount()).toBe(1);
   undo();
-  expect([process.emit, process.listenerCount('SIGTERM')]).toEqual(before);
+  expect([vi.getTimerCount(), process.rawListeners('SIGTERM')]).toEqual([0, listeners]);
 });
 
 test('while the only instance is replaced in mid-answer, the hook is reconnecting and has no error', async () => {

@@ -217,6 +217,6 @@ describe('onSnapshotStateChange', () => {
     const { seen } = watch(store, 'one');
     expect(await put(store, 'one', {}, { status: 'completed' })).toBe('one');
     expect(seen).toContain('completed');
-    expect(logged).toHaveBeenCalled();
+    expect(logged.mock.calls.flat()).toContainEqual(expect.any(SyntaxError));
   });
 });

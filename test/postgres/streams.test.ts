@@ -79,7 +79,7 @@ test('a reader that has left or that throws does not hold up the others', async 
   await writer.done('end');
   await until(() => expect(staying.output).toBe('end'));
   expect(leaving.chunks).toEqual([]);
-  expect(logged).toHaveBeenCalledOnce();
+  expect(logged.mock.calls.flat().filter((each) => each instanceof SyntaxError)).toHaveLength(1);
 });
 
 test('an expired stream is not found, and the next sweep removes it and ends its readers', async () => {

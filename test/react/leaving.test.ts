@@ -1,4 +1,4 @@
-import { createHook } from 'node:async_hooks';
+import { AsyncLocalStorage, createHook } from 'node:async_hooks';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { hold, request } from '../support/agent';
 import { until } from '../support/chat';
@@ -108,15 +108,17 @@ test('unmounting leaves no listener or channel', async () => {
 
 test('unmounting after a Stop, and while reconnecting, leaves no timer', async () => {
   const timers = new Set();
+  // Other tests share this process, so only the timers that this page's own work sets are counted.
+  const ownWork = new AsyncLocalStorage();
   const hook = createHook({
     init(id, type) {
-      if (type === 'Timeout' && /src.(util.waiting|genkit.connection)/.test(new Error().stack)) {
+      if (type === 'Timeout' && ownWork.getStore()) {
         timers.add(id);
       }
     },
     destroy: (id) => timers.delete(id),
   });
-  // The server shares this process, so a stub stands in for it, and every timer is the page's.
+  // A stub stands in for the server, whose connections would have timers of their own.
   const stream = () => new ReadableStream({ start: (controller) => controller.error(new TypeError('terminated')) });
   const page = await openPage(
     { url: '/agent' },
@@ -126,13 +128,13 @@ test('unmounting after a Stop, and while reconnecting, leaves no timer', async (
   hook.enable();
   onTestFinished(() => void hook.disable());
 
-  void page.send('q1');
+  void ownWork.run(true, () => page.send('q1'));
   await page.has({ isReconnecting: true });
-  await page.chat.stop();
+  await ownWork.run(true, () => page.chat.stop());
   await page.has({ isReconnecting: false });
-  void page.send('q2');
+  void ownWork.run(true, () => page.send('q2'));
   await page.has({ isReconnecting: true });
   expect(timers.size).toBeGreaterThan(0);
-  page.unmount();
+  ownWork.run(true, () => page.unmount());
   await until(() => expect(timers.size).toBe(0));
 });

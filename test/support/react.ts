@@ -131,12 +131,17 @@ export class Page {
     if (!html) {
       this.root.render(this.tree);
     }
-    onTestFinished(() => this.unmount());
+    onTestFinished(() => this.close());
     await until(() => expect(this.chat).toBeDefined());
     return this;
   }
   unmount() {
     this.root.unmount();
+  }
+  /** An unmounted page goes on trying to deliver a Stop. A final answer ends that, so that it stays out of later tests. */
+  close() {
+    this.unmount();
+    Object.assign(this.network, { isDown: false, before: () => new Response('', { status: 410 }) });
   }
   async rerender(props) {
     const { flushSync } = await import('react-dom');
