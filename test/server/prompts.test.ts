@@ -119,6 +119,44 @@ describe('nothing is left out on a guess', () => {
     expect(lastPromptOf(server)).toMatch(/^user: \[A file is left out.* \| image\/png \| both/);
   });
 
+  test.each(['INVALID_ARGUMENT', 'INTERNAL'])(
+    'after %s, of three unanswered questions only the bad one goes',
+    async (status) => {
+      const { server, rule, tab } = await servePicky(/./, { status });
+      await tab.say('before', 'poison', 'after');
+      rule.pattern = /poison/;
+      await tab.say('well?');
+      expect(await marksOf(server, tab)).toEqual([undefined, 'all', undefined, undefined, undefined]);
+    },
+  );
+
+  test("of one step's results, a small one that is refused takes no larger one with it", async () => {
+    const calls = ['a long and harmless result', 'poison'].map((value) => request('identity', { value }));
+    const server = await serveChats((prompt) => {
+      const outputs = responsesIn(prompt).map(({ output }) => output);
+      const reply = outputs.length > 0 ? 'Done.' : calls;
+      return outputs.includes('poison') ? failure('INVALID_ARGUMENT') : reply;
+    });
+    await newTab(server).say('go');
+    const outputs = responsesIn(server.prompts.at(-1)).map(({ output }) => output);
+    expect(outputs).toEqual(['a long and harmless result', { note: expect.stringContaining('left out') }]);
+  });
+
+  test("a model's refused file is marked, and not its neighbour, in a prompt that lacks its reasoning", async () => {
+    const media = (contentType) => ({ media: { url: picture.url, contentType } });
+    const replies = [[{ reasoning: 'Hm' }, media('image/tiff'), media('image/png')]];
+    const { server, rule, tab } = await servePicky(undefined, { otherwise: () => replies.shift() ?? 'ok' });
+    await tab.sendMessage({ files: [fileOf('image/x-first')] });
+    // Leaving out the first file makes the reasoning after it stale.
+    rule.pattern = /x-first/;
+    await tab.say('q2');
+    rule.pattern = /tiff/;
+    await tab.say('q3');
+    rule.pattern = undefined;
+    await tab.say('q4');
+    expect(lastPromptOf(server)).toMatch(/model: \[A file is left out[^|]*\| image\/png\n/);
+  });
+
   test('an answered file that is refused later goes in the same turn', async () => {
     const { server, rule, tab } = await servePicky(undefined);
     await tab.sendMessage({ files: [picture] });
@@ -318,4 +356,33 @@ test("a generate hook's filter holds for a message that waits for approval", asy
   const server = await serveChats([['It is sesame.', request('pay', { sum: 1 })]], { use: [hooks({ generate })] });
   const { lastMessage } = await openTab(server, await newTab(server).say('go'));
   expect(outline(lastMessage)).toEqual(['text It is ….', 'pay {"sum":1} → approval-requested']);
+});
+
+describe('middleware that makes a context of its own', () => {
+  const use = [hooks({ model: (given, { onChunk }, next) => next(given, { onChunk }) })];
+
+  test('still has a refused file left out', async () => {
+    const reply = (prompt) => (/tiff/.test(linesOf(prompt).join()) ? failure('INTERNAL') : 'ok');
+    const server = await serveChats(reply, { use });
+    const tab = newTab(server);
+    await tab.sendMessage({ files: [fileOf('image/tiff')] });
+    expect((await tab.say('never mind')).answer).toBe('ok');
+    expect(await marksOf(server, tab)).toEqual(['files', undefined, undefined]);
+  });
+
+  test('still has its model stopped, and its tokens counted', async () => {
+    const model = untilStopped();
+    const tab = newTab(await serveChats([['Once', model]], { use }));
+    const turn = tab.say('story');
+    await tab.shows('Once');
+    await Promise.all([tab.via.stop(tab.id), turn]);
+    expect([model.isStopped, genkitOf(tab).usage.isEstimate]).toEqual([true, true]);
+  });
+
+  test('keeps the chunks from the screen if it leaves out onChunk', async () => {
+    const clean = { role: 'model', content: [{ text: 'It is ….' }] };
+    const model = async (given, _, next) => ({ ...(await next(given, {})), message: clean });
+    const tab = await newTab(await serveChats(['It is sesame.'], { use: [hooks({ model })] })).say('key?');
+    expect([tab.answer, JSON.stringify(tab.state.renders).includes('sesame')]).toEqual(['It is ….', false]);
+  });
 });

@@ -35,8 +35,14 @@ async function serveWindow(answer, { window = 2000, padding = '', isDown = () =>
 }
 
 describe('with no compactHistory', () => {
-  test('a full window gets a summary, and no file is marked', async () => {
-    const { tab, answers, marks } = await serveWindow(() => 'Fine.');
+  test.each([
+    ['no middleware', []],
+    [
+      'middleware that makes a context of its own',
+      [hooks({ model: (given, { onChunk }, next) => next(given, { onChunk }) })],
+    ],
+  ])('a full window gets a summary, and no file is marked, with %s', async (_, use) => {
+    const { tab, answers, marks } = await serveWindow(() => 'Fine.', { use });
     await tab.sendMessage({ text: 'FACT0', files: [picture] });
     await tab.say(...[1, 2, 3, 4, 5, 6].map((count) => `FACT${count} ${tokens(600)}`));
     expect([answers.length, new Set(answers.at(-1).match(/FACT./g)).size, await marks(tab)]).toEqual([7, 7, []]);

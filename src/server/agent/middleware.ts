@@ -6,10 +6,17 @@ import type { GenkitPluginV2 } from 'genkit/plugin';
 import { keyOfCall } from '../../genkit/call-queue';
 import { textOf } from '../../genkit/parts';
 import type { ModelChunk } from '../../genkit/protocol';
-import type { HookContext } from '../genkit-route/complete-tool-calls';
+import type { CallModel, HookContext } from '../genkit-route/complete-tool-calls';
 import { ApprovalGate, type MustWait } from './approval-gate';
 import { callModelOutsideTurn } from './prompt';
-import { findSession, type GenkitAi, type Hooks, watchActions, withAroundModel } from './quirks/genkit';
+import {
+  type AroundModel,
+  findSession,
+  type GenkitAi,
+  type Hooks,
+  watchActions,
+  withAroundModel,
+} from './quirks/genkit';
 import type { AgentRun } from './run';
 import { type CurrentCall, type Scope, scope } from './scope';
 import { callTool, toInputFaultResponse } from './tool-results';
@@ -57,8 +64,21 @@ function outsideTurn(ai: GenkitAi, guard: OutsideGuard): Hooks {
 /** Goes after the app's own middleware, so that one which waits, as `retry` does, starts nothing after a Stop. */
 export const innerMiddleware: Middleware = {
   name: INNER,
-  instantiate: () => ({ model: unlessStopped, tool: unlessStopped }),
+  instantiate: () => ({
+    model: (request, context, next) => unlessStopped(request, { ...scope.getStore()?.modelContext, ...context }, next),
+    tool: unlessStopped,
+  }),
 };
+
+/** Makes the model calls behind `next` go through `around`, also if the app's middleware passes on a context of its own. */
+export function through(around: AroundModel, next: CallModel): CallModel {
+  return (request, given) => {
+    const context = withAroundModel(given, around);
+    // A filter may leave out `onChunk` on purpose.
+    const { onChunk: _, ...modelContext } = context;
+    return scope.run({ ...scope.getStore(), modelContext }, () => next(request, context));
+  };
+}
 
 async function unlessStopped<Request, Response, Chunk>(
   request: Request,
@@ -113,8 +133,10 @@ export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
         context.onChunk?.(chunk);
       };
       const prompt = { ...request, messages: await run.files.forModel(request.messages, host ? 'tool' : 'agent') };
-      const ownContext = withAroundModel({ ...context, abortSignal, onChunk }, run.meter.call);
-      return run.meter.throughMiddleware(() => callModelOutsideTurn(prompt, ownContext, next));
+      const metered = through(run.meter.call, next);
+      return run.meter.throughMiddleware(() =>
+        callModelOutsideTurn(prompt, { ...context, abortSignal, onChunk }, metered),
+      );
     },
 
     async tool(givenRequest, givenContext, next) {

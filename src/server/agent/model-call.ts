@@ -12,9 +12,10 @@ import {
   SessionRefs,
 } from '../genkit-route/complete-tool-calls';
 import type { AnswerStream } from './answer-stream';
+import { through } from './middleware';
 import { toModelRequest } from './prompt';
 import { classifyRejection, type Round } from './prompt-retries';
-import { type AroundModel, GO_ON_CALL, STAND_IN, withAroundModel } from './quirks/genkit';
+import { type AroundModel, GO_ON_CALL, STAND_IN } from './quirks/genkit';
 import { forModel, providerOf } from './quirks/requests';
 import { findFlaw, isPaused, measureNextPrompt, mendResponse } from './quirks/responses';
 import type { AgentRun } from './run';
@@ -47,7 +48,7 @@ export class ModelCall {
       onTraceStart: () => this.attempts++ > 0 && this.beginAgain(),
     };
     const prompt = await toModelRequest(request, run.files);
-    const given = await run.meter.throughMiddleware(() => next(prompt, withAroundModel(ownContext, this.attempt)));
+    const given = await run.meter.throughMiddleware(() => through(this.attempt, next)(prompt, ownContext));
     const response = this.ownContent === undefined ? mendResponse(given) : given;
     run.signal.throwIfAborted();
     this.assertIsAnswer(response);

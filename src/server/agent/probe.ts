@@ -2,10 +2,10 @@ import { isOutput } from '../../genkit/parts';
 import type { ModelChunk } from '../../genkit/protocol';
 import { ignore, unlessAborted, whenAborted } from '../../util/waiting';
 import type { CallModel, HookContext, ModelRequest } from '../genkit-route/complete-tool-calls';
-import { sideScope } from './middleware';
+import { sideScope, through } from './middleware';
 import { toModelRequest } from './prompt';
 import { classifyRejection, classifyWithoutModel, type Reception } from './prompt-retries';
-import { type AroundModel, withAroundModel } from './quirks/genkit';
+import type { AroundModel } from './quirks/genkit';
 import { forModel } from './quirks/requests';
 import { findFlaw } from './quirks/responses';
 import type { AgentRun } from './run';
@@ -36,7 +36,7 @@ export class Probe {
   /** It never gives a response, so no tool can run. */
   async callModel(request: ModelRequest, context: HookContext, next: CallModel): Promise<never> {
     const prompt = await toModelRequest(request, this.run.files);
-    await next(prompt, withAroundModel({ ...context, abortSignal: this.signal }, this.attempt));
+    await through(this.attempt, next)(prompt, { ...context, abortSignal: this.signal });
     throw this.end('failed');
   }
 

@@ -157,10 +157,10 @@ export class Round {
   }
 
   private async askAfterRefusal(full: Attempt, suspects: Marks): Promise<Reply> {
-    if (suspects.filter(({ refused }) => refused === 'files').length < 2) {
+    if (suspects.length < 2) {
       return this.send(without(suspects, full));
     }
-    // Asking about each file would be in vain if the cause is another, such as the question's own file.
+    // Asking about each suspect would be in vain if the cause is another, such as the question's own file.
     const isCauseAmongThem = this.errors.some(speaksOfFile) && !asksAboutFiles(full.messages);
     const reception = isCauseAmongThem ? 'taken' : await this.probe(full, suspects);
     return reception === 'taken' ? this.askWithoutGuilty(full, suspects) : reception;

@@ -6,16 +6,9 @@ import type { Message } from '../../genkit/protocol';
 import { fieldsOf, isString } from '../../util/json';
 import { ignore } from '../../util/waiting';
 import { finishReasonIn, type ModelRequest, type ModelResponse, messageIn } from '../genkit-route/complete-tool-calls';
-import { isOurs, type Middleware, sideScope } from './middleware';
+import { innerMiddleware, isOurs, type Middleware, sideScope, through } from './middleware';
 import { classifyRejection } from './prompt-retries';
-import {
-  type AroundModel,
-  type Envelope,
-  type GenkitAi,
-  type ModelVisit,
-  watchActions,
-  withAroundModel,
-} from './quirks/genkit';
+import { type AroundModel, type Envelope, type GenkitAi, type ModelVisit, watchActions } from './quirks/genkit';
 import { withoutAnswerSettings } from './quirks/requests';
 import { findFlaw } from './quirks/responses';
 import type { AgentRun } from './run';
@@ -84,7 +77,12 @@ class SummaryCall {
       ...(model ? { model } : { model: request.model, config: request.config }),
       system: [INSTRUCTIONS, instructions].filter(Boolean).join('\n\n'),
       messages: [...messages.filter(({ role }) => role !== 'system').map(withFilesAsNotes), LAST_WORDS],
-      use: [this.before, ...use.filter((middleware) => !isOurs(middleware)), ...(model ? [this.after] : [])],
+      use: [
+        this.before,
+        ...use.filter((middleware) => !isOurs(middleware)),
+        ...(model ? [this.after] : []),
+        innerMiddleware,
+      ],
       returnToolRequests: true,
       abortSignal: run.signal,
       // Anthropic's SDK refuses a call that may take long, unless it streams.
@@ -106,7 +104,7 @@ class SummaryCall {
           this.chosen = { model: envelope.request.model, config: envelope.request.config };
           return next(envelope, context);
         },
-        model: (request, context, next) => next(request, withAroundModel(context, this.writeInPieces)),
+        model: (request, context, next) => through(this.writeInPieces, next)(request, context),
       };
     },
   };
