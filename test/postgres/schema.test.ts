@@ -1,10 +1,9 @@
-import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { linesOf, serveAgent, stores } from '../support/agent';
 import { chatWith, expectRestoreToEqualScreen } from '../support/chat';
 import { picture } from '../support/chat-requests';
 import { as, byHeader, newTab, serveChats } from '../support/chat-server';
-import { DATABASE_URL, emptyDatabase } from '../support/database';
+import { DATABASE_URL, emptyDatabase, loadDump } from '../support/database';
 import { numbered, serveOnPostgres, textsOf, userOf } from '../support/listed-chats';
 
 test('instances that start together make the tables once, in the schema on the search path', async () => {
@@ -70,13 +69,11 @@ test.runIf(DATABASE_URL)('a role with only row privileges has a whole chat, once
 });
 
 describe.each(['schema-v1.sql', 'schema-v1-additions.sql'])('the dump %s', (name) => {
-  const dump = readFileSync(new URL(`../fixtures/${name}`, import.meta.url), 'utf8');
-  const load = (db) => (db.exec ? db.exec(dump) : db.query(dump));
   const chat = { id: '0b5e7a52-3c1d-4f6e-9a80-5d2c7e41f3b9' };
 
   async function serveDump() {
     const server = await serveOnPostgres();
-    await load(server.db);
+    await loadDump(server.db, name);
     return server;
   }
 
@@ -105,8 +102,11 @@ describe.each(['schema-v1.sql', 'schema-v1-additions.sql'])('the dump %s', (name
     await ann.newTab().say('Another');
     expect((await ann.via.listChats()).chats).toHaveLength(2);
   });
+});
 
-  test('migrates to the columns and indexes that a new database gets', async () => {
+test.each(['schema-v1.sql', 'schema-v1-additions.sql', 'schema-v4.sql'])(
+  'the dump %s migrates to the columns and indexes that a new database gets',
+  async (name) => {
     async function layoutAfter(prepare) {
       const { db, schema, openStore, drop } = await emptyDatabase();
       await prepare(db);
@@ -120,9 +120,9 @@ describe.each(['schema-v1.sql', 'schema-v1-additions.sql'])('the dump %s', (name
       await drop();
       return rows;
     }
-    expect(await layoutAfter(load)).toEqual(await layoutAfter(() => {}));
-  });
-});
+    expect(await layoutAfter((db) => loadDump(db, name))).toEqual(await layoutAfter(() => {}));
+  },
+);
 
 describe('moving chats over', () => {
   /** Oldest first, since the snapshot that is saved last is the latest. */

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { PGlite } from '@electric-sql/pglite';
 import { postgresStore } from 'genkit-chat-transport/postgres';
 import pg from 'pg';
@@ -45,6 +46,11 @@ export async function emptyDatabase() {
   }
   onTestFinished(drop);
   return { db, schema, connect, openStore, drop };
+}
+
+export function loadDump(db, name) {
+  const dump = readFileSync(new URL(`../fixtures/${name}`, import.meta.url), 'utf8');
+  return db.exec ? db.exec(dump) : db.query(dump);
 }
 
 export const TABLES = ['chats', 'snapshots', 'links', 'items', 'streams', 'stream_batches', 'files'];

@@ -4,9 +4,9 @@ import { emptyDatabase } from './database';
 export const ann = { config: as('ann') };
 export const auth = (userId) => ({ auth: { userId } });
 
-/** A chat server with users on an empty database. `another(script, options)` starts one more instance on it. */
-export async function serveWithDatabase(script, options?) {
-  const database = await emptyDatabase();
+/** A chat server with users on a database, by default an empty one. `another(script, options)` starts one more instance on it. */
+export async function serveWithDatabase(script, options?, given?) {
+  const database = given ?? (await emptyDatabase());
   async function another(ownScript = script, ownOptions?) {
     const { hasFiles, ...rest } = { ...options, ...ownOptions };
     const store = rest.store ?? database.openStore();
