@@ -54,7 +54,7 @@ describe("a page's steering message", () => {
     await isSteeredBy(server, page.id, 0);
     job.first.release();
     await page.endsWith('Job', 'Re: Job');
-    expect([page.cards.length, page.storage.size]).toEqual([3, 0]);
+    await until(() => expect([page.cards.length, page.storage.size]).toEqual([3, 0]));
   });
 
   test('that never follows leaves an answer which Retry goes on from', async () => {
@@ -75,6 +75,7 @@ describe("a page's steering message", () => {
     void page.send('Pay');
     await pause.reached;
     void page.send('Wait', { steer: true });
+    await isSteeredBy(server, page.id, 1);
     pause.release();
     await page.endsWith('Pay', 'Paying.', 'Wait', 'Not paid.');
     expect(server.ran()).toEqual([]);

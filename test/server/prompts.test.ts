@@ -130,6 +130,12 @@ describe('nothing is left out on a guess', () => {
     },
   );
 
+  test('a lasting refusal that speaks of a file costs no more for each unanswered question', async () => {
+    const server = await serveChats(() => failure('INVALID_ARGUMENT', 'This key may not read an image.'));
+    await newTab(server).say('q1', 'q2', 'q3', 'q4', 'q5');
+    expect(server.prompts).toHaveLength(1 + 4 * 2);
+  });
+
   test("of one step's results, a small one that is refused takes no larger one with it", async () => {
     const calls = ['a long and harmless result', 'poison'].map((value) => request('identity', { value }));
     const server = await serveChats((prompt) => {
@@ -359,6 +365,7 @@ test("a generate hook's filter holds for a message that waits for approval", asy
 });
 
 describe('middleware that makes a context of its own', () => {
+  const CHECK = { messages: [{ role: 'user', content: [{ text: 'Safe?' }] }] };
   const use = [hooks({ model: (given, { onChunk }, next) => next(given, { onChunk }) })];
 
   test('still has a refused file left out', async () => {
@@ -377,6 +384,28 @@ describe('middleware that makes a context of its own', () => {
     await tab.shows('Once');
     await Promise.all([tab.via.stop(tab.id), turn]);
     expect([model.isStopped, genkitOf(tab).usage.isEstimate]).toEqual([true, true]);
+  });
+
+  test('keeps the answer through a Stop in a check that follows it, and stops that check', async () => {
+    const check = untilStopped();
+    async function model(given, context, next) {
+      const response = await next(given, context);
+      await next(CHECK, {});
+      return response;
+    }
+    const server = await serveChats(['Hello.', [check]], { use: [hooks({ model })] });
+    const tab = newTab(server);
+    const turn = tab.say('hi');
+    await until(() => expect(check.isReached).toBe(true));
+    await Promise.all([tab.via.stop(tab.id), turn]);
+    expect([(await openTab(server, tab)).answer, check.isStopped]).toEqual(['Hello.', true]);
+  });
+
+  test("counts a check's tokens as the answer's", async () => {
+    const model = (given, context, next) => next(CHECK, {}).then(() => next(given, context));
+    const replies = [3, 40].map((totalTokens) => ['ok', { usage: { totalTokens } }]);
+    const tab = await newTab(await serveChats(replies, { use: [hooks({ model })] })).say('hi');
+    expect(genkitOf(tab).usage.totalTokens).toBe(43);
   });
 
   test('keeps the chunks from the screen if it leaves out onChunk', async () => {

@@ -1,4 +1,4 @@
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { genkitBeta, hold, linesOf, request, responsesIn } from '../support/agent';
 import { outline, until } from '../support/chat';
 import {
@@ -220,6 +220,9 @@ test('regenerating a question that another tab has taken away leaves the open ca
 });
 
 test('a page joins a turn that has ended before its stream was opened', async () => {
+  // A stream is waited for only just after its turn's end.
+  vi.useFakeTimers({ toFake: ['Date'] });
+  onTestFinished(() => void vi.useRealTimers());
   const [pause, opening] = [hold(), hold()];
   const shared = new genkitBeta.InMemoryStreamManager();
   const streamManager = {

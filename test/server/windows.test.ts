@@ -48,6 +48,18 @@ describe('with no compactHistory', () => {
     expect([answers.length, new Set(answers.at(-1).match(/FACT./g)).size, await marks(tab)]).toEqual([7, 7, []]);
   });
 
+  test('a check that middleware asks first gets its own reply, and does not hide a full window', async () => {
+    const verdicts = [];
+    async function model(given, context, next) {
+      const { message } = await next({ messages: [{ role: 'user', content: [{ text: 'Safe?' }] }] }, {});
+      verdicts.push(message.content[0].text);
+      return next(given, context);
+    }
+    const { tab, answers } = await serveWindow(() => 'Fine.', { use: [hooks({ model })] });
+    await tab.say(...[1, 2, 3, 4, 5].map((count) => `FACT${count} ${tokens(600)}`));
+    expect([new Set(answers.at(-1).match(/FACT./g)).size, new Set(verdicts)]).toEqual([5, new Set(['Fine.'])]);
+  });
+
   test('a chat of many windows, as after a change of model, is summarised in pieces that fit', async () => {
     const { tab: first, server } = await serveWindow(() => 'Fine.', { window: Infinity });
     await first.say(...Array.from({ length: 20 }, (_, count) => `FACT${count} ${tokens(1000)}`));
@@ -90,6 +102,14 @@ describe('with no compactHistory', () => {
     expect(answers.slice(1).map((text) => text.match(/PAGE\d+/g))).toEqual(
       Array(2).fill(['PAGE500', 'PAGE10', 'PAGE700', 'PAGE600']),
     );
+  });
+
+  test('of many such results, the model is not asked about each', async () => {
+    const step = Array.from({ length: 30 }, (_, page) => request('read', { page }));
+    const moreTools = (ai) => [ai.defineTool({ name: 'read', description: '' }, async () => tokens(150))];
+    const { tab, server } = await serveWindow((count) => (count === 1 ? step : 'Fine.'), { agent: { moreTools } });
+    expect((await tab.say('read')).answer).toBe('Fine.');
+    expect(server.prompts.length).toBeLessThan(15);
   });
 
   test('what the model declines to summarise is passed over, and the rest is kept', async () => {

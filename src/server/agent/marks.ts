@@ -21,9 +21,21 @@ interface Mark {
 /** Of two marks on one thing, the later counts. */
 export type Marks = Mark[];
 
+export function isOnFile({ refused }: Mark): boolean {
+  return refused === 'files';
+}
+
+export function isOnResult({ refused, part }: Mark): boolean {
+  return refused === 'all' && part !== undefined;
+}
+
 /** Genkit's prompt holds copies, and more than the chat. So each of the chat's messages carries its position in the draft. */
 export function withPosition(message: Message, position: number): Message {
   return withStamp(message, { position });
+}
+
+export function hasPosition(message: Message): boolean {
+  return readStamp(message).position !== undefined;
 }
 
 /** The history as the agent gets it. */
@@ -36,7 +48,7 @@ export function forAgent(history: Message[]): Message[] {
 /** What to try leaving out of a prompt that was refused, least first. The question being asked is never among it. */
 export function thingsToLeaveOut(messages: Message[]): Marks[] {
   const asked = findAsked(messages);
-  const suspects = messages.filter((message) => message !== asked && readStamp(message).position !== undefined);
+  const suspects = messages.filter((message) => message !== asked && hasPosition(message));
   const answered = new Set(messages.slice(0, firstUnansweredIn(messages)));
   const unanswered = suspects.filter((message) => !answered.has(message));
 

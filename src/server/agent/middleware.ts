@@ -8,6 +8,7 @@ import { textOf } from '../../genkit/parts';
 import type { ModelChunk } from '../../genkit/protocol';
 import type { CallModel, HookContext } from '../genkit-route/complete-tool-calls';
 import { ApprovalGate, type MustWait } from './approval-gate';
+import { hasPosition } from './marks';
 import { callModelOutsideTurn } from './prompt';
 import {
   type AroundModel,
@@ -65,18 +66,25 @@ function outsideTurn(ai: GenkitAi, guard: OutsideGuard): Hooks {
 export const innerMiddleware: Middleware = {
   name: INNER,
   instantiate: () => ({
-    model: (request, context, next) => unlessStopped(request, { ...scope.getStore()?.modelContext, ...context }, next),
+    model: (request, context, next) =>
+      unlessStopped(request, scope.getStore()?.completeContext?.(request, context) ?? context, next),
     tool: unlessStopped,
   }),
 };
 
 /** Makes the model calls behind `next` go through `around`, also if the app's middleware passes on a context of its own. */
-export function through(around: AroundModel, next: CallModel): CallModel {
+export function through(run: AgentRun, around: AroundModel, next: CallModel): CallModel {
   return (request, given) => {
     const context = withAroundModel(given, around);
     // A filter may leave out `onChunk` on purpose.
-    const { onChunk: _, ...modelContext } = context;
-    return scope.run({ ...scope.getStore(), modelContext }, () => next(request, context));
+    const { onChunk: _, ...forChat } = context;
+    const forCheck = withAroundModel({ abortSignal: context.abortSignal }, run.meter.call);
+    const completeContext: Scope['completeContext'] = ({ messages }, own) => ({
+      // A request that neither streams nor holds any of the chat is the middleware's own, such as a check.
+      ...(own.onChunk || messages.some(hasPosition) ? forChat : forCheck),
+      ...own,
+    });
+    return scope.run({ ...scope.getStore(), completeContext }, () => next(request, context));
   };
 }
 
@@ -133,7 +141,7 @@ export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
         context.onChunk?.(chunk);
       };
       const prompt = { ...request, messages: await run.files.forModel(request.messages, host ? 'tool' : 'agent') };
-      const metered = through(run.meter.call, next);
+      const metered = through(run, run.meter.call, next);
       return run.meter.throughMiddleware(() =>
         callModelOutsideTurn(prompt, { ...context, abortSignal, onChunk }, metered),
       );

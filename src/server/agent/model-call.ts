@@ -48,7 +48,7 @@ export class ModelCall {
       onTraceStart: () => this.attempts++ > 0 && this.beginAgain(),
     };
     const prompt = await toModelRequest(request, run.files);
-    const given = await run.meter.throughMiddleware(() => through(this.attempt, next)(prompt, ownContext));
+    const given = await run.meter.throughMiddleware(() => through(run, this.attempt, next)(prompt, ownContext));
     const response = this.ownContent === undefined ? mendResponse(given) : given;
     run.signal.throwIfAborted();
     this.assertIsAnswer(response);

@@ -36,7 +36,7 @@ export class Probe {
   /** It never gives a response, so no tool can run. */
   async callModel(request: ModelRequest, context: HookContext, next: CallModel): Promise<never> {
     const prompt = await toModelRequest(request, this.run.files);
-    await through(this.attempt, next)(prompt, { ...context, abortSignal: this.signal });
+    await through(this.run, this.attempt, next)(prompt, { ...context, abortSignal: this.signal });
     throw this.end('failed');
   }
 

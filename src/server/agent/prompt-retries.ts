@@ -5,7 +5,7 @@ import { explainedError } from '../errors';
 import { namedFilesIn } from '../files';
 import type { ModelResponse } from '../genkit-route/complete-tool-calls';
 import { readFilename } from '../model-files';
-import { asksAboutFiles, type Marks, thingsToLeaveOut, withoutThese } from './marks';
+import { asksAboutFiles, isOnFile, isOnResult, type Marks, thingsToLeaveOut, withoutThese } from './marks';
 import { isUnknownResource } from './quirks/genkit';
 import { isUnsupportedContent, saysTooLong, speaksOfFile } from './quirks/responses';
 import type { AgentRun, Shortening } from './run';
@@ -141,7 +141,7 @@ export class Round {
         break;
       }
       mayBeOutage ||= reply === 'vague';
-      reply = await (mayBeOutage ? this.askAfterProbe(full, suspects) : this.askAfterRefusal(full, suspects));
+      reply = await (mayBeOutage ? this.askAfterProbe(full, suspects) : this.askAfterRefusal(full, suspects, reply));
     }
     return reply;
   }
@@ -156,12 +156,14 @@ export class Round {
     return isRejection(reply) && !this.needsSummary(reply) ? this.askWithoutGuilty(full, suspects) : reply;
   }
 
-  private async askAfterRefusal(full: Attempt, suspects: Marks): Promise<Reply> {
-    if (suspects.length < 2) {
+  private async askAfterRefusal(full: Attempt, suspects: Marks, cause: Rejection): Promise<Reply> {
+    // Results are suspected by size, so for a full window there is no better choice among them.
+    if (suspects.length < 2 || (cause === 'too-long' && suspects.every(isOnResult))) {
       return this.send(without(suspects, full));
     }
     // Asking about each suspect would be in vain if the cause is another, such as the question's own file.
-    const isCauseAmongThem = this.errors.some(speaksOfFile) && !asksAboutFiles(full.messages);
+    const isCauseAmongThem =
+      suspects.some(isOnFile) && this.errors.some(speaksOfFile) && !asksAboutFiles(full.messages);
     const reception = isCauseAmongThem ? 'taken' : await this.probe(full, suspects);
     return reception === 'taken' ? this.askWithoutGuilty(full, suspects) : reception;
   }

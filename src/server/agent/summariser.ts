@@ -104,7 +104,7 @@ class SummaryCall {
           this.chosen = { model: envelope.request.model, config: envelope.request.config };
           return next(envelope, context);
         },
-        model: (request, context, next) => through(this.writeInPieces, next)(request, context),
+        model: (request, context, next) => through(this.run, this.writeInPieces, next)(request, context),
       };
     },
   };

@@ -2,7 +2,7 @@ import * as sdk from 'ai';
 import { toGenerateOptions, toUIMessageStream } from 'genkit-chat-transport';
 import { describe, expect, test, vi } from 'vitest';
 import { defineAgent, hold, linesOf, request, serveAgent } from '../../support/agent';
-import { chunksOf, outline, TestChat, userSays } from '../../support/chat';
+import { chunksOf, outline, TestChat, until, userSays } from '../../support/chat';
 
 /** The SDK's own transport, in front of a route of a few lines. */
 async function chatOverGenerate(script, options?, init?) {
@@ -118,7 +118,7 @@ describe('generateStream', () => {
     const pause = hold();
     const { chat } = await chatOverGenerate([[request('identity', {}), pause, new Error('password=1')]], { onError });
     const turn = chat.say('go');
-    await vi.waitFor(() => expect(chat.cards).toHaveLength(1));
+    await until(() => expect(chat.cards).toHaveLength(1));
     pause.release();
     await turn;
     expect(chat.error.message).toEqual(shown);
