@@ -56,9 +56,9 @@ describe('the server', { timeout: 120_000 }, () => {
 
   test('sends a reminder after a restart, once no approval is open, and not one that was edited away', async () => {
     const page = await visit();
-    await ask(page, 'Remind me in 4 seconds to sleep', 'The reminder is set');
+    await ask(page, 'Remind me in 10 seconds to sleep', 'The reminder is set');
     await page.button('Edit').click();
-    await page.getByRole('textbox', { name: 'Edit your message' }).fill('Remind me in 4 seconds to stretch');
+    await page.getByRole('textbox', { name: 'Edit your message' }).fill('Remind me in 10 seconds to stretch');
     await page.keyboard.press('Enter');
     await page.say('Send $5 to Savings');
     await page.shows('Waiting for you');
@@ -66,7 +66,7 @@ describe('the server', { timeout: 120_000 }, () => {
     await start();
     // This one is due after both of those.
     const later = await visit();
-    await ask(later, 'Remind me in 4 seconds to look', 'The reminder is set');
+    await ask(later, 'Remind me in 10 seconds to look', 'The reminder is set');
     await later.shows('This is your reminder: look');
     await page.reload();
     await page.button('Approve').click();

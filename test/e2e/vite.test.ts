@@ -8,7 +8,7 @@ import { chromium } from 'playwright-core';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { freePort } from '../support/free-port';
 import { snippetsOf } from '../support/snippets';
-import { findBrowser } from './browser';
+import { findBrowser, patiently } from './browser';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
 const COPIED = /^(lib\/(ai|store|chats|tools|agent|scripted-model)\.ts|components\/chat\.tsx)$/;
@@ -56,7 +56,7 @@ test('it type-checks, builds, signs in with a token, shows a picture and keeps a
   await page.getByRole('button', { name: 'Approve' }).click();
   await page.getByText('That is settled.').waitFor();
   expect(await page.locator('main').innerText()).toContain('Sent $20');
-  await expect.poll(() => page.getByAltText('a.png').evaluate((image) => image.naturalWidth)).toBeGreaterThan(0);
+  await patiently(() => page.getByAltText('a.png').evaluate((image) => image.naturalWidth)).toBeGreaterThan(0);
 
   const stranger = await browser.newPage();
   await stranger.goto(page.url());

@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
+import { hold } from '../support/agent';
 import { ask, expectSameAfterReload, openIn, patiently, useExample } from './browser';
 
 const { visit } = useExample();
@@ -32,6 +33,13 @@ test('a CSV file without numbers is refused in words', async () => {
   await ask(page, 'Chart it', 'The row of Oslo ends in "lots"');
 });
 
+test('a double click on Remove takes one file away', async () => {
+  const page = await visit();
+  await page.attach(...[1, 2, 3].map((count) => ({ ...csv(Buffer.from('a,1')), name: `${count}.csv` })));
+  await page.button('Remove 1.csv').dblclick();
+  expect(await page.button(/^Remove/).count()).toBe(2);
+});
+
 test('a long job is steered, and the sidebar and the header follow', async () => {
   const page = await visit();
   const other = await openIn(page.context(), '/');
@@ -40,9 +48,13 @@ test('a long job is steered, and the sidebar and the header follow', async () =>
   await page.button(/Plan a tour/).click();
   await patiently(badges).toEqual(['Working', 'Working']);
   await page.box.fill('Send $20 to Savings');
+  // The step might end before the label is seen.
+  const steering = hold();
+  await page.route('**/api/chat/steer', (route) => steering().then(() => route.continue()));
   await page.button('Steer').click();
-  await page.getByText('After this step').waitFor();
+  await Promise.all([steering.reached, page.getByText('After this step').waitFor()]);
   await page.picture('steering');
+  steering.release();
   await page.shows('Waiting for you');
   await patiently(badges).toEqual(['Waiting', 'Waiting']);
   await other.picture('sidebar-status');

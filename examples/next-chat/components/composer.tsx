@@ -51,7 +51,8 @@ export function Composer({ draft, isBusy, onSend, onStop }: Props) {
         </p>
       ))}
       {files.length > 0 && (
-        <ul className="chips" aria-label="Attachments">
+        // The key gives the next file a new button, which a double click on Remove then passes over.
+        <ul key={files.length} className="chips" aria-label="Attachments">
           {files.map((file, index) => (
             <li key={index}>
               <FileChip file={file}>
