@@ -20,11 +20,13 @@ describe.each([...allServers, resumingServers[1]])('on %s', (_, serve) => {
   });
 
   test.each([
-    ['sending', (chat) => chat.sendMessage({ text: 'q2' })],
+    ['sending', (chat) => chat.sendMessage({ text: 'q3' })],
     ['regenerate', (chat) => chat.regenerate()],
-    ['an edit', (chat) => chat.sendMessage({ text: 'q2', messageId: chat.messages[0].id })],
+    // Genkit's own route refuses an edit of the first message.
+    ['an edit', (chat) => chat.sendMessage({ text: 'q3', messageId: chat.messages[2].id })],
   ])('Stop straight after %s ends the turn', async (_, begin) => {
-    const page = await (await openPage(await serve(['a1', untilStopped()]))).say('q1');
+    const page = await (await openPage(await serve(['a1', 'a2', untilStopped()]))).say('q1');
+    await page.say('q2');
     const turn = begin(page.chat);
     await page.chat.stop();
     await turn;
