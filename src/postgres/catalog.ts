@@ -20,8 +20,10 @@ import { splitRow, toState } from './pieces';
 const CURSOR = /^(\d{1,16})-(\d{1,18})$/;
 const FIRST_PAGE = '9000000000000000-0';
 
-/** Unicode takes the marks off most letters, but not off these. */
-const [STROKED, UNSTROKED] = ['øØłŁđĐ', 'oOlLdD'];
+/** Accents, and the vowel marks of Hebrew and Arabic. */
+const ACCENT = '[\\u0300-\\u036f\\u0591-\\u05c7\\u064b-\\u065f\\u0670]';
+/** Unicode does not take these letters apart into a plain one and an accent. */
+const [VARIANTS, PLAIN] = ['øØłŁđĐħĦıς', 'oOlLdDhHiσ'];
 const TIME = '(extract(epoch from updated_at) * 1e6)::bigint::text';
 
 interface FoundRow extends Record<'id' | 'owner' | 'title' | 'agent' | 'metadata' | 'time' | 'key', string> {
@@ -69,8 +71,8 @@ export function catalogOn(database: Database): ChatCatalog {
           select id, owner, coalesce(name, title) as title, agent, metadata, key, updated_at from genkit_chat_chats
           where owner is not null and ($1::text is null or owner = $1) and metadata @> $5::text::jsonb
             and ($6::text[] is null or translate(normalize(regexp_replace(
-              normalize(regexp_replace(coalesce(name, title), '\\\\(.)', '\\1', 'g'), nfd), '[\\u0300-\\u036f]', '', 'g'
-            ), nfc), '${STROKED}', '${UNSTROKED}') ~ all($6))
+              normalize(regexp_replace(coalesce(name, title), '\\\\(.)', '\\1', 'g'), nfd), '${ACCENT}', '', 'g'
+            ), nfc), '${VARIANTS}', '${PLAIN}') ~ all($6))
             and (updated_at, key) < (timestamptz 'epoch' + $2::bigint * interval '1 microsecond', $3::bigint)
           order by updated_at desc, key desc limit $4
         ) as chat left join lateral (
@@ -152,11 +154,8 @@ function fromMetadataColumn(column: string): ChatMetadata {
 
 /** As the statement does with a title. */
 function withoutAccents(text: string): string {
-  const unmarked = text
-    .normalize('NFD')
-    .replace(/[\u0300-\u036f]/g, '')
-    .normalize('NFC');
-  return [...unmarked].map((letter) => UNSTROKED[STROKED.indexOf(letter)] ?? letter).join('');
+  const unmarked = text.normalize('NFD').replace(new RegExp(ACCENT, 'g'), '').normalize('NFC');
+  return [...unmarked].map((letter) => PLAIN[VARIANTS.indexOf(letter)] ?? letter).join('');
 }
 
 /** A pattern for the text itself. What `lower()` and `ilike` take for a letter depends on the database's locale. */

@@ -2,7 +2,7 @@
 import { validateUIMessages } from 'ai';
 import { describe, expect, test } from 'vitest';
 import { genkitBeta, linesOf, request, responsesIn, viaJson } from '../support/agent';
-import { expectValidPrompts, picture } from '../support/chat-requests';
+import { expectValidPrompts, failure, picture } from '../support/chat-requests';
 import { newTab, openTab, serveChats } from '../support/chat-server';
 import { ann, auth, serveWithDatabase } from '../support/postgres-server';
 import { agentOn, anthropic, gemini, openAi } from '../support/vendors';
@@ -189,6 +189,32 @@ test('a fork that ends with a skipped call does not open it again', async () => 
   await create({ messages: (await load()).messages.slice(0, 2) }, 'fork');
   const { info, messages } = await load('fork');
   expect([info.status, messages[1].parts.at(-1).callProviderMetadata.genkit.skipped]).toEqual(['idle', true]);
+});
+
+test('a fork gets past the question and the result that its model refuses, and keeps the others', async () => {
+  const refused = { metadata: { genkit: { v: 1, refused: 'all' } } };
+  const results = ['poison', 'bread'].map((output) => card('identity', output, 'output-available', { output }));
+  const { create, open, prompts } = await serveImports((prompt) =>
+    /poison/.test(linesOf(prompt).join()) ? failure('INVALID_ARGUMENT') : 'Fine.',
+  );
+  const answer = { ...assistant('a1', ...results, text('Read.')), ...refused };
+  await create({ messages: [{ ...user('poison'), ...refused }, user('q1'), answer] });
+  expect((await (await open()).say('q2')).answer).toBe('Fine.');
+  expect(linesOf(prompts.at(-1)).join('\n')).toMatch(/left out.*\nuser: q1\n.*\ntool: .*left out.*"bread"/);
+});
+
+test('a data part that the SDK has stored with `transient: false` stays', async () => {
+  const { create, load } = await serveImports();
+  await create({ messages: [user('q1'), assistant('a1', { type: 'data-note', data: 1, transient: false })] });
+  expect((await load()).messages[1].parts[0]).toEqual({ type: 'data-note', data: 1 });
+});
+
+test('after a first question with nothing for the model, the prompt still begins with a user', async () => {
+  const { create, open, prompts } = await serveImports();
+  await create({ messages: [user('q1', { type: 'data-form', data: 1 }), assistant('a1')] });
+  const tab = await (await open()).say('q2');
+  expect(tab.messages.slice(0, 2).map(({ id }) => id)).toEqual(['q1', 'a1']);
+  expect(linesOf(prompts[0])).toEqual(['user: [The chat begins.]', 'model: a1', 'user: q2']);
 });
 
 test('a store without a list keeps the title through later turns', async () => {

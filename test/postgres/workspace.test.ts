@@ -198,3 +198,16 @@ test('search ignores accents on either side, and takes its words in any order', 
   const searches = ['cafe', 'PAULO café', '"50%" lodz', '여행 한국', '하', 'cafe lodz'];
   expect(await Promise.all(searches.map(find))).toEqual([[0, 1], [0], [2], [3], [], []]);
 });
+
+test.each([
+  ['ΚΑΙΡΟΣ', 'Καιρός'],
+  ['καιρος', 'ΚΑΙΡΟΣ'],
+  ['isi', 'ısı'],
+  ['hamrun', 'Ħamrun'],
+  ['שלום', 'שָׁלוֹם'],
+  ['كتاب', 'كِتَاب'],
+])('a search for %s finds %s', async (search, title) => {
+  const { server, caller } = await serveWorkspace([]);
+  await server.chats.createChat(crypto.randomUUID(), { title }, caller);
+  expect((await server.chats.listChats({ search }, auth('ann'))).chats).toMatchObject([{ title }]);
+});

@@ -78,6 +78,7 @@ test("middleware that answers with another call's response does not count it twi
 describe('a tool that ran has not failed', () => {
   const cycle = {};
   cycle.self = cycle;
+  const nested = (depth) => JSON.parse('['.repeat(depth) + ']'.repeat(depth));
 
   async function run(config, work) {
     const moreTools = (ai) => [ai.defineTool({ name: 'charge', description: '', ...config }, async () => work(ai))];
@@ -97,6 +98,8 @@ describe('a tool that ran has not failed', () => {
   test.each([
     ['a BigInt', {}, { cents: 5n }],
     ['a cycle', {}, cycle],
+    ['a toJSON that throws', {}, { at: { toJSON: () => new Date(Number.NaN).toISOString() } }],
+    ['more nesting than a page can read', {}, nested(500)],
     ['a missed outputSchema', { outputSchema: genkitBeta.z.string() }, 5],
   ])('%s makes its outcome unknown', async (_, config, output) => {
     const { card, told, errors } = await run(config, () => output);
@@ -105,6 +108,10 @@ describe('a tool that ran has not failed', () => {
       expect.stringMatching(/^The tool ran/),
       1,
     ]);
+  });
+
+  test('nesting just within the limit reaches the card', async () => {
+    expect((await run({}, () => nested(478))).card.output).toEqual(nested(478));
   });
 
   test('but one whose own JSON.stringify throws has', async () => {

@@ -1,7 +1,7 @@
 // A chat, or one turn, that outgrows the model's window.
 import { compactHistory } from 'genkit-chat-transport/server';
 import { describe, expect, test } from 'vitest';
-import { linesOf, request } from '../support/agent';
+import { linesOf, request, viaJson } from '../support/agent';
 import { expectReloadToMatch, expectValidPrompts, failure, genkitOf, picture } from '../support/chat-requests';
 import { newTab, openTab, serveChats } from '../support/chat-server';
 
@@ -38,8 +38,12 @@ describe('with no compactHistory', () => {
   test.each([
     ['no middleware', []],
     [
-      'middleware that makes a context of its own',
-      [hooks({ model: (given, { onChunk }, next) => next(given, { onChunk }) })],
+      'middleware that makes a request and a context of its own',
+      [hooks({ model: ({ messages }, { onChunk }, next) => next({ messages }, { onChunk }) })],
+    ],
+    [
+      'a filter that copies the request and holds the chunks back',
+      [hooks({ model: (given, _, next) => next(viaJson(given), {}) })],
     ],
   ])('a full window gets a summary, and no file is marked, with %s', async (_, use) => {
     const { tab, answers, marks } = await serveWindow(() => 'Fine.', { use });
@@ -48,10 +52,13 @@ describe('with no compactHistory', () => {
     expect([answers.length, new Set(answers.at(-1).match(/FACT./g)).size, await marks(tab)]).toEqual([7, 7, []]);
   });
 
-  test('a check that middleware asks first gets its own reply, and does not hide a full window', async () => {
+  test.each([
+    ['a context of its own', () => ({})],
+    ['the given context', (context) => ({ ...context, onChunk: undefined })],
+  ])('a check that middleware asks first, with %s, gets its reply and hides no full window', async (_, toOwn) => {
     const verdicts = [];
     async function model(given, context, next) {
-      const { message } = await next({ messages: [{ role: 'user', content: [{ text: 'Safe?' }] }] }, {});
+      const { message } = await next({ messages: [{ role: 'user', content: [{ text: 'Safe?' }] }] }, toOwn(context));
       verdicts.push(message.content[0].text);
       return next(given, context);
     }
@@ -104,12 +111,16 @@ describe('with no compactHistory', () => {
     );
   });
 
-  test('of many such results, the model is not asked about each', async () => {
+  test('of many results, the small ones stay, and the model is not asked about each', async () => {
     const step = Array.from({ length: 30 }, (_, page) => request('read', { page }));
-    const moreTools = (ai) => [ai.defineTool({ name: 'read', description: '' }, async () => tokens(150))];
-    const { tab, server } = await serveWindow((count) => (count === 1 ? step : 'Fine.'), { agent: { moreTools } });
-    expect((await tab.say('read')).answer).toBe('Fine.');
-    expect(server.prompts.length).toBeLessThan(15);
+    const read = async ({ page }) => (page < 17 ? tokens(2000) : 'SMALL');
+    const moreTools = (ai) => [ai.defineTool({ name: 'read', description: '' }, read)];
+    const { tab, server, answers } = await serveWindow((count) => (count === 1 ? step : 'Fine.'), {
+      agent: { moreTools },
+    });
+    await tab.say('read');
+    expect(answers.at(-1).match(/SMALL/g)).toHaveLength(13);
+    expect(server.prompts.length).toBeLessThan(20);
   });
 
   test('what the model declines to summarise is passed over, and the rest is kept', async () => {

@@ -34,10 +34,6 @@ export function withPosition(message: Message, position: number): Message {
   return withStamp(message, { position });
 }
 
-export function hasPosition(message: Message): boolean {
-  return readStamp(message).position !== undefined;
-}
-
 /** The history as the agent gets it. */
 export function forAgent(history: Message[]): Message[] {
   return withoutMarked(history.map(withFilenames)).map((message, position) =>
@@ -48,9 +44,9 @@ export function forAgent(history: Message[]): Message[] {
 /** What to try leaving out of a prompt that was refused, least first. The question being asked is never among it. */
 export function thingsToLeaveOut(messages: Message[]): Marks[] {
   const asked = findAsked(messages);
-  const suspects = messages.filter((message) => message !== asked && hasPosition(message));
+  const suspects = messages.filter((message) => message !== asked && readStamp(message).position !== undefined);
   const answered = new Set(messages.slice(0, firstUnansweredIn(messages)));
-  const unanswered = suspects.filter((message) => !answered.has(message));
+  const unanswered = suspects.filter((message) => !answered.has(message) || readStamp(message).wasRefused);
 
   const newFiles = markParts(unanswered, 'files', isFile);
   const allFiles = markParts(suspects, 'files', isFile);

@@ -6,9 +6,8 @@ import type { GenkitPluginV2 } from 'genkit/plugin';
 import { keyOfCall } from '../../genkit/call-queue';
 import { textOf } from '../../genkit/parts';
 import type { ModelChunk } from '../../genkit/protocol';
-import type { CallModel, HookContext } from '../genkit-route/complete-tool-calls';
+import type { CallModel, HookContext, ModelRequest } from '../genkit-route/complete-tool-calls';
 import { ApprovalGate, type MustWait } from './approval-gate';
-import { hasPosition } from './marks';
 import { callModelOutsideTurn } from './prompt';
 import {
   type AroundModel,
@@ -66,25 +65,31 @@ function outsideTurn(ai: GenkitAi, guard: OutsideGuard): Hooks {
 export const innerMiddleware: Middleware = {
   name: INNER,
   instantiate: () => ({
-    model: (request, context, next) =>
-      unlessStopped(request, scope.getStore()?.completeContext?.(request, context) ?? context, next),
+    model: (request, context, next) => unlessStopped(request, { ...scope.getStore()?.modelContext, ...context }, next),
     tool: unlessStopped,
   }),
 };
 
-/** Makes the model calls behind `next` go through `around`, also if the app's middleware passes on a context of its own. */
+/** Any copy of a request keeps this field, also one that has been through JSON. */
+type TaggedRequest = ModelRequest & { isOfChat?: true };
+
+/**
+ * Makes the model calls behind `next` go through `around`, also if the app's middleware passes on a context of its own.
+ * A request that neither streams nor is a copy of the given one is the middleware's own, such as a check.
+ */
 export function through(run: AgentRun, around: AroundModel, next: CallModel): CallModel {
+  const route: AroundModel = (visit) => {
+    const { isOfChat, ...request }: TaggedRequest = visit.request;
+    return isOfChat || visit.context.onChunk
+      ? around({ ...visit, request })
+      : run.meter.call({ ...visit, context: { ...visit.context, onTraceStart: undefined } });
+  };
   return (request, given) => {
-    const context = withAroundModel(given, around);
+    const context = withAroundModel(given, route);
     // A filter may leave out `onChunk` on purpose.
-    const { onChunk: _, ...forChat } = context;
-    const forCheck = withAroundModel({ abortSignal: context.abortSignal }, run.meter.call);
-    const completeContext: Scope['completeContext'] = ({ messages }, own) => ({
-      // A request that neither streams nor holds any of the chat is the middleware's own, such as a check.
-      ...(own.onChunk || messages.some(hasPosition) ? forChat : forCheck),
-      ...own,
-    });
-    return scope.run({ ...scope.getStore(), completeContext }, () => next(request, context));
+    const { onChunk: _, ...modelContext } = context;
+    const tagged: TaggedRequest = { ...request, isOfChat: true };
+    return scope.run({ ...scope.getStore(), modelContext }, () => next(tagged, context));
   };
 }
 

@@ -157,15 +157,32 @@ export class Round {
   }
 
   private async askAfterRefusal(full: Attempt, suspects: Marks, cause: Rejection): Promise<Reply> {
-    // Results are suspected by size, so for a full window there is no better choice among them.
-    if (suspects.length < 2 || (cause === 'too-long' && suspects.every(isOnResult))) {
+    if (suspects.length < 2) {
       return this.send(without(suspects, full));
     }
     // Asking about each suspect would be in vain if the cause is another, such as the question's own file.
     const isCauseAmongThem =
       suspects.some(isOnFile) && this.errors.some(speaksOfFile) && !asksAboutFiles(full.messages);
     const reception = isCauseAmongThem ? 'taken' : await this.probe(full, suspects);
-    return reception === 'taken' ? this.askWithoutGuilty(full, suspects) : reception;
+    if (reception !== 'taken') {
+      return reception;
+    }
+    const isAboutSize = cause === 'too-long' && suspects.every(isOnResult);
+    return isAboutSize ? this.askWithoutLargest(full, suspects) : this.askWithoutGuilty(full, suspects);
+  }
+
+  /** Results come largest first, so it is enough to find how many have to go. */
+  private async askWithoutLargest(full: Attempt, results: Marks): Promise<Reply> {
+    let [tooFew, enough] = [0, results.length];
+    while (enough - tooFew > 1) {
+      const count = (tooFew + enough) >> 1;
+      const reception = await this.probe(full, results.slice(0, count));
+      if (reception !== 'taken' && reception !== 'too-long') {
+        return reception;
+      }
+      [tooFew, enough] = reception === 'taken' ? [tooFew, count] : [count, enough];
+    }
+    return this.send(without(results.slice(0, enough), full));
   }
 
   private async askWithoutGuilty(full: Attempt, suspects: Marks): Promise<Reply> {

@@ -6,7 +6,7 @@ import type { SessionSnapshot, SessionStore, SessionStoreOptions, SnapshotMutato
 import type { SessionState } from '../../genkit/protocol';
 import type { Interrupt } from '../../translate/needs-approval';
 import type { ChatFile } from '../files';
-import type { HookContext, ModelRequest } from '../genkit-route/complete-tool-calls';
+import type { HookContext } from '../genkit-route/complete-tool-calls';
 import type { ChatSnapshot } from '../store';
 import type { GenkitAi, Hooks } from './quirks/genkit';
 
@@ -56,8 +56,8 @@ export interface Scope {
   write?(chunk: UIMessageChunk): void;
   /** Set while the answer's `generate` only asks whether the model takes a prompt. */
   probe?: { callModel: Hooks['model'] };
-  /** Puts back what the app's model middleware has left out of the context that it was given. */
-  completeContext?(request: ModelRequest, context: HookContext): HookContext;
+  /** What the app's model middleware was given, apart from `onChunk`. */
+  modelContext?: HookContext;
   /** What our middleware does in a `generate` that begins here. */
   hooksFor?(ai: GenkitAi): Hooks;
   /** Tells the turn that its agent has `compactHistory`. */

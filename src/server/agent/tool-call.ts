@@ -1,7 +1,8 @@
 import { withStamp } from '../../formats/stamp';
 import { GenkitChatError } from '../../genkit/errors';
 import type { RequestPart, ResponsePart } from '../../genkit/protocol';
-import { tryCopyAsJson } from '../../util/json';
+import { MAX_DEPTH } from '../../genkit/wire-json';
+import { isDeeperThan, tryCopyAsJson } from '../../util/json';
 import type { HookContext } from '../genkit-route/complete-tool-calls';
 import { describeLimit } from '../limits';
 import { errorResponse, standInResponse } from '../stored-answer';
@@ -13,6 +14,9 @@ import type { AgentRun } from './run';
 import { scope } from './scope';
 import type { Step } from './step';
 import { callTool } from './tool-results';
+
+/** What a page can read, less the levels that a chunk or a load adds. */
+const MAX_RESULT_DEPTH = MAX_DEPTH - 20;
 
 export interface DraftStore {
   /** Resolves once the store has the draft as it is now. */
@@ -95,12 +99,16 @@ export class ToolCall {
   /** The tool has run, so a result that is too large is no failure. */
   private async withinLimits(result: ResponsePart): Promise<ResponsePart | undefined> {
     const { run } = this;
-    const passed = await run.budget.take(result);
-    if (!passed) {
-      return run.withFilesStored([result])[0];
+    if (isDeeperThan(result, MAX_RESULT_DEPTH)) {
+      return this.leaveOut(`${MAX_RESULT_DEPTH} levels of nesting`);
     }
-    const errorText = `The tool ran, but its result is left out, since it would pass ${describeLimit(run.limits, passed)}.`;
-    run.errors.report(new GenkitChatError('RESOURCE_EXHAUSTED', `${result.toolResponse.name}: ${errorText}`));
+    const passed = await run.budget.take(result);
+    return passed ? this.leaveOut(describeLimit(run.limits, passed)) : run.withFilesStored([result])[0];
+  }
+
+  private leaveOut(limit: string): ResponsePart {
+    const errorText = `The tool ran, but its result is left out, since it would pass ${limit}.`;
+    this.run.errors.report(new GenkitChatError('RESOURCE_EXHAUSTED', `${this.request.toolRequest.name}: ${errorText}`));
     return errorResponse(this.request, { outcome: 'unknown', errorText });
   }
 

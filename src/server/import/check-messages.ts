@@ -5,6 +5,7 @@ import * as v from 'valibot';
 import { isRequest, isResponse } from '../../genkit/parts';
 import { PartSchema } from '../../genkit/protocol';
 import { isToolPart, type UIPart } from '../../history/ui-parts';
+import { fieldsOf } from '../../util/json';
 import { AnyObject, maybe, openObject } from '../../util/schema';
 import { PLAIN_PARTS } from '../agent/writes';
 import { badRequest, isPublicError, toWireError } from '../errors';
@@ -34,7 +35,11 @@ const PART_SCHEMAS = new Map<string, v.GenericSchema>([
   ['dynamic-tool', v.object({ ...call, toolName: v.string() })],
   [
     'data-',
-    v.object({ id: v.optional(v.string()), transient: v.optional(v.never()), toolCallId: v.optional(v.never()) }),
+    v.object({
+      id: v.optional(v.string()),
+      transient: v.optional(v.literal(false)),
+      toolCallId: v.optional(v.never()),
+    }),
   ],
   [
     'data-genkit',
@@ -80,8 +85,10 @@ export function checkMessage(given: unknown, ids: Set<string>): UIMessage {
       throw badRequest(`parts.${index}: A message of the ${role} cannot hold a part of this type.`);
     }
     validate(v.object({ parts: v.object({ [index]: schema }) }), { parts: { [index]: part } });
+    // The SDK keeps a writer's `transient: false` in the part.
+    const { transient: _, ...lasting } = fieldsOf(part);
     // The schema has checked what the SDK's type asks.
-    return part as UIPart;
+    return lasting as UIPart;
   });
   return { id, role, metadata, parts };
 }

@@ -8,6 +8,7 @@ import { kindOf } from '../../genkit/parts';
 import type { Message, Part, RequestPart, ResponsePart } from '../../genkit/protocol';
 import { readAnswer, toResponse, toVerdict } from '../../history/call-answers';
 import { toContent } from '../../history/content';
+import { isQuestion } from '../../history/ui-messages';
 import { isToolPart, readGenkitMetadata, type ToolPart, toolNameOf, type UIPart } from '../../history/ui-parts';
 import { APPROVAL_INTERRUPT } from '../../translate/needs-approval';
 import { fieldsOf } from '../../util/json';
@@ -22,19 +23,24 @@ const PROVIDER = 'genkit-chat-transport/import';
 /** `base` is the snapshot that will hold them, whose state an edit or a regenerate goes back to. */
 export function toStoredMessages(messages: UIMessage[], base: string): Message[][] {
   const refs = new Set<string>();
-  return messages.map((message, index) => {
+  function toStored(message: UIMessage, index: number): Message[] {
+    const [previous, next] = [messages[index - 1], messages[index + 1]];
     if (message.role === 'assistant') {
-      const answer = new ImportedAnswer(message, refs, { isLast: index === messages.length - 1 }).toMessages();
-      const followsQuestion = messages[index - 1]?.role === 'user';
+      const answer = new ImportedAnswer(message, refs, { isLast: !next }).toMessages();
+      const followsQuestion = previous && isQuestion(previous);
       return answer.map((each, step) =>
         step > 0 || followsQuestion ? each : withStamp(each, { answerId: message.id }),
       );
     }
-    const next = messages[index + 1];
     const { author } = readAnswerMetadata(message);
     const question = author === undefined ? withoutMarks(message) : withMarks(withoutMarks(message), { author });
-    const answerId = next?.role === 'assistant' ? next.id : randomId();
+    const answerId = next?.role === 'assistant' && isQuestion(message) ? next.id : randomId();
     return [toStoredQuestion({ questions: [question], answerId, base })];
+  }
+  return messages.map((message, index) => {
+    const stored = toStored(message, index);
+    const wasRefused = readAnswerMetadata(message).refused === 'all';
+    return wasRefused ? stored.map((each) => withStamp(each, { wasRefused })) : stored;
   });
 }
 

@@ -236,6 +236,10 @@ export function isAboutResult(error: unknown): boolean {
   if (traceId === undefined) {
     return isNoJson || schemaProblemsIn(error) !== undefined;
   }
+  // A result's `toJSON` or getter may throw anything.
+  if (/at JSON\.stringify .*\n.*@genkit-ai/.test(String(stack))) {
+    return true;
+  }
   // The tool's own `JSON.stringify` throws the same. In a bundle the stack cannot tell, and "it ran" is the safer word.
   const frames = String(stack).match(/^\s+at .*:\d+.*$/gm) ?? [];
   return isNoJson && frames.findIndex((frame) => frame.includes('@genkit-ai')) <= 0;
