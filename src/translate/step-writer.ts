@@ -15,7 +15,7 @@ export class StepWriter {
   private block: { kind: BlockKind; id: string } | undefined;
   private blockCount = 0;
   /** Signatures come on empty parts, before their block (Anthropic) or after it (Gemini). */
-  private readonly blockMetadata: Partial<Record<BlockKind, Metadata>> = {};
+  private blockMetadata: Partial<Record<BlockKind, Metadata>> = {};
   private readonly sources = new Map<string, Source>();
 
   constructor(
@@ -81,6 +81,7 @@ export class StepWriter {
 
   endStep(): void {
     this.endMessage();
+    this.blockMetadata = {};
     if (this.state !== 'open') {
       return;
     }
@@ -91,6 +92,7 @@ export class StepWriter {
   /** Takes the step's parts off the screen. Without a step of its own it would take those of the step before. */
   resetStep(): void {
     this.endBlock();
+    this.blockMetadata = {};
     this.sources.clear();
     if (this.state === 'open') {
       this.emit(sinceAi7({ type: 'reset-step' }));

@@ -4,7 +4,7 @@ import { outline, until } from '../support/chat';
 import { expectReloadToMatch, failure, genkitOf, loadedLines, picture } from '../support/chat-requests';
 import { newTab, openTab, serveChats, untilStopped } from '../support/chat-server';
 
-const { retry } = require('@genkit-ai/middleware');
+const { fallback, retry } = require('@genkit-ai/middleware');
 const fileOf = (mediaType) => ({ ...picture, mediaType });
 const hooks = (given) => ({ name: 'own', instantiate: () => given });
 const lastPromptOf = ({ prompts }) => linesOf(prompts.at(-1)).join('\n');
@@ -129,6 +129,40 @@ describe('nothing is left out on a guess', () => {
       expect(await marksOf(server, tab)).toEqual([undefined, 'all', undefined, undefined, undefined]);
     },
   );
+
+  test.each(['UNAVAILABLE', 'INTERNAL'])(
+    'an outage (%s) takes no file from the chat, though the fallback reads only text',
+    async (status) => {
+      const textOnly = async ({ messages }) =>
+        /image\/png/.test(linesOf(messages).join())
+          ? Promise.reject(failure('INVALID_ARGUMENT', 'This model takes no image.'))
+          : { message: { role: 'model', content: [{ text: 'Spare.' }] } };
+      let isDown = false;
+      const server = await serveChats(() => (isDown ? failure(status) : 'ok'), {
+        use: [fallback({ models: [{ name: 'spare' }] })],
+        agent: { moreTools: (ai) => ai.defineModel({ name: 'spare' }, textOnly) && [] },
+      });
+      const tab = newTab(server);
+      await tab.sendMessage({ files: [picture] });
+      isDown = true;
+      await tab.say('q2');
+      isDown = false;
+      await tab.sendMessage();
+      expect(lastPromptOf(server)).toBe('user: image/png\nmodel: ok\nuser: q2');
+    },
+  );
+
+  test('a file that both a model and its fallback refuse goes', async () => {
+    const reply = (prompt) => (/tiff/.test(linesOf(prompt).join()) ? failure('INTERNAL') : 'ok');
+    const refuse = () => Promise.reject(failure('INVALID_ARGUMENT'));
+    const server = await serveChats(reply, {
+      use: [fallback({ models: [{ name: 'spare' }] })],
+      agent: { moreTools: (ai) => ai.defineModel({ name: 'spare' }, refuse) && [] },
+    });
+    const tab = newTab(server);
+    await tab.sendMessage({ files: [fileOf('image/tiff')] });
+    expect((await tab.say('never mind')).answer).toBe('ok');
+  });
 
   test('a lasting refusal that speaks of a file costs no more for each unanswered question', async () => {
     const server = await serveChats(() => failure('INVALID_ARGUMENT', 'This key may not read an image.'));
@@ -384,6 +418,22 @@ describe('middleware that makes a context of its own', () => {
     await tab.shows('Once');
     await Promise.all([tab.via.stop(tab.id), turn]);
     expect([model.isStopped, genkitOf(tab).usage.isEstimate]).toEqual([true, true]);
+  });
+
+  test("ahead of fallback, has the first attempt's text discarded and the second stopped", async () => {
+    const model = untilStopped();
+    const server = await serveChats(
+      [
+        ['Half', failure('UNAVAILABLE')],
+        ['Spare', model],
+      ],
+      { use: [...use, fallback({ models: [{ name: 'scripted' }] })] },
+    );
+    const tab = newTab(server);
+    const turn = tab.say('story');
+    await until(() => expect(tab.answer).toMatch(/Spare$/));
+    await Promise.all([tab.via.stop(tab.id), turn]);
+    expect([model.isStopped, (await openTab(server, tab)).answer]).toEqual([true, 'Spare']);
   });
 
   test('keeps the answer through a Stop in a check that follows it, and stops that check', async () => {

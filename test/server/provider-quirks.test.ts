@@ -153,6 +153,13 @@ test("Gemini's grounding gives one source for each web page", async () => {
   await expectReloadToMatch(server, tab);
 });
 
+test("Gemini's grounding of a step with a call is not put on the next step's text", async () => {
+  const groundingMetadata = { groundingChunks: [{ web: { uri: 'https://example.com/', title: 'Page' } }] };
+  const call = { functionCall: { name: 'identity', args: {} }, thoughtSignature: 'sig' };
+  const { tab } = await chatOn(gemini, [[{ text: 'Spain.' }, call, { groundingMetadata }], says('Done.')]);
+  expect((await tab.say('go')).lastMessage.parts.at(-1)).toEqual({ type: 'text', text: 'Done.', state: 'done' });
+});
+
 describe.each([
   [
     'Claude',

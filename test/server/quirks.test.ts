@@ -35,7 +35,7 @@ describe('middleware', () => {
     const names = [];
     const around = ({ name, request, context, model }) => names.push(name) && model(request, context);
     function instantiate({ ai }) {
-      internals.watchActions(ai);
+      internals.watchActions(ai, (_request, context) => context);
       return { model: (given, context, next) => next(given, internals.withAroundModel(context, around)) };
     }
     await run([failure('UNAVAILABLE'), 'Done.'], {

@@ -14,16 +14,8 @@ import { withFilenames } from '../model-files';
 import type { ChatSnapshot } from '../store';
 import { Generation } from './generate-hooks';
 import { forAgent } from './marks';
-import { sideHooks } from './middleware';
-import {
-  findSession,
-  type GenkitAi,
-  type Hooks,
-  isCustomAgent,
-  isFromGenerate,
-  toolNamed,
-  watchActions,
-} from './quirks/genkit';
+import { sideHooks, watchGeneration } from './middleware';
+import { findSession, type GenkitAi, type Hooks, isCustomAgent, isFromGenerate, toolNamed } from './quirks/genkit';
 import { type AgentRun, type Ending, TOOL_GRACE_MS } from './run';
 import { type CompactionOptions, scope } from './scope';
 import { withSummaryInPlace } from './summary';
@@ -190,7 +182,7 @@ function hooksOfAgent(ai: GenkitAi, run: AgentRun, store: DraftStore, agent: { i
     return sideHooks(ai, run);
   }
   run.session = session;
-  watchActions(ai);
+  watchGeneration(ai);
   return new Generation(run, store, ai, agent);
 }
 

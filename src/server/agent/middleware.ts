@@ -65,13 +65,22 @@ function outsideTurn(ai: GenkitAi, guard: OutsideGuard): Hooks {
 export const innerMiddleware: Middleware = {
   name: INNER,
   instantiate: () => ({
-    model: (request, context, next) => unlessStopped(request, { ...scope.getStore()?.modelContext, ...context }, next),
+    model: (request, context, next) => unlessStopped(request, withModelContext(context), next),
     tool: unlessStopped,
   }),
 };
 
 /** Any copy of a request keeps this field, also one that has been through JSON. */
 type TaggedRequest = ModelRequest & { isOfChat?: true };
+
+/** Lets `through` work in a `generate`. Its `fallback` calls a model past our inner middleware. */
+export function watchGeneration(ai: GenkitAi): void {
+  watchActions(ai, ({ isOfChat }: TaggedRequest, given) => (isOfChat ? withModelContext(given) : given));
+}
+
+function withModelContext(given: HookContext): HookContext {
+  return { ...scope.getStore()?.modelContext, ...given };
+}
 
 /**
  * Makes the model calls behind `next` go through `around`, also if the app's middleware passes on a context of its own.
@@ -130,7 +139,7 @@ export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
   const { signal: abortSignal } = run;
   const gate = new ApprovalGate(run.guard.mustWait);
   findSession(ai);
-  watchActions(ai);
+  watchGeneration(ai);
   return {
     generate(envelope, context, next) {
       gate.beginRound(envelope.request);

@@ -14,7 +14,7 @@ import {
 import type { AnswerStream } from './answer-stream';
 import { through } from './middleware';
 import { toModelRequest } from './prompt';
-import { classifyRejection, type Round } from './prompt-retries';
+import { AskedModels, classifyRejection, type Round } from './prompt-retries';
 import { type AroundModel, GO_ON_CALL, STAND_IN } from './quirks/genkit';
 import { forModel, providerOf } from './quirks/requests';
 import { findFlaw, isPaused, measureNextPrompt, mendResponse } from './quirks/responses';
@@ -28,6 +28,7 @@ export class ModelCall {
   private ownContent: string | undefined;
   private provider: string | undefined;
   private attempts = 0;
+  private readonly models = new AskedModels();
 
   constructor(
     private readonly run: AgentRun,
@@ -81,7 +82,7 @@ export class ModelCall {
       }
       return response;
     } catch (error) {
-      round?.noteRejected(this.hasOutput ? 'failed' : classifyRejection(error));
+      round?.noteRejected(this.hasOutput ? 'failed' : this.models.weigh(visit.name, classifyRejection(error)));
       throw error;
     }
   };

@@ -4,7 +4,7 @@ import { ignore, unlessAborted, whenAborted } from '../../util/waiting';
 import type { CallModel, HookContext, ModelRequest } from '../genkit-route/complete-tool-calls';
 import { sideScope, through } from './middleware';
 import { toModelRequest } from './prompt';
-import { classifyRejection, classifyWithoutModel, type Reception } from './prompt-retries';
+import { AskedModels, classifyRejection, classifyWithoutModel, type Reception } from './prompt-retries';
 import type { AroundModel } from './quirks/genkit';
 import { forModel } from './quirks/requests';
 import { findFlaw } from './quirks/responses';
@@ -17,6 +17,7 @@ export class Probe {
   private readonly signal = this.aborter.signal;
   /** Unset if the model was not reached. */
   private reception: Reception | undefined;
+  private readonly models = new AskedModels();
 
   constructor(private readonly run: AgentRun) {}
 
@@ -43,15 +44,16 @@ export class Probe {
   private readonly attempt: AroundModel = async (visit) => {
     this.signal.throwIfAborted();
     const request = { ...visit.request, messages: forModel(visit.request, visit.name) };
-    const onChunk = ({ content = [] }: ModelChunk) => void (content.some(isOutput) && this.end('taken'));
+    const weigh = (reception: Reception) => this.models.weigh(visit.name, reception);
+    const onChunk = ({ content = [] }: ModelChunk) => void (content.some(isOutput) && this.end(weigh('taken')));
     const response = await this.run.meter
       .call({ ...visit, request, context: { ...visit.context, onChunk } })
       .catch((error: unknown) => {
         this.signal.throwIfAborted();
-        this.reception = classifyRejection(error);
+        this.reception = weigh(classifyRejection(error));
         throw error;
       });
-    throw this.end(findFlaw(response) === 'declined' ? 'refused' : 'taken');
+    throw this.end(weigh(findFlaw(response) === 'declined' ? 'refused' : 'taken'));
   };
 
   /** Gives an `AbortError`, which neither `retry` nor `fallback` acts on. */

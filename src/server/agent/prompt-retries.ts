@@ -36,6 +36,21 @@ export function classifyWithoutModel(error: unknown): Rejection {
   return isUnknownResource(error) ? 'refused' : 'failed';
 }
 
+/** The models that one pass through middleware asks. While the first is down, a fallback's word proves nothing against a prompt. */
+export class AskedModels {
+  private first: { name: string; reception: Reception } | undefined;
+
+  /** Gives what this model's reception counts as. */
+  weigh<Given extends Reception>(name: string, reception: Given): Given | Rejection {
+    if (!this.first || this.first.name === name) {
+      this.first = { name, reception };
+    }
+    const first = this.first.reception;
+    // A summary takes nothing from the chat.
+    return (first === 'failed' || first === 'vague') && reception !== 'too-long' ? first : reception;
+  }
+}
+
 /** A prompt. Its shortening lasts once the model has taken it. */
 export interface Attempt extends Shortening {
   messages: Message[];

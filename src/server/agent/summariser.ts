@@ -6,9 +6,9 @@ import type { Message } from '../../genkit/protocol';
 import { fieldsOf, isString } from '../../util/json';
 import { ignore } from '../../util/waiting';
 import { finishReasonIn, type ModelRequest, type ModelResponse, messageIn } from '../genkit-route/complete-tool-calls';
-import { innerMiddleware, isOurs, type Middleware, sideScope, through } from './middleware';
+import { innerMiddleware, isOurs, type Middleware, sideScope, through, watchGeneration } from './middleware';
 import { classifyRejection } from './prompt-retries';
-import { type AroundModel, type Envelope, type GenkitAi, type ModelVisit, watchActions } from './quirks/genkit';
+import type { AroundModel, Envelope, GenkitAi, ModelVisit } from './quirks/genkit';
 import { withoutAnswerSettings } from './quirks/requests';
 import { findFlaw } from './quirks/responses';
 import type { AgentRun } from './run';
@@ -98,7 +98,7 @@ class SummaryCall {
   private readonly before: Middleware = {
     name: 'genkit-chat-transport/beforeSummary',
     instantiate: ({ ai }) => {
-      watchActions(ai);
+      watchGeneration(ai);
       return {
         generate: (envelope, context, next) => {
           this.chosen = { model: envelope.request.model, config: envelope.request.config };

@@ -165,6 +165,7 @@ export interface ModelVisit {
 
 export type AroundModel = (visit: ModelVisit) => Promise<ModelResponse>;
 const AROUND_MODEL = Symbol('aroundModel');
+type WatchedContext = HookContext & { [AROUND_MODEL]?: AroundModel };
 
 /** A context whose model calls go through `around`, once `watchActions` has been given their `generate`. */
 export function withAroundModel(context: HookContext, around: AroundModel): HookContext {
@@ -175,7 +176,10 @@ export function withAroundModel(context: HookContext, around: AroundModel): Hook
  * No middleware comes between `fallback` and its model, and Genkit turns a `Date` in a tool's result into `{}` before
  * any middleware sees it. But a `generate` looks up its models and tools here.
  */
-export function watchActions({ registry }: GenkitAi): void {
+export function watchActions(
+  { registry }: GenkitAi,
+  completeContext: (request: ModelRequest, given: HookContext) => WatchedContext,
+): void {
   const lookUp = registry.lookupAction.bind(registry);
   registry.lookupAction = async (key) => {
     const action = await lookUp(key);
@@ -186,8 +190,10 @@ export function watchActions({ registry }: GenkitAi): void {
       const name = key.slice('/model/'.length);
       const model: CallModel = (request, context) => action(request, context);
       return new Proxy(action, {
-        apply: (_action, _this, [request, { [AROUND_MODEL]: around, ...context } = {}]) =>
-          around ? around({ name, request, context, model }) : model(request, context),
+        apply(_action, _this, [request, given = {}]) {
+          const { [AROUND_MODEL]: around, ...context } = completeContext(request, given);
+          return around ? around({ name, request, context, model }) : model(request, context);
+        },
       });
     }
     const apply = async (_action: unknown, _this: unknown, given: unknown[]) =>
