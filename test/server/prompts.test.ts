@@ -1,3 +1,4 @@
+import { compactHistory } from 'genkit-chat-transport/server';
 import { describe, expect, test } from 'vitest';
 import { hold, linesOf, request, require, responsesIn, stores } from '../support/agent';
 import { outline, until } from '../support/chat';
@@ -130,27 +131,52 @@ describe('nothing is left out on a guess', () => {
     },
   );
 
-  test.each(['UNAVAILABLE', 'INTERNAL'])(
-    'an outage (%s) takes no file from the chat, though the fallback reads only text',
-    async (status) => {
-      const textOnly = async ({ messages }) =>
-        /image\/png/.test(linesOf(messages).join())
-          ? Promise.reject(failure('INVALID_ARGUMENT', 'This model takes no image.'))
+  describe('while the first model is down', () => {
+    const refusal = () => Promise.reject(failure('INVALID_ARGUMENT', 'This model takes no image.'));
+
+    /** The fallback turns down a prompt whose lines match `pattern`. */
+    async function serveOutage(pattern, turnDown, use = []) {
+      const outage = { status: undefined };
+      const spare = async ({ messages }) =>
+        pattern.test(linesOf(messages).join())
+          ? turnDown()
           : { message: { role: 'model', content: [{ text: 'Spare.' }] } };
-      let isDown = false;
-      const server = await serveChats(() => (isDown ? failure(status) : 'ok'), {
-        use: [fallback({ models: [{ name: 'spare' }] })],
-        agent: { moreTools: (ai) => ai.defineModel({ name: 'spare' }, textOnly) && [] },
+      const server = await serveChats(() => (outage.status ? failure(outage.status) : 'ok'), {
+        use: [fallback({ models: [{ name: 'spare' }] }), ...use],
+        agent: { moreTools: (ai) => ai.defineModel({ name: 'spare' }, spare) && [] },
       });
-      const tab = newTab(server);
+      return { server, outage, tab: newTab(server) };
+    }
+
+    test.each([
+      ['UNAVAILABLE', 'refuses', refusal],
+      ['INTERNAL', 'refuses', refusal],
+      ['UNAVAILABLE', 'declines', () => ({ finishReason: 'blocked' })],
+    ])('with %s, a file that the fallback %s stays', async (status, _, turnDown) => {
+      const { server, outage, tab } = await serveOutage(/image\/png/, turnDown);
       await tab.sendMessage({ files: [picture] });
-      isDown = true;
+      outage.status = status;
       await tab.say('q2');
-      isDown = false;
+      outage.status = undefined;
       await tab.sendMessage();
       expect(lastPromptOf(server)).toBe('user: image/png\nmodel: ok\nuser: q2');
-    },
-  );
+    });
+
+    test("the error names a question's file that the fallback refuses", async () => {
+      const { outage, tab } = await serveOutage(/image\/png/, refusal);
+      outage.status = 'UNAVAILABLE';
+      await tab.sendMessage({ files: [picture] });
+      expect(tab.error.message).toContain('cannot take a file of this message');
+    });
+
+    test('an agent that compacts still tries a summary', async () => {
+      const turnDown = () => Promise.reject(failure('INVALID_ARGUMENT'));
+      const { outage, tab } = await serveOutage(/q1.*q3/s, turnDown, [compactHistory({ maxTokens: 100_000 })]);
+      await tab.say(...['q1', 'q2'].map((text) => `${text} ${'and '.repeat(900)}`));
+      outage.status = 'UNAVAILABLE';
+      expect((await tab.say('q3')).answer).toBe('Spare.');
+    });
+  });
 
   test('a file that both a model and its fallback refuse goes', async () => {
     const reply = (prompt) => (/tiff/.test(linesOf(prompt).join()) ? failure('INTERNAL') : 'ok');

@@ -14,7 +14,7 @@ import {
 import type { AnswerStream } from './answer-stream';
 import { through } from './middleware';
 import { toModelRequest } from './prompt';
-import { AskedModels, classifyRejection, type Round } from './prompt-retries';
+import { AskedModels, classifyRejection, type Rejection, type Round } from './prompt-retries';
 import { type AroundModel, GO_ON_CALL, STAND_IN } from './quirks/genkit';
 import { forModel, providerOf } from './quirks/requests';
 import { findFlaw, isPaused, measureNextPrompt, mendResponse } from './quirks/responses';
@@ -26,6 +26,7 @@ export class ModelCall {
   private readonly refs: SessionRefs;
   /** The content of the model's own last message, before any middleware saw it. */
   private ownContent: string | undefined;
+  private modelName = '';
   private provider: string | undefined;
   private attempts = 0;
   private readonly models = new AskedModels();
@@ -61,6 +62,7 @@ export class ModelCall {
   private readonly attempt: AroundModel = async (visit) => {
     const { run, round } = this;
     run.signal.throwIfAborted();
+    this.modelName = visit.name;
     this.provider = providerOf(visit.name);
     run.draft.provider = this.provider;
     run.draft.tokens = undefined;
@@ -82,7 +84,7 @@ export class ModelCall {
       }
       return response;
     } catch (error) {
-      round?.noteRejected(this.hasOutput ? 'failed' : this.models.weigh(visit.name, classifyRejection(error)));
+      this.noteRejected(classifyRejection(error));
       throw error;
     }
   };
@@ -92,8 +94,9 @@ export class ModelCall {
     return message && { ...message, content: this.run.files.withReferences(message.content) };
   }
 
-  private get hasOutput(): boolean {
-    return Boolean(this.run.draft.step?.parts.some(isOutput));
+  private noteRejected(rejection: Rejection): void {
+    const hasOutput = this.run.draft.step?.parts.some(isOutput);
+    this.round?.noteRejected(hasOutput ? 'failed' : this.models.weigh(this.modelName, rejection));
   }
 
   private beginAgain(): void {
@@ -104,7 +107,7 @@ export class ModelCall {
   private assertIsAnswer(response: ModelResponse): void {
     const flaw = findFlaw(response);
     if (flaw === 'declined') {
-      this.round?.noteRejected(this.hasOutput ? 'failed' : 'refused');
+      this.noteRejected('refused');
       throw explainedError('FAILED_PRECONDITION', 'The model declined to answer.', response);
     }
     if (flaw === 'malformed') {

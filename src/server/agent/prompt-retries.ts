@@ -10,8 +10,11 @@ import { isUnknownResource } from './quirks/genkit';
 import { isUnsupportedContent, saysTooLong, speaksOfFile } from './quirks/responses';
 import type { AgentRun, Shortening } from './run';
 
-/** Why a call gave no answer. `vague` may be the prompt's fault or an outage. After `failed`, less would prove nothing. */
-type Rejection = 'too-long' | 'refused' | 'vague' | 'failed';
+/**
+ * Why a call gave no answer. `vague` may be the prompt's fault or an outage. After `failed`, less would prove nothing.
+ * After `fallback-refused` the first model is down, and may well take the prompt later.
+ */
+export type Rejection = 'too-long' | 'refused' | 'fallback-refused' | 'vague' | 'failed';
 export type Reception = Rejection | 'taken';
 
 type Reply = ModelResponse | Rejection;
@@ -46,6 +49,9 @@ export class AskedModels {
       this.first = { name, reception };
     }
     const first = this.first.reception;
+    if (first === 'failed' && reception === 'refused') {
+      return 'fallback-refused';
+    }
     // A summary takes nothing from the chat.
     return (first === 'failed' || first === 'vague') && reception !== 'too-long' ? first : reception;
   }
@@ -114,7 +120,8 @@ export class Round {
   private async askWithLess(full: Attempt, cause: Rejection): Promise<Reply> {
     let [shortest, reply]: [Attempt, Reply] = [full, cause];
     // A provider may have words of its own for a full window, so an agent that compacts tries one summary anyway.
-    const mayBeTooLong = cause === 'refused' && this.run.compaction !== undefined && !this.errors.some(speaksOfFile);
+    const isRefused = cause === 'refused' || cause === 'fallback-refused';
+    const mayBeTooLong = isRefused && this.run.compaction !== undefined && !this.errors.some(speaksOfFile);
     while (this.needsSummary(reply) || (mayBeTooLong && shortest === full)) {
       const shorter: Attempt | undefined = await this.halve(shortest, { isNeeded: reply === 'too-long' });
       if (!shorter) {
@@ -152,7 +159,7 @@ export class Round {
     let reply: Reply = cause;
     let mayBeOutage = false;
     for (const suspects of thingsToLeaveOut(full.messages)) {
-      if (!isRejection(reply) || this.needsSummary(reply)) {
+      if (!isRejection(reply) || reply === 'fallback-refused' || this.needsSummary(reply)) {
         break;
       }
       mayBeOutage ||= reply === 'vague';
@@ -252,7 +259,9 @@ export class Round {
 
   private async probe({ messages }: Attempt, marks: Marks): Promise<Reception> {
     const reception = await this.means.probe(withoutThese(messages, marks));
-    return reception === 'taken' ? reception : this.unlessFinal(reception);
+    return reception === 'taken'
+      ? reception
+      : this.unlessFinal(reception === 'fallback-refused' ? 'failed' : reception);
   }
 
   /** Throws if there is nothing more to learn. */
