@@ -26,8 +26,8 @@ export class ModelCall {
   private readonly refs: SessionRefs;
   /** The content of the model's own last message, before any middleware saw it. */
   private ownContent: string | undefined;
+  /** Of the last model that was asked. It is empty if middleware has answered in its place. */
   private modelName = '';
-  private provider: string | undefined;
   private attempts = 0;
   private readonly models = new AskedModels();
 
@@ -63,8 +63,7 @@ export class ModelCall {
     const { run, round } = this;
     run.signal.throwIfAborted();
     this.modelName = visit.name;
-    this.provider = providerOf(visit.name);
-    run.draft.provider = this.provider;
+    run.draft.provider = providerOf(visit.name);
     run.draft.tokens = undefined;
     const request = { ...visit.request, messages: forModel(visit.request, visit.name) };
     const onChunk = (chunk: ModelChunk) => {
@@ -146,7 +145,8 @@ export class ModelCall {
       isRequest(part) && refused.has(part.toolRequest.ref) ? asStandIn(part) : { ...part },
     );
     const message = { ...kept, content: goesOn ? [...forGenkit, { toolRequest: GO_ON_CALL }] : forGenkit };
-    return this.provider ? withStamp(message, { provider: this.provider }) : message;
+    const provider = providerOf(this.modelName);
+    return provider ? withStamp(message, { provider }) : message;
   }
 }
 
