@@ -38,6 +38,10 @@ describe('with no compactHistory', () => {
   test.each([
     ['no middleware', []],
     [
+      'middleware that makes a context of its own',
+      [hooks({ model: (given, { onChunk }, next) => next(given, { onChunk }) })],
+    ],
+    [
       'middleware that makes a request and a context of its own',
       [hooks({ model: ({ messages }, { onChunk }, next) => next({ messages }, { onChunk }) })],
     ],
