@@ -66,7 +66,7 @@ export class PostgresTurns implements TurnStore {
   /** What each running turn last wrote. Its next write goes on from there, and is refused if another came between. */
   private readonly lastWrites = new WeakMap<Head, Stored>();
   private readonly watches: SnapshotWatches<Head | undefined>;
-  /** What to add to `performance.now()` to get the database's time, as of the last read. */
+  /** What to add to `performance.now()` to get the database's time. */
   private clockOffset = performance.timeOrigin;
 
   constructor(
@@ -74,6 +74,10 @@ export class PostgresTurns implements TurnStore {
     private readonly changes: Changes,
   ) {
     this.watches = new SnapshotWatches(query, changes, async (snapshotId) => (await this.find({ snapshotId }))?.head);
+  }
+
+  now(): number {
+    return performance.now() + this.clockOffset;
   }
 
   async head(chat: ChatRef, snapshotId?: string): Promise<Head | undefined> {
@@ -195,10 +199,6 @@ export class PostgresTurns implements TurnStore {
     signal.addEventListener('abort', this.watches.watch(snapshotId, UNSEEN, listener));
   }
 
-  private now(): number {
-    return performance.now() + this.clockOffset;
-  }
-
   private assumeUnchanged(known: Head): Stored | undefined {
     const last = this.lastWrites.get(known) ?? this.stored.get(known);
     return last && { ...last, head: { ...last.head, readAt: this.now() } };
@@ -210,8 +210,10 @@ export class PostgresTurns implements TurnStore {
   }
 
   private async find(lookup: Lookup): Promise<Stored | undefined> {
+    const askedAt = performance.now();
     const { row, now } = await readRow(this.query, lookup);
-    this.clockOffset = now - performance.now();
+    // The database read its clock at some time in between, so a slow reply must not spoil what a quick one has told.
+    this.clockOffset = Math.min(Math.max(this.clockOffset, now - performance.now()), now - askedAt);
     return row && this.toStored(row, now);
   }
 

@@ -52,6 +52,10 @@ class SessionStoreAdapter implements TurnStore {
     private readonly report: (error: unknown) => void,
   ) {}
 
+  now(): number {
+    return Date.now();
+  }
+
   async head({ chatId, context }: ChatRef, snapshotId?: string): Promise<Head | undefined> {
     const head = await this.get(snapshotId ? { snapshotId } : { sessionId: chatId }, context);
     return snapshotId && head?.chatId !== chatId ? undefined : head;
@@ -75,7 +79,7 @@ class SessionStoreAdapter implements TurnStore {
 
   async create(chat: ChatRef, { header, basis, entry, ...content }: NewSnapshot): Promise<Head | undefined> {
     const messages = joined(basis && this.snapshots.get(basis), content);
-    const snapshot = toSnapshot(withFirstHeartbeat(header, Date.now()), { ...content.state, messages });
+    const snapshot = toSnapshot(withFirstHeartbeat(header, this.now()), { ...content.state, messages });
     const { head, isSaved } = await this.save(chat, header.snapshotId, (current) => (current ? undefined : snapshot));
     const { owner, agent } = header.record ?? {};
     if (isSaved && owner !== undefined && agent !== undefined) {
@@ -171,7 +175,7 @@ class SessionStoreAdapter implements TurnStore {
   }
 
   private toHead(snapshot: ChatSnapshot): Head {
-    const head = { ...toHeader(snapshot), length: snapshot.state?.messages?.length ?? 0, readAt: Date.now() };
+    const head = { ...toHeader(snapshot), length: snapshot.state?.messages?.length ?? 0, readAt: this.now() };
     this.snapshots.set(head, snapshot);
     return head;
   }

@@ -69,6 +69,8 @@ export interface NewSnapshot extends Content {
 export type TooLarge = 'too-large';
 
 export interface TurnStore {
+  /** The time by the store's clock, which dates the heartbeats. */
+  now(): number;
   /** The chat's latest snapshot, or the named one if it is this chat's. */
   head(chat: ChatRef, snapshotId?: string): Promise<Head | undefined>;
   /** The chat that a snapshot belongs to. */

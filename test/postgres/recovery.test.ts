@@ -260,6 +260,58 @@ test('onTurnEnd hears once of a turn that was given up and deleted while its ins
   expect(ends).toEqual(['failed']);
 });
 
+test('onTurnEnd hears once of such a turn, though the reply to a heartbeat has only just come', async () => {
+  const ends = [];
+  const { first, another, id, send } = await serveRecovering([], {
+    recovery: false,
+    heartbeatMs: 100,
+    onTurnEnd: ({ outcome }) => ends.push(outcome),
+  });
+  const [reply, outage] = [hold(), hold()];
+  let link = 'whole';
+  function cutAtHeartbeat(sql) {
+    if (link === 'frayed' && sql.includes('update genkit_chat_snapshots')) {
+      link = 'cut';
+      return reply();
+    }
+    return link === 'cut' && outage();
+  }
+  const cutOff = await another([['Once', untilStopped()]], {
+    store: first.openStore(observed(first.connect(), undefined, cutAtHeartbeat).db),
+  });
+  await send(cutOff);
+  link = 'frayed';
+  await reply.reached;
+  await until(async () => {
+    await first.chats.recover();
+    expect(ends).toEqual(['failed']);
+  });
+  await first.chats.deleteChat(id, auth('ann'));
+  reply.release();
+  await new Promise(setImmediate);
+  outage.release();
+  await cutOff.chats.drain();
+  expect(ends).toEqual(['failed']);
+});
+
+test.each([
+  ['before', -500],
+  ['after', 60_000],
+])('a tab that reconnects %s its turn is given up hears why, though no stream was stored', async (_, silentMs) => {
+  const { first, another, id, crash } = await serveRecovering([], { recovery: false, heartbeatMs: 200 });
+  const dying = await another([['Once', never]], { streamManager: { open: () => Promise.reject(new Error('down')) } });
+  const comingBack = hold();
+  let via = fetch;
+  const tab = newTab(dying, { ...as('ann'), fetch: (...request) => via(...request) }, { id });
+  const turn = tab.say('go');
+  await until(() => expect(tab.answer).toBe('Once'));
+  via = (...request) => comingBack().then(() => balanced(() => first)(...request));
+  await crash(dying, silentMs);
+  comingBack.release();
+  await turn;
+  expect([tab.answer, tab.error.message]).toEqual(['Once', expect.stringMatching(/server stopped/)]);
+});
+
 test('supervise recovers a turn that nobody looks at', async () => {
   const { first, another, crash, send } = await serveRecovering(() => never);
   await send(first);

@@ -208,7 +208,8 @@ class Lease {
   readonly stopSignal = this.stopper.signal;
   /** `lost`: another instance has closed or taken the turn, or may have before its chat was deleted. */
   fate: 'held' | 'deleted' | 'lost' = 'held';
-  private renewedAt = performance.now();
+  /** The latest head that is known to be stored with the turn running. */
+  private renewed: Head;
   private readonly closing = new AbortController();
   /** The messages that the turn was stored with, as far as it has left them alone. No save sends them again. */
   private untouched: Message[];
@@ -223,6 +224,7 @@ class Lease {
     private readonly begun: Content,
     private readonly draft: Pick<AgentRun, 'state' | 'files' | 'meter' | 'steering'>,
   ) {
+    this.renewed = head;
     this.untouched = begun.state.messages ?? [];
     this.noteSteering(head);
   }
@@ -295,16 +297,14 @@ class Lease {
     );
     this.savedJson = json;
     this.check(stored);
-    this.renewedAt = performance.now();
+    this.renewed = stored && this.fate === 'held' ? stored : this.renewed;
     return stored;
   }
 
   private check(stored: Head | undefined): void {
-    const { token, heartbeatMs = 0 } = turnOf(this.head) ?? {};
-    if (this.fate === 'held' && !isRunning(stored, token)) {
+    if (this.fate === 'held' && !isRunning(stored, turnOf(this.head)?.token)) {
       const isDeleted = !isSameSnapshot(stored, this.head);
-      const wasAlive = performance.now() - this.renewedAt <= heartbeatMs * MISSED_HEARTBEATS;
-      this.fate = isDeleted && wasAlive ? 'deleted' : 'lost';
+      this.fate = isDeleted && !this.chat.mayLookDead(this.renewed) ? 'deleted' : 'lost';
     }
     if ((this.fate !== 'held' || turnOf(stored)?.isStopRequested) && !this.closing.signal.aborted) {
       this.stopper.abort();

@@ -16,6 +16,7 @@ import {
   type Content,
   type Head,
   type Header,
+  isSilent,
   LASTING_REQUEST,
   type Place,
   type Slice,
@@ -300,6 +301,11 @@ export class Chat implements ChatRef {
       const content = { offset: head.length, state: { genkitChatBody: null } };
       await this.store.update(this, head, (current) => current, content).catch(this.setting.rules.errors.report);
     }
+  }
+
+  /** Whether another instance would give a turn up by now, if it had stored no heartbeat since this head. */
+  mayLookDead(running: Head): boolean {
+    return isSilent({ ...running, readAt: this.store.now() }, this.setting.rules.heartbeatMs);
   }
 
   watch(snapshotId: string, listener: (head: Head | undefined) => void, signal: AbortSignal): void {

@@ -156,7 +156,8 @@ export class Followers {
     const { signal } = copying;
     const subscribe = () => this.streams.subscribe(head, feed, signal);
     const isOpen = (await subscribe()) || (await subscribeOnceOpen(subscribe, findPatienceAfterEnd(head), signal));
-    if (!isOpen && !isRunning(head)) {
+    // An instance can die before it has opened its stream. The follower still hears of that, however late it comes.
+    if (!isOpen && !isRunning(head) && !turnOf(head)?.isAbandoned) {
       return undefined;
     }
 
