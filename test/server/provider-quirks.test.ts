@@ -122,6 +122,23 @@ describe('Claude', () => {
     await expectReloadToMatch(server, tab);
   });
 
+  test('goes on after a pause in a sub-agent, whose prompts and stream hold no call of ours', async () => {
+    const replies = [[calls('delegate', {})], searching, searching, says('Found.'), says('Done.')];
+    const streamed = [];
+    function moreTools(ai, model) {
+      const onChunk = ({ role }) => streamed.push(role);
+      const ask = () => ai.generate({ model, prompt: 'go', onChunk, use: server.chats.middleware() });
+      const inputSchema = genkitBeta.z.object({});
+      return [ai.defineTool({ name: 'delegate', description: '', inputSchema }, async () => (await ask()).text)];
+    }
+    const { vendor, server, tab } = await chatOn(anthropic, replies, { moreTools });
+    expect([(await tab.say('go')).cards[0].output, vendor.faults]).toEqual(['Found.', []]);
+    expect(vendor.bodies[3].messages.slice(0, 3)).toEqual(vendor.bodies[2].messages);
+    expect(JSON.stringify(vendor.bodies[3])).toMatch(/(Searching.*Go on.*){2}/);
+    expect(JSON.stringify(vendor.bodies)).not.toContain('genkitChat');
+    expect(new Set(streamed)).toEqual(new Set(['model']));
+  });
+
   test('may pause only maxTurns times', async () => {
     const { vendor, tab } = await chatOn(anthropic, Array(9).fill(searching), { maxTurns: 2 });
     expect([(await tab.say('go')).error.message, vendor.bodies.length]).toEqual([

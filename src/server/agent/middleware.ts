@@ -8,6 +8,7 @@ import { textOf } from '../../genkit/parts';
 import type { ModelChunk } from '../../genkit/protocol';
 import type { CallModel, HookContext, ModelRequest } from '../genkit-route/complete-tool-calls';
 import { ApprovalGate, type MustWait } from './approval-gate';
+import { goingOnAfterPauses } from './pauses';
 import { callModelOutsideTurn } from './prompt';
 import {
   type AroundModel,
@@ -140,7 +141,7 @@ export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
   const gate = new ApprovalGate(run.guard.mustWait);
   findSession(ai);
   watchGeneration(ai);
-  return {
+  return goingOnAfterPauses({
     generate(envelope, context, next) {
       gate.beginRound(envelope.request);
       // What its own middleware generates is no part of the preview.
@@ -172,7 +173,7 @@ export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
       const inner = host && { ...host, call: callWithin(host.call, keyOfCall(request.toolRequest)) };
       return scope.run(sideScope(run, inner), () => callTool(request, { ...context, abortSignal }, next, run.errors));
     },
-  };
+  });
 }
 
 function callWithin({ key, ...call }: CurrentCall, name: string): CurrentCall {

@@ -13,11 +13,12 @@ import {
 } from '../genkit-route/complete-tool-calls';
 import type { AnswerStream } from './answer-stream';
 import { through } from './middleware';
+import { needsGoOnCall } from './pauses';
 import { toModelRequest } from './prompt';
 import { AskedModels, classifyRejection, type Rejection, type Round } from './prompt-retries';
 import { type AroundModel, GO_ON_CALL, STAND_IN } from './quirks/genkit';
 import { forModel, providerOf } from './quirks/requests';
-import { findFlaw, isPaused, measureNextPrompt, mendResponse } from './quirks/responses';
+import { findFlaw, measureNextPrompt, mendResponse } from './quirks/responses';
 import type { AgentRun } from './run';
 import { toInputFaultResponse, toUnknownToolResponse } from './tool-results';
 
@@ -126,7 +127,7 @@ export class ModelCall {
       calls.map((call) => [call, this.refs.forWhole(withInput(call, schemas.get(call.toolRequest.name)))]),
     );
     const content = final.content.map((part) => (isRequest(part) ? (stored.get(part) ?? part) : part));
-    const goesOn = isPaused(response) && calls.length === 0;
+    const goesOn = needsGoOnCall(response);
     const kept = goesOn ? withStamp(final, { wasAskedToGoOn: true }) : final;
     const step = this.stream.completeStep({ ...kept, content }, context);
 

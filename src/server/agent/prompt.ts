@@ -15,14 +15,17 @@ import {
 } from '../genkit-route/complete-tool-calls';
 import { STAND_IN } from './quirks/genkit';
 
-const GO_ON: Message = { role: 'user', content: [{ text: 'Go on from where you left off.' }] };
+export const GO_ON: Message = { role: 'user', content: [{ text: 'Go on from where you left off.' }] };
 /** An imported chat may begin with an answer, and some providers want a user to begin. */
 const BEGIN: Message = { role: 'user', content: [{ text: '[The chat begins.]' }] };
 
 /** What the app's model middleware gets in a turn. */
 export async function toModelRequest(request: ModelRequest, files: TurnFiles): Promise<ModelRequest> {
-  const tools = request.tools?.filter(({ name }) => name !== STAND_IN);
-  return { ...request, tools, messages: await files.forModel(toPrompt(request.messages)) };
+  return { ...withoutStandIn(request), messages: await files.forModel(toPrompt(request.messages)) };
+}
+
+export function withoutStandIn(request: ModelRequest): ModelRequest {
+  return { ...request, tools: request.tools?.filter(({ name }) => name !== STAND_IN) };
 }
 
 /** No provider gets an empty message, a request without its response, or a prompt that ends with the model's message. */

@@ -24,6 +24,7 @@ export interface Envelope {
     tools?: string[];
     use?: { name: string }[];
     resume?: Resume;
+    returnToolRequests?: boolean;
     output?: { jsonSchema?: unknown };
   };
 }
