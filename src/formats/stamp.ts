@@ -1,5 +1,6 @@
 // What we write into snapshots, as `metadata.genkitChat` of a message or a part. See docs/formats.md before a change.
 import * as v from 'valibot';
+import { saysSomething } from '../genkit/parts';
 import { type Message, type Metadata, type Part, PartSchema } from '../genkit/protocol';
 import { fieldsOf, isRecord } from '../util/json';
 import { AnyObject, maybe, read } from '../util/schema';
@@ -60,8 +61,6 @@ export const StampSchema = v.object({
   refused: maybe(RefusalSchema),
   /** Beside that, unless it holds for every part: what they leave out of single parts, by a result's ref or a part's index. */
   refusedParts: maybe(v.array(v.tuple([v.string(), RefusalSchema]))),
-  /** It was refused in the chat that it was forked from. So it is a suspect at a refusal, though an answer follows it. */
-  wasRefused: maybe(v.boolean()),
   /** On the last message of an answer. */
   summary: maybe(AnswerReportSchema),
   /** On a model message: the plugin whose model wrote it. */
@@ -116,6 +115,9 @@ export const StampSchema = v.object({
   toolName: maybe(v.string()),
 });
 
+/** The `provider` of an imported answer. No plugin has this name, so every model gets it as another provider's: without its reasoning. */
+export const IMPORTED = 'genkit-chat-transport/import';
+
 export type Stamp = Omit<v.InferOutput<typeof StampSchema>, 'v'>;
 export type Compaction = v.InferOutput<typeof CompactionSchema>;
 export type TurnStamp = v.InferOutput<typeof TurnStampSchema>;
@@ -155,6 +157,11 @@ export function withoutStamp(given: Metadata | undefined): Metadata | undefined 
 /** A turn begins in a user message, or in the response to a call that the user typed past. */
 export function readTurnStamp(message: Partial<Message>): TurnStamp | undefined {
   return [message, ...(message.content ?? [])].map((holder) => readStamp(holder).turn).find(Boolean);
+}
+
+/** Whether a message shows that this chat's model has taken all before it. An imported answer does not. */
+export function isOwnAnswer(message: Message | undefined): boolean {
+  return message?.role === 'model' && message.content.some(saysSomething) && readStamp(message).provider !== IMPORTED;
 }
 
 export function withWritten(message: Message, added: Written[]): Message {

@@ -1,12 +1,12 @@
 // Brings what releases 0.1 to 0.3 stored to today's shape, as it is read.
 import * as v from 'valibot';
 import { queueCalls } from '../genkit/call-queue';
-import { isRequest, isResponse, saysSomething } from '../genkit/parts';
+import { isRequest, isResponse } from '../genkit/parts';
 import type { Message, Part } from '../genkit/protocol';
 import { fieldsOf, isRecord } from '../util/json';
 import { listOfValid, maybe, read } from '../util/schema';
 import { fingerprintText } from './answer-metadata';
-import { type Outcome, readStamp, type Stamp, withStamp } from './stamp';
+import { isOwnAnswer, type Outcome, readStamp, type Stamp, withStamp } from './stamp';
 import type { TurnRecord } from './turn-record';
 
 const OldCardSchema = v.object({
@@ -29,8 +29,7 @@ export function upgradeMessages(messages: Message[]): Message[] {
   return messages.map((message, index) => {
     if (message.role === 'user') {
       // Release 0.2 marked questions as refused on a guess, and some of them were answered after all.
-      const { role, content = [] } = messages[index + 1] ?? {};
-      const isAnswered = readStamp(message).refused === 'all' && role === 'model' && content.some(saysSomething);
+      const isAnswered = readStamp(message).refused === 'all' && isOwnAnswer(messages[index + 1]);
       return isAnswered ? withStamp(message, { refused: undefined }) : message;
     }
     return message.content.some(hasOldCard) ? withOutcomes(message, messages[index - 1]) : message;

@@ -191,16 +191,26 @@ test('a fork that ends with a skipped call does not open it again', async () => 
   expect([info.status, messages[1].parts.at(-1).callProviderMetadata.genkit.skipped]).toEqual(['idle', true]);
 });
 
-test('a fork gets past the question and the result that its model refuses, and keeps the others', async () => {
-  const refused = { metadata: { genkit: { v: 1, refused: 'all' } } };
+test('an imported chat gets past the question and the result that its model refuses, and keeps the others', async () => {
   const results = ['poison', 'bread'].map((output) => card('identity', output, 'output-available', { output }));
   const { create, open, prompts } = await serveImports((prompt) =>
     /poison/.test(linesOf(prompt).join()) ? failure('INVALID_ARGUMENT') : 'Fine.',
   );
-  const answer = { ...assistant('a1', ...results, text('Read.')), ...refused };
-  await create({ messages: [{ ...user('poison'), ...refused }, user('q1'), answer] });
+  await create({ messages: [user('poison'), assistant('a0'), user('q1'), assistant('a1', ...results, text('Read.'))] });
   expect((await (await open()).say('q2')).answer).toBe('Fine.');
-  expect(linesOf(prompts.at(-1)).join('\n')).toMatch(/left out.*\nuser: q1\n.*\ntool: .*left out.*"bread"/);
+  expect(linesOf(prompts.at(-1)).join('\n')).toMatch(/left out.*\n.*\nuser: q1\n.*\ntool: .*left out.*"bread"/);
+});
+
+test('one refused question among 60 imported ones is found in a few calls, and is the only one marked', async () => {
+  const { create, open, load, prompts } = await serveImports((prompt) =>
+    linesOf(prompt).includes('user: q23') ? failure('INVALID_ARGUMENT') : 'Fine.',
+  );
+  await create({ messages: Array.from({ length: 60 }, (_, n) => [user(`q${n}`), assistant(`a${n}`)]).flat() });
+  expect((await (await open()).say('next')).answer).toBe('Fine.');
+  const { messages } = await load();
+  expect(messages.filter(({ metadata }) => metadata?.genkit?.refused).map(({ id }) => id)).toEqual(['q23']);
+  expect(prompts.splice(0).length).toBeLessThan(16);
+  expect([(await (await open()).say('more')).answer, prompts.length]).toEqual(['Fine.', 1]);
 });
 
 test('a data part that the SDK has stored with `transient: false` stays', async () => {

@@ -1,7 +1,7 @@
 // What prompts leave out because a model could not take it, and what may be the cause of a refusal.
 import type { Refusal } from '../../formats/refusal';
-import { readOutcome, readStamp, withStamp } from '../../formats/stamp';
-import { isResponse, saysSomething } from '../../genkit/parts';
+import { isOwnAnswer, readOutcome, readStamp, withStamp } from '../../formats/stamp';
+import { isResponse } from '../../genkit/parts';
 import type { Message, Part } from '../../genkit/protocol';
 import { countBytes } from '../limits';
 import { mentionFile, readFilename, withFilenames } from '../model-files';
@@ -46,7 +46,7 @@ export function thingsToLeaveOut(messages: Message[]): Marks[] {
   const asked = findAsked(messages);
   const suspects = messages.filter((message) => message !== asked && readStamp(message).position !== undefined);
   const answered = new Set(messages.slice(0, firstUnansweredIn(messages)));
-  const unanswered = suspects.filter((message) => !answered.has(message) || readStamp(message).wasRefused);
+  const unanswered = suspects.filter((message) => !answered.has(message));
 
   const newFiles = markParts(unanswered, 'files', isFile);
   const allFiles = markParts(suspects, 'files', isFile);
@@ -109,10 +109,13 @@ function withRefusals(
   marks: Marks,
   positionOf: (message: Message, index: number) => number | undefined,
 ): Message[] {
+  const byPosition = new Map<number | undefined, Marks>();
+  for (const mark of marks) {
+    byPosition.set(mark.position, [...(byPosition.get(mark.position) ?? []), mark]);
+  }
   let isPrefixChanged = false;
   return messages.map((message, index) => {
-    const position = positionOf(message, index);
-    const own = marks.filter((mark) => mark.position === position);
+    const own = byPosition.get(positionOf(message, index)) ?? [];
     const hasStaleReasoning = isPrefixChanged && message.content.some(isReasoning);
     isPrefixChanged ||= own.length > 0;
     const marked = own.reduce(withMark, message);
@@ -151,11 +154,7 @@ function withNotes(message: Message): Part[] {
 }
 
 function firstUnansweredIn(messages: Message[]): number {
-  return messages.findLastIndex(isAnswer) + 1;
-}
-
-function isAnswer(message: Message | undefined): boolean {
-  return message?.role === 'model' && message.content.some(saysSomething);
+  return messages.findLastIndex(isOwnAnswer) + 1;
 }
 
 function isFile({ media, resource, toolResponse }: Part): boolean {

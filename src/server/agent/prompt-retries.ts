@@ -217,7 +217,8 @@ export class Round {
    * Gives a rejection if an outage or a full window leaves that in doubt.
    */
   private async clearInnocent(full: Attempt, marks: Marks, group: Marks): Promise<Marks | Rejection> {
-    const fewer = marks.filter((mark) => !group.includes(mark));
+    const inGroup = new Set(group);
+    const fewer = marks.filter((mark) => !inGroup.has(mark));
     const reception = fewer.length > 0 ? await this.probe(full, fewer) : 'refused';
     if (reception === 'taken') {
       return fewer;

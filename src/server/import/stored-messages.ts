@@ -2,7 +2,7 @@
 import type { UIMessage, UIMessageChunk } from 'ai';
 import { type AnswerReport, readAnswerMetadata, withMarks, withoutMarks } from '../../formats/answer-metadata';
 import { isRerun } from '../../formats/command';
-import { readOutcome, withStamp, withWritten } from '../../formats/stamp';
+import { IMPORTED, readOutcome, withStamp, withWritten } from '../../formats/stamp';
 import type { Written } from '../../formats/written';
 import { kindOf } from '../../genkit/parts';
 import type { Message, Part, RequestPart, ResponsePart } from '../../genkit/protocol';
@@ -17,13 +17,10 @@ import { Step } from '../agent/step';
 import { toStoredQuestion } from '../engine/questions';
 import { errorResponse, standInResponse, withReport } from '../stored-answer';
 
-/** No plugin has this name, so every model gets these answers as another provider's: without their reasoning. */
-const PROVIDER = 'genkit-chat-transport/import';
-
 /** `base` is the snapshot that will hold them, whose state an edit or a regenerate goes back to. */
 export function toStoredMessages(messages: UIMessage[], base: string): Message[][] {
   const refs = new Set<string>();
-  function toStored(message: UIMessage, index: number): Message[] {
+  return messages.map((message, index) => {
     const [previous, next] = [messages[index - 1], messages[index + 1]];
     if (message.role === 'assistant') {
       const answer = new ImportedAnswer(message, refs, { isLast: !next }).toMessages();
@@ -36,11 +33,6 @@ export function toStoredMessages(messages: UIMessage[], base: string): Message[]
     const question = author === undefined ? withoutMarks(message) : withMarks(withoutMarks(message), { author });
     const answerId = next?.role === 'assistant' && isQuestion(message) ? next.id : randomId();
     return [toStoredQuestion({ questions: [question], answerId, base })];
-  }
-  return messages.map((message, index) => {
-    const stored = toStored(message, index);
-    const wasRefused = readAnswerMetadata(message).refused === 'all';
-    return wasRefused ? stored.map((each) => withStamp(each, { wasRefused })) : stored;
   });
 }
 
@@ -99,7 +91,7 @@ class ImportedAnswer {
       }
     }
 
-    const message = withWritten(withStamp<Message>({ role: 'model', content }, { provider: PROVIDER }), written);
+    const message = withWritten(withStamp<Message>({ role: 'model', content }, { provider: IMPORTED }), written);
     const step = Step.resuming(message, { respond: responses }, []);
     for (const [request, interrupt] of open) {
       step.markInterrupted(request, interrupt, undefined);
