@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { hold, request } from '../support/agent';
 import { until } from '../support/chat';
@@ -52,6 +53,22 @@ test('heartbeats write a draft once', async () => {
   expect(saves().filter(({ values }) => JSON.stringify(values).includes('a draft'))).toHaveLength(1);
   pause.release();
   await turn;
+});
+
+test('a document that grows word by word costs its length', async () => {
+  const word = 'wonderful ';
+  const compose = (ai) => async () => {
+    for (let count = 1; count <= 400; count++) {
+      ai.currentSession().addArtifacts([{ name: 'a.md', parts: [{ text: word.repeat(count) }] }]);
+      await setImmediate();
+    }
+  };
+  const moreTools = (ai) => [ai.defineTool({ name: 'compose', description: '' }, compose(ai))];
+  const { sent, openTab } = await oldChat([request('compose', {}), 'Done.'], { agent: { moreTools } });
+  await (await openTab()).say('write');
+  const copies = (JSON.stringify(sent.map(({ values }) => values)).split(word).length - 1) / 400;
+  expect(copies).toBeGreaterThanOrEqual(1);
+  expect(copies).toBeLessThan(10);
 });
 
 test('streams that are written together share a statement', async () => {
