@@ -201,16 +201,42 @@ test('an imported chat gets past the question and the result that its model refu
   expect(linesOf(prompts.at(-1)).join('\n')).toMatch(/left out.*\n.*\nuser: q1\n.*\ntool: .*left out.*"bread"/);
 });
 
-test('one refused question among 60 imported ones is found in a few calls, and is the only one marked', async () => {
-  const { create, open, load, prompts } = await serveImports((prompt) =>
-    linesOf(prompt).includes('user: q23') ? failure('INVALID_ARGUMENT') : 'Fine.',
-  );
-  await create({ messages: Array.from({ length: 60 }, (_, n) => [user(`q${n}`), assistant(`a${n}`)]).flat() });
-  expect((await (await open()).say('next')).answer).toBe('Fine.');
-  const { messages } = await load();
-  expect(messages.filter(({ metadata }) => metadata?.genkit?.refused).map(({ id }) => id)).toEqual(['q23']);
-  expect(prompts.splice(0).length).toBeLessThan(16);
-  expect([(await (await open()).say('more')).answer, prompts.length]).toEqual(['Fine.', 1]);
+describe('after 60 imported turns', () => {
+  async function askAfterImport(script) {
+    const { create, open, load, prompts } = await serveImports(script);
+    const turnOf = (_, n) => [user(`q${n}`, ...(n === 7 ? [picture] : []), text(`q${n}`)), assistant(`a${n}`)];
+    await create({ messages: Array.from({ length: 60 }, turnOf).flat() });
+    const tab = await (await open()).say('next');
+    const marks = (await load()).messages.flatMap(({ id, metadata }) =>
+      metadata?.genkit?.refused ? `${id}: ${metadata.genkit.refused}` : [],
+    );
+    return { tab, marks, prompts, open };
+  }
+  const countQuestions = (prompt) => linesOf(prompt).filter((line) => /q\d+$/.test(line)).length;
+
+  test.each(['INVALID_ARGUMENT', 'INTERNAL'])('only what the model refuses with %s is marked', async (status) => {
+    const isBad = (prompt) => linesOf(prompt).includes('user: q23') || JSON.stringify(prompt).includes('"media"');
+    const { tab, marks, prompts, open } = await askAfterImport((prompt) => (isBad(prompt) ? failure(status) : 'Fine.'));
+    expect([tab.answer, marks]).toEqual(['Fine.', ['q7: files', 'q23: all']]);
+    expect(prompts.splice(0).length).toBeLessThan(30);
+    expect([(await (await open()).say('more')).answer, prompts.length]).toEqual(['Fine.', 1]);
+  });
+
+  test.each([
+    ['a window that is full in unknown words', (prompt) => countQuestions(prompt) > 20],
+    ['an outage that comes and goes', (_, call) => call < 3 || call > 4],
+  ])('%s marks nothing, and costs few calls', async (_, fails) => {
+    let calls = 0;
+    const { tab, marks } = await askAfterImport((prompt) => (fails(prompt, ++calls) ? failure('INTERNAL') : 'Fine.'));
+    expect([tab.status, marks]).toEqual(['error', []]);
+    expect(calls).toBeLessThan(15);
+  });
+
+  test('a refusal that passes marks nothing', async () => {
+    let calls = 0;
+    const { tab, marks } = await askAfterImport(() => (++calls < 3 ? failure('INVALID_ARGUMENT') : 'Fine.'));
+    expect([tab.answer, marks]).toEqual(['Fine.', []]);
+  });
 });
 
 test('a data part that the SDK has stored with `transient: false` stays', async () => {

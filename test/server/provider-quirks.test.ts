@@ -122,21 +122,30 @@ describe('Claude', () => {
     await expectReloadToMatch(server, tab);
   });
 
-  test('goes on after a pause in a sub-agent, whose prompts and stream hold no call of ours', async () => {
-    const replies = [[calls('delegate', {})], searching, searching, says('Found.'), says('Done.')];
-    const streamed = [];
+  async function delegateTo(replies, options?) {
     function moreTools(ai, model) {
-      const onChunk = ({ role }) => streamed.push(role);
-      const ask = () => ai.generate({ model, prompt: 'go', onChunk, use: server.chats.middleware() });
+      const ask = () => ai.generate({ model, prompt: 'go', use: server.chats.middleware(), ...options });
       const inputSchema = genkitBeta.z.object({});
       return [ai.defineTool({ name: 'delegate', description: '', inputSchema }, async () => (await ask()).text)];
     }
-    const { vendor, server, tab } = await chatOn(anthropic, replies, { moreTools });
-    expect([(await tab.say('go')).cards[0].output, vendor.faults]).toEqual(['Found.', []]);
-    expect(vendor.bodies[3].messages.slice(0, 3)).toEqual(vendor.bodies[2].messages);
-    expect(JSON.stringify(vendor.bodies[3])).toMatch(/(Searching.*Go on.*){2}/);
-    expect(JSON.stringify(vendor.bodies)).not.toContain('genkitChat');
-    expect(new Set(streamed)).toEqual(new Set(['model']));
+    const { vendor, server, tab } = await chatOn(anthropic, [[calls('delegate', {})], ...replies, says('Done.')], {
+      moreTools,
+    });
+    return { vendor, server, card: (await tab.say('go')).cards[0] };
+  }
+
+  test('gives all that it writes around its pauses as a sub-agent, also a blank', async () => {
+    const { vendor, card } = await delegateTo([searching, [{ text: '\n' }, { reason: 'pause_turn' }], says('Found.')]);
+    expect([card.output, vendor.faults]).toEqual(['Searching. \nFound.', []]);
+    expect(JSON.stringify(vendor.bodies[3].messages)).toMatch(/Searching.*Go on/);
+  });
+
+  test.each([
+    [2, { maxTurns: 2 }],
+    [5, {}],
+  ])('may pause only %i times as a sub-agent with %o', async (pauses, options) => {
+    const { server, card } = await delegateTo(Array(pauses + 1).fill(searching), options);
+    expect([card.state, server.errors.map(String)]).toEqual(['output-error', [expect.stringContaining('maxTurns')]]);
   });
 
   test('may pause only maxTurns times', async () => {

@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { readStamp } from '../../formats/stamp';
 import { isRequest } from '../../genkit/parts';
-import type { Message, RequestPart, ResponsePart } from '../../genkit/protocol';
+import type { Message, Part, RequestPart, ResponsePart } from '../../genkit/protocol';
 import { whenAborted, within } from '../../util/waiting';
 import { explainedError } from '../errors';
 import {
@@ -17,7 +17,6 @@ import { Compactor } from './compaction';
 import { withPosition } from './marks';
 import { sideScope } from './middleware';
 import { ModelCall, serializeContent } from './model-call';
-import { isAboutGoingOn } from './pauses';
 import { Probe } from './probe';
 import { classifyRejection, Round } from './prompt-retries';
 import {
@@ -96,7 +95,7 @@ export class Generation implements Hooks {
 
   async tool(request: RequestPart, context: HookContext<unknown>, next: CallTool): Promise<ResponsePart | undefined> {
     this.run.signal.throwIfAborted();
-    if (isAboutGoingOn(request)) {
+    if (isGoOnCall(request)) {
       return { toolResponse: GO_ON_CALL };
     }
     const tool = toolNamed(request.toolRequest.name, this.ai, this.request);
@@ -166,9 +165,9 @@ export class Generation implements Hooks {
       return this.ask(envelope, context, next);
     }
     const content = calls.content
-      .filter((part) => !isAboutGoingOn(part))
+      .filter((part) => !isGoOnCall(part))
       .map((part) => (isRequest(part) ? withRealName(part) : part));
-    const step = calls.content.some(isAboutGoingOn) ? [{ ...calls, content }] : [{ ...calls, content }, results];
+    const step = calls.content.some(isGoOnCall) ? [{ ...calls, content }] : [{ ...calls, content }, results];
     const start = draft.settled.findLastIndex(({ role }) => role === 'model');
     const placed = step.map((message, index) => withPosition(message, start + index));
     return this.ask(withMessages(envelope, [...messages.slice(0, -2), ...placed]), context, next);
@@ -246,6 +245,10 @@ export class Generation implements Hooks {
 
 function withMessages(envelope: Envelope, messages: Message[]): Envelope {
   return { ...envelope, request: { ...envelope.request, messages } };
+}
+
+function isGoOnCall({ toolRequest }: Part): boolean {
+  return toolRequest?.ref === GO_ON_CALL.ref;
 }
 
 function withRealName(call: RequestPart): RequestPart {

@@ -1,7 +1,7 @@
 // What prompts leave out because a model could not take it, and what may be the cause of a refusal.
 import type { Refusal } from '../../formats/refusal';
 import { isOwnAnswer, readOutcome, readStamp, withStamp } from '../../formats/stamp';
-import { isResponse } from '../../genkit/parts';
+import { isResponse, saysSomething } from '../../genkit/parts';
 import type { Message, Part } from '../../genkit/protocol';
 import { countBytes } from '../limits';
 import { mentionFile, readFilename, withFilenames } from '../model-files';
@@ -41,24 +41,37 @@ export function forAgent(history: Message[]): Message[] {
   );
 }
 
-/** What to try leaving out of a prompt that was refused, least first. The question being asked is never among it. */
+/** What to try leaving out of a prompt that was refused, least first, and last all of it. The question being asked is never among it. */
 export function thingsToLeaveOut(messages: Message[]): Marks[] {
-  const asked = findAsked(messages);
-  const suspects = messages.filter((message) => message !== asked && readStamp(message).position !== undefined);
-  const answered = new Set(messages.slice(0, firstUnansweredIn(messages)));
-  const unanswered = suspects.filter((message) => !answered.has(message));
-
+  const { answered, unanswered } = findSuspects(messages);
   const newFiles = markParts(unanswered, 'files', isFile);
-  const allFiles = markParts(suspects, 'files', isFile);
+  const allFiles = markParts([...answered, ...unanswered], 'files', isFile);
   const results = markParts(unanswered, 'all', isOwnResult).sort((a, b) => b.bytes - a.bytes);
-  const questions = unanswered
-    .filter((message) => message.role === 'user' && readStamp(message).refused !== 'all')
-    .map((message): Mark => ({ position: readStamp(message).position ?? 0, refused: 'all' }));
   // Of a step's results, the largest go first.
   const largest = RESULT_COUNTS.map((count) => results.slice(0, count)).filter(({ length }) => length < results.length);
-  const whole = [...results, ...questions];
+  const whole = [...results, ...markQuestions(unanswered)];
   const tries = [newFiles, allFiles, ...largest, [...newFiles, ...whole], [...allFiles, ...whole]];
   return [...new Map(tries.map((marks) => [JSON.stringify(marks), marks])).values()].filter(({ length }) => length > 0);
+}
+
+/** The questions and results that have only imported answers, which are no proof that this chat's model takes them. */
+export function findUnproven(messages: Message[]): Marks {
+  const { answered } = findSuspects(messages);
+  const unproven = answered.some(isOwnAnswer) ? [] : answered;
+  return [...markParts(unproven, 'all', isOwnResult), ...markQuestions(unproven)];
+}
+
+function findSuspects(messages: Message[]): { answered: Message[]; unanswered: Message[] } {
+  const asked = findAsked(messages);
+  const isSuspect = (message: Message) => message !== asked && readStamp(message).position !== undefined;
+  const end = messages.findLastIndex(isAnswer) + 1;
+  return { answered: messages.slice(0, end).filter(isSuspect), unanswered: messages.slice(end).filter(isSuspect) };
+}
+
+function markQuestions(messages: Message[]): Marks {
+  return messages
+    .filter((message) => message.role === 'user' && readStamp(message).refused !== 'all')
+    .map((message) => ({ position: readStamp(message).position ?? 0, refused: 'all' }));
 }
 
 function markParts(messages: Message[], refused: Refusal, applies: (part: Part) => boolean) {
@@ -153,8 +166,8 @@ function withNotes(message: Message): Part[] {
   });
 }
 
-function firstUnansweredIn(messages: Message[]): number {
-  return messages.findLastIndex(isOwnAnswer) + 1;
+function isAnswer({ role, content }: Message): boolean {
+  return role === 'model' && content.some(saysSomething);
 }
 
 function isFile({ media, resource, toolResponse }: Part): boolean {

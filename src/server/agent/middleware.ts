@@ -8,10 +8,11 @@ import { textOf } from '../../genkit/parts';
 import type { ModelChunk } from '../../genkit/protocol';
 import type { CallModel, HookContext, ModelRequest } from '../genkit-route/complete-tool-calls';
 import { ApprovalGate, type MustWait } from './approval-gate';
-import { goingOnAfterPauses } from './pauses';
+import { callPastPauses } from './pauses';
 import { callModelOutsideTurn } from './prompt';
 import {
   type AroundModel,
+  DEFAULT_MAX_TURNS,
   findSession,
   type GenkitAi,
   type Hooks,
@@ -139,10 +140,12 @@ export function sideScope(run: AgentRun, host?: Host): Scope {
 export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
   const { signal: abortSignal } = run;
   const gate = new ApprovalGate(run.guard.mustWait);
+  let maxTurns: number | undefined;
   findSession(ai);
   watchGeneration(ai);
-  return goingOnAfterPauses({
+  return {
     generate(envelope, context, next) {
+      maxTurns = envelope.request.maxTurns;
       gate.beginRound(envelope.request);
       // What its own middleware generates is no part of the preview.
       return scope
@@ -157,9 +160,9 @@ export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
       };
       const prompt = { ...request, messages: await run.files.forModel(request.messages, host ? 'tool' : 'agent') };
       const metered = through(run, run.meter.call, next);
-      return run.meter.throughMiddleware(() =>
-        callModelOutsideTurn(prompt, { ...context, abortSignal, onChunk }, metered),
-      );
+      const call = (asked: ModelRequest) =>
+        run.meter.throughMiddleware(() => callModelOutsideTurn(asked, { ...context, abortSignal, onChunk }, metered));
+      return callPastPauses(prompt, call, maxTurns ?? DEFAULT_MAX_TURNS);
     },
 
     async tool(givenRequest, givenContext, next) {
@@ -173,7 +176,7 @@ export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
       const inner = host && { ...host, call: callWithin(host.call, keyOfCall(request.toolRequest)) };
       return scope.run(sideScope(run, inner), () => callTool(request, { ...context, abortSignal }, next, run.errors));
     },
-  });
+  };
 }
 
 function callWithin({ key, ...call }: CurrentCall, name: string): CurrentCall {

@@ -13,7 +13,7 @@ import {
 } from '../genkit-route/complete-tool-calls';
 import type { AnswerStream } from './answer-stream';
 import { through } from './middleware';
-import { needsGoOnCall } from './pauses';
+import { mustGoOn } from './pauses';
 import { toModelRequest } from './prompt';
 import { AskedModels, classifyRejection, type Rejection, type Round } from './prompt-retries';
 import { type AroundModel, GO_ON_CALL, STAND_IN } from './quirks/genkit';
@@ -127,7 +127,7 @@ export class ModelCall {
       calls.map((call) => [call, this.refs.forWhole(withInput(call, schemas.get(call.toolRequest.name)))]),
     );
     const content = final.content.map((part) => (isRequest(part) ? (stored.get(part) ?? part) : part));
-    const goesOn = needsGoOnCall(response);
+    const goesOn = mustGoOn(response);
     const kept = goesOn ? withStamp(final, { wasAskedToGoOn: true }) : final;
     const step = this.stream.completeStep({ ...kept, content }, context);
 

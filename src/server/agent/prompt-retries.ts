@@ -5,7 +5,15 @@ import { explainedError } from '../errors';
 import { namedFilesIn } from '../files';
 import type { ModelResponse } from '../genkit-route/complete-tool-calls';
 import { readFilename } from '../model-files';
-import { asksAboutFiles, isOnFile, isOnResult, type Marks, thingsToLeaveOut, withoutThese } from './marks';
+import {
+  asksAboutFiles,
+  findUnproven,
+  isOnFile,
+  isOnResult,
+  type Marks,
+  thingsToLeaveOut,
+  withoutThese,
+} from './marks';
 import { isUnknownResource } from './quirks/genkit';
 import { isUnsupportedContent, saysTooLong, speaksOfFile } from './quirks/responses';
 import type { AgentRun, Shortening } from './run';
@@ -158,14 +166,44 @@ export class Round {
   private async askWithoutSuspects(full: Attempt, cause: Rejection): Promise<Reply> {
     let reply: Reply = cause;
     let mayBeOutage = false;
-    for (const suspects of thingsToLeaveOut(full.messages)) {
+    const tries = thingsToLeaveOut(full.messages);
+    for (const suspects of tries) {
       if (!isRejection(reply) || reply === 'fallback-refused' || this.needsSummary(reply)) {
         break;
       }
       mayBeOutage ||= reply === 'vague';
       reply = await (mayBeOutage ? this.askAfterProbe(full, suspects) : this.askAfterRefusal(full, suspects, reply));
     }
-    return reply;
+    const unproven = reply === 'refused' || reply === 'vague' ? findUnproven(full.messages) : [];
+    return unproven.length > 0 ? this.askWithoutUnproven(full, tries.at(-1) ?? [], unproven) : reply;
+  }
+
+  /** A long import may be refused for its size, so only what is refused without the rest of it becomes a suspect. */
+  private async askWithoutUnproven(full: Attempt, suspects: Marks, unproven: Marks): Promise<Reply> {
+    const all = [...suspects, ...unproven];
+    const reception = await this.probe(full, all);
+    const refused = reception === 'taken' ? await this.findRefusedAlone(full, all, unproven) : reception;
+    return isRejection(refused) ? refused : this.askAfterProbe(full, [...suspects, ...refused]);
+  }
+
+  /** Puts `group` back into a prompt that is taken without `all`. Gives a rejection if that prompt no longer is. */
+  private async findRefusedAlone(full: Attempt, all: Marks, group: Marks): Promise<Marks | Rejection> {
+    if ((await this.probe(full, except(all, group))) === 'taken') {
+      return [];
+    }
+    if (group.length === 1) {
+      const control = await this.probe(full, all);
+      return control === 'taken' ? group : control;
+    }
+    const found: Marks = [];
+    for (const half of [group.slice(0, group.length >> 1), group.slice(group.length >> 1)]) {
+      const refused = await this.findRefusedAlone(full, all, half);
+      if (isRejection(refused)) {
+        return refused;
+      }
+      found.push(...refused);
+    }
+    return found;
   }
 
   private async askAfterProbe(full: Attempt, suspects: Marks): Promise<Reply> {
@@ -217,8 +255,7 @@ export class Round {
    * Gives a rejection if an outage or a full window leaves that in doubt.
    */
   private async clearInnocent(full: Attempt, marks: Marks, group: Marks): Promise<Marks | Rejection> {
-    const inGroup = new Set(group);
-    const fewer = marks.filter((mark) => !inGroup.has(mark));
+    const fewer = except(marks, group);
     const reception = fewer.length > 0 ? await this.probe(full, fewer) : 'refused';
     if (reception === 'taken') {
       return fewer;
@@ -294,6 +331,11 @@ export class Round {
       'file',
     );
   }
+}
+
+function except(marks: Marks, group: Marks): Marks {
+  const inGroup = new Set(group);
+  return marks.filter((mark) => !inGroup.has(mark));
 }
 
 function without(marks: Marks, attempt: Attempt): Attempt {

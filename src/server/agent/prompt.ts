@@ -21,11 +21,8 @@ const BEGIN: Message = { role: 'user', content: [{ text: '[The chat begins.]' }]
 
 /** What the app's model middleware gets in a turn. */
 export async function toModelRequest(request: ModelRequest, files: TurnFiles): Promise<ModelRequest> {
-  return { ...withoutStandIn(request), messages: await files.forModel(toPrompt(request.messages)) };
-}
-
-export function withoutStandIn(request: ModelRequest): ModelRequest {
-  return { ...request, tools: request.tools?.filter(({ name }) => name !== STAND_IN) };
+  const tools = request.tools?.filter(({ name }) => name !== STAND_IN);
+  return { ...request, tools, messages: await files.forModel(toPrompt(request.messages)) };
 }
 
 /** No provider gets an empty message, a request without its response, or a prompt that ends with the model's message. */

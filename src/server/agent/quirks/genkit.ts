@@ -15,6 +15,9 @@ export const STAND_IN = 'genkitChatStandIn';
 /** Genkit asks the model again only after a call. With this one it goes on after a pause, and counts that toward `maxTurns`. */
 export const GO_ON_CALL = { name: STAND_IN, ref: 'genkitChatGoOn' };
 
+/** Genkit fills this in only after our hooks. */
+export const DEFAULT_MAX_TURNS = 5;
+
 /** One round of a `generate`: a model call, and the tools that it asks for. */
 export interface Envelope {
   request: {
@@ -24,7 +27,7 @@ export interface Envelope {
     tools?: string[];
     use?: { name: string }[];
     resume?: Resume;
-    returnToolRequests?: boolean;
+    maxTurns?: number;
     output?: { jsonSchema?: unknown };
   };
 }
