@@ -61,6 +61,8 @@ export const StampSchema = v.object({
   refused: maybe(RefusalSchema),
   /** Beside that, unless it holds for every part: what they leave out of single parts, by a result's ref or a part's index. */
   refusedParts: maybe(v.array(v.tuple([v.string(), RefusalSchema]))),
+  /** It was refused in the chat that it was forked from. So it is a suspect at a refusal, though an answer follows it. */
+  wasRefused: maybe(v.boolean()),
   /** On the last message of an answer. */
   summary: maybe(AnswerReportSchema),
   /** On a model message: the plugin whose model wrote it. */

@@ -201,6 +201,16 @@ test('an imported chat gets past the question and the result that its model refu
   expect(linesOf(prompts.at(-1)).join('\n')).toMatch(/left out.*\n.*\nuser: q1\n.*\ntool: .*left out.*"bread"/);
 });
 
+test('a fork gets past results that its model has refused together', async () => {
+  const results = ['big', 'big too'].map((output) => card('identity', output, 'output-available', { output }));
+  const { create, open } = await serveImports((prompt) =>
+    responsesIn(prompt).every(({ output }) => /^big/.test(output)) ? failure('INVALID_ARGUMENT') : 'Fine.',
+  );
+  const answer = { ...assistant('a1', ...results, text('Read.')), metadata: { genkit: { v: 1, refused: 'all' } } };
+  await create({ messages: [user('q1'), answer] });
+  expect((await (await open()).say('q2')).answer).toBe('Fine.');
+});
+
 describe('after 60 imported turns', () => {
   async function askAfterImport(script) {
     const { create, open, load, prompts } = await serveImports(script);
@@ -223,13 +233,15 @@ describe('after 60 imported turns', () => {
   });
 
   test.each([
-    ['a window that is full in unknown words', (prompt) => countQuestions(prompt) > 20],
-    ['an outage that comes and goes', (_, call) => call < 3 || call > 4],
-  ])('%s marks nothing, and costs few calls', async (_, fails) => {
+    ['a window with room for 20 questions', 10, (prompt) => countQuestions(prompt) > 20],
+    ['a window with room for one', 15, (prompt) => countQuestions(prompt) > 1],
+    ['a window with room for none', 35, (prompt) => countQuestions(prompt) > 0],
+    ['an outage that comes and goes', 10, (_, call) => call < 3 || call > 4],
+  ])('%s, in unknown words, marks nothing in fewer than %i calls', async (_, most, fails) => {
     let calls = 0;
     const { tab, marks } = await askAfterImport((prompt) => (fails(prompt, ++calls) ? failure('INTERNAL') : 'Fine.'));
     expect([tab.status, marks]).toEqual(['error', []]);
-    expect(calls).toBeLessThan(15);
+    expect(calls).toBeLessThan(most);
   });
 
   test('a refusal that passes marks nothing', async () => {

@@ -148,6 +148,12 @@ describe('Claude', () => {
     expect([card.state, server.errors.map(String)]).toEqual(['output-error', [expect.stringContaining('maxTurns')]]);
   });
 
+  test("counts a sub-agent's pauses and its rounds of tools together", async () => {
+    const replies = [searching, [calls('identity', {}, 'call_2')], searching];
+    const { server } = await delegateTo(replies, { maxTurns: 2, tools: ['identity'] });
+    expect([server.runs.length, server.errors.map(String)]).toEqual([1, [expect.stringContaining('maxTurns')]]);
+  });
+
   test('may pause only maxTurns times', async () => {
     const { vendor, tab } = await chatOn(anthropic, Array(9).fill(searching), { maxTurns: 2 });
     expect([(await tab.say('go')).error.message, vendor.bodies.length]).toEqual([

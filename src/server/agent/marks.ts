@@ -63,9 +63,10 @@ export function findUnproven(messages: Message[]): Marks {
 
 function findSuspects(messages: Message[]): { answered: Message[]; unanswered: Message[] } {
   const asked = findAsked(messages);
-  const isSuspect = (message: Message) => message !== asked && readStamp(message).position !== undefined;
-  const end = messages.findLastIndex(isAnswer) + 1;
-  return { answered: messages.slice(0, end).filter(isSuspect), unanswered: messages.slice(end).filter(isSuspect) };
+  const suspects = messages.filter((message) => message !== asked && readStamp(message).position !== undefined);
+  const untilLastAnswer = new Set(messages.slice(0, messages.findLastIndex(isAnswer) + 1));
+  const isAnswered = (message: Message) => untilLastAnswer.has(message) && !readStamp(message).wasRefused;
+  return { answered: suspects.filter(isAnswered), unanswered: suspects.filter((message) => !isAnswered(message)) };
 }
 
 function markQuestions(messages: Message[]): Marks {

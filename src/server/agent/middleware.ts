@@ -8,11 +8,10 @@ import { textOf } from '../../genkit/parts';
 import type { ModelChunk } from '../../genkit/protocol';
 import type { CallModel, HookContext, ModelRequest } from '../genkit-route/complete-tool-calls';
 import { ApprovalGate, type MustWait } from './approval-gate';
-import { callPastPauses } from './pauses';
+import { Pauses } from './pauses';
 import { callModelOutsideTurn } from './prompt';
 import {
   type AroundModel,
-  DEFAULT_MAX_TURNS,
   findSession,
   type GenkitAi,
   type Hooks,
@@ -140,16 +139,15 @@ export function sideScope(run: AgentRun, host?: Host): Scope {
 export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
   const { signal: abortSignal } = run;
   const gate = new ApprovalGate(run.guard.mustWait);
-  let maxTurns: number | undefined;
+  const pauses = new Pauses();
   findSession(ai);
   watchGeneration(ai);
   return {
     generate(envelope, context, next) {
-      maxTurns = envelope.request.maxTurns;
       gate.beginRound(envelope.request);
       // What its own middleware generates is no part of the preview.
       return scope
-        .run(sideScope(run), () => next(envelope, { ...context, abortSignal }))
+        .run(sideScope(run), () => next(pauses.beginRound(envelope), { ...context, abortSignal }))
         .catch(async (error: unknown) => Promise.reject(host && !abortSignal.aborted ? await host.mask(error) : error));
     },
 
@@ -162,7 +160,7 @@ export function sideHooks(ai: GenkitAi, run: AgentRun, host?: Host): Hooks {
       const metered = through(run, run.meter.call, next);
       const call = (asked: ModelRequest) =>
         run.meter.throughMiddleware(() => callModelOutsideTurn(asked, { ...context, abortSignal, onChunk }, metered));
-      return callPastPauses(prompt, call, maxTurns ?? DEFAULT_MAX_TURNS);
+      return pauses.callPast(prompt, call);
     },
 
     async tool(givenRequest, givenContext, next) {

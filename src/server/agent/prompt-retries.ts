@@ -25,6 +25,9 @@ import type { AgentRun, Shortening } from './run';
 export type Rejection = 'too-long' | 'refused' | 'fallback-refused' | 'vague' | 'failed';
 export type Reception = Rejection | 'taken';
 
+/** If more of an import's messages are refused than this, it is more likely that the window has no room for any. */
+const MOST_REFUSED = 8;
+
 type Reply = ModelResponse | Rejection;
 
 function isRejection(reply: object | Rejection): reply is Rejection {
@@ -182,28 +185,28 @@ export class Round {
   private async askWithoutUnproven(full: Attempt, suspects: Marks, unproven: Marks): Promise<Reply> {
     const all = [...suspects, ...unproven];
     const reception = await this.probe(full, all);
-    const refused = reception === 'taken' ? await this.findRefusedAlone(full, all, unproven) : reception;
+    const refused = reception === 'taken' ? await this.findRefusedAlone(full, all, unproven, MOST_REFUSED) : reception;
     return isRejection(refused) ? refused : this.askAfterProbe(full, [...suspects, ...refused]);
   }
 
-  /** Puts `group` back into a prompt that is taken without `all`. Gives a rejection if that prompt no longer is. */
-  private async findRefusedAlone(full: Attempt, all: Marks, group: Marks): Promise<Marks | Rejection> {
-    if ((await this.probe(full, except(all, group))) === 'taken') {
+  /** Puts `group` back into a prompt that is taken without `all`. Gives a rejection once size or an outage is the likely cause. */
+  private async findRefusedAlone(full: Attempt, all: Marks, group: Marks, most: number): Promise<Marks | Rejection> {
+    const reception = await this.probe(full, except(all, group));
+    if (reception === 'taken') {
       return [];
     }
     if (group.length === 1) {
-      const control = await this.probe(full, all);
-      return control === 'taken' ? group : control;
+      return most > 0 && (await this.probe(full, all)) === 'taken' ? group : reception;
     }
     const found: Marks = [];
     for (const half of [group.slice(0, group.length >> 1), group.slice(group.length >> 1)]) {
-      const refused = await this.findRefusedAlone(full, all, half);
+      const refused = await this.findRefusedAlone(full, all, half, most - found.length);
       if (isRejection(refused)) {
         return refused;
       }
       found.push(...refused);
     }
-    return found;
+    return found.length > 0 ? found : reception;
   }
 
   private async askAfterProbe(full: Attempt, suspects: Marks): Promise<Reply> {

@@ -20,7 +20,7 @@ import { errorResponse, standInResponse, withReport } from '../stored-answer';
 /** `base` is the snapshot that will hold them, whose state an edit or a regenerate goes back to. */
 export function toStoredMessages(messages: UIMessage[], base: string): Message[][] {
   const refs = new Set<string>();
-  return messages.map((message, index) => {
+  function toStored(message: UIMessage, index: number): Message[] {
     const [previous, next] = [messages[index - 1], messages[index + 1]];
     if (message.role === 'assistant') {
       const answer = new ImportedAnswer(message, refs, { isLast: !next }).toMessages();
@@ -33,6 +33,11 @@ export function toStoredMessages(messages: UIMessage[], base: string): Message[]
     const question = author === undefined ? withoutMarks(message) : withMarks(withoutMarks(message), { author });
     const answerId = next?.role === 'assistant' && isQuestion(message) ? next.id : randomId();
     return [toStoredQuestion({ questions: [question], answerId, base })];
+  }
+  return messages.map((message, index) => {
+    const stored = toStored(message, index);
+    const wasRefused = readAnswerMetadata(message).refused === 'all';
+    return wasRefused ? stored.map((each) => withStamp(each, { wasRefused })) : stored;
   });
 }
 

@@ -20,6 +20,8 @@ export const DEFAULT_MAX_TURNS = 5;
 
 /** One round of a `generate`: a model call, and the tools that it asks for. */
 export interface Envelope {
+  /** How many of `maxTurns` are used. */
+  currentTurn: number;
   request: {
     messages: Message[];
     model?: string;
