@@ -13,6 +13,11 @@ export const HOOK = Symbol.for('genkit-chat-transport.hook');
 /** The key under which the transport gives the hook its options. */
 export const CONFIG = Symbol.for('genkit-chat-transport.config');
 
+export interface NamedFile {
+  url: string;
+  filename: string;
+}
+
 /** What the hook needs to know of a turn, and UI chunks cannot say. */
 export type TurnEvent =
   | { type: 'began'; stop(): Promise<void> }
@@ -31,6 +36,8 @@ export type TurnEvent =
     }
   /** The answer has its first part. */
   | { type: 'shown' }
+  /** The answer has a file with a name, which the SDK drops. */
+  | { type: 'file-named'; file: NamedFile }
   /** The screen lacks something that the server has. */
   | { type: 'lagging' }
   /** The server has had its last word, which came to this revision if it stored the turn's end. */

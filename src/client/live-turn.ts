@@ -9,6 +9,7 @@ import type { AgentChunk, AgentRequest } from '../genkit/protocol';
 import { withReason } from '../genkit/quirks';
 import { createChunkStream } from '../translate/chunk-stream';
 import type { Emit } from '../translate/chunks';
+import { isString } from '../util/json';
 import { read } from '../util/schema';
 import { deferred, ignore, within } from '../util/waiting';
 import { AnswerWriter } from './answer-writer';
@@ -228,11 +229,18 @@ export class LiveTurn implements StreamListener {
 
   private newWriter(): AnswerWriter {
     const { outgoing, config } = this;
-    return new AnswerWriter((chunk) => this.emit(withFileUrl(chunk, config.url)), this.record, {
+    return new AnswerWriter((chunk) => this.show(withFileUrl(chunk, config.url)), this.record, {
       needsApproval: config.needsApproval,
       startsEmpty: outgoing?.startsEmpty ?? true,
       isReplay: !outgoing,
     });
+  }
+
+  private show(chunk: UIMessageChunk): void {
+    if (chunk.type === 'file' && 'filename' in chunk && isString(chunk.filename)) {
+      this.notify({ type: 'file-named', file: { url: chunk.url, filename: chunk.filename } });
+    }
+    this.emit(chunk);
   }
 
   /** Two readers of one stream would both run its client tools. */

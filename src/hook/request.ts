@@ -2,7 +2,7 @@
 
 import type { UIMessage } from 'ai';
 import { toCommand } from '../client/command';
-import type { TurnEvent } from '../client/hook-link';
+import type { NamedFile, TurnEvent } from '../client/hook-link';
 import { readAnswerMetadata } from '../formats/answer-metadata';
 import { type Command, newCommandIds } from '../formats/command';
 import type { CommandEntry, Entry } from '../formats/outbox';
@@ -160,6 +160,8 @@ export function afterTurnEvent(state: State, screen: UIMessage[], event: TurnEve
     }
     case 'shown':
       return request.hasOutput ? state : changed({ hasOutput: true });
+    case 'file-named':
+      return changed({ namedFiles: [...(request.namedFiles ?? []), event.file] });
     case 'lagging':
       return request.screen === 'behind' ? state : changed({ screen: 'lagging' });
     case 'concluded':
@@ -258,8 +260,9 @@ function isRefusalOfEntries(problem: Problem | undefined): boolean {
 }
 
 /** The streamed answer joins the confirmed chat, unless what it answers is still in the outbox. */
-function withAnswerKept(state: State, { answerId }: OpenRequest, screen: UIMessage[]): State {
-  const answer = screen.findLast(({ id }) => id === answerId);
+function withAnswerKept(state: State, { answerId, namedFiles }: OpenRequest, screen: UIMessage[]): State {
+  const streamed = screen.findLast(({ id }) => id === answerId);
+  const answer = streamed && namedFiles ? withFilenames(streamed, namedFiles) : streamed;
   const entry = activeIn(state.outbox, 'sending', 'accepted').findLast((each) => each.answerId === answerId);
   if (!answer || entry?.kind === 'ask' || entry?.kind === 'redo') {
     return state;
@@ -272,6 +275,16 @@ function withAnswerKept(state: State, { answerId }: OpenRequest, screen: UIMessa
   const unanswered = readAnswerMetadata(answer).open ? mapOpenCalls(answer, ({ part }) => withoutAnswer(part)) : answer;
   const confirmed = withMessage(state.confirmed, reusing([answer], [unanswered])[0]);
   return { ...state, confirmed, outbox: without(state.outbox, (each) => each === entry) };
+}
+
+/** Two files may have one URL, so each name is given once, in order. */
+function withFilenames(answer: UIMessage, files: NamedFile[]): UIMessage {
+  const unused = [...files];
+  const parts = answer.parts.map((part) => {
+    const index = part.type === 'file' && !part.filename ? unused.findIndex(({ url }) => url === part.url) : -1;
+    return index < 0 ? part : { ...part, ...unused.splice(index, 1)[0] };
+  });
+  return { ...answer, parts };
 }
 
 function withUndelivered(

@@ -183,6 +183,19 @@ describe('a write', () => {
     expect([read, JSON.stringify(server.prompts).includes('SECRET')]).toEqual([['a.csv', 'SECRET'], false]);
   });
 
+  test('of files has their names on the screen as the turn ends, with no load', async () => {
+    const file = { type: 'file', url: 'data:text/csv,same', mediaType: 'text/csv' };
+    const tool = (write) => ['a.csv', 'b.csv'].forEach((filename) => void write({ ...file, filename }));
+    const { server } = await serveWriting([request('identity', {}), 'Done.'], { tool });
+    const noMoreLoads = (url, init) =>
+      server.prompts.length > 0 && String(url).endsWith('/getSnapshot') ? new Promise(() => {}) : fetch(url, init);
+    const page = await openHook(server, { config: { fetch: noMoreLoads } });
+    page.send('go');
+    await page.shows('go', 'Done.');
+    await page.has({ status: 'ready' });
+    expect(page.messages[1].parts.flatMap(({ filename }) => filename ?? [])).toEqual(['a.csv', 'b.csv']);
+  });
+
   test.each([
     ["the library's own name", { type: 'data-custom', data: 1 }, /data-custom/],
     ['a text', { type: 'text', text: 'hi' }, /Expected file/],

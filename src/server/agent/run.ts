@@ -243,8 +243,6 @@ export class AgentRun {
     }
     if (chunk.type === 'file') {
       this.withFilesStored([{ media: { url: chunk.url } }]);
-      // The SDK drops a streamed file's name.
-      this.isStreamIncomplete = true;
     }
     const keep = 'transient' in chunk ? ignore : () => draft.write(chunk);
     // A custom agent's own chunks reach the draft only as they are sent.
