@@ -13,9 +13,9 @@ export const HOOK = Symbol.for('genkit-chat-transport.hook');
 /** The key under which the transport gives the hook its options. */
 export const CONFIG = Symbol.for('genkit-chat-transport.config');
 
-export interface NamedFile {
+export interface StreamedFile {
   url: string;
-  filename: string;
+  filename?: string | undefined;
 }
 
 /** What the hook needs to know of a turn, and UI chunks cannot say. */
@@ -36,8 +36,8 @@ export type TurnEvent =
     }
   /** The answer has its first part. */
   | { type: 'shown' }
-  /** The answer has a file with a name, which the SDK drops. */
-  | { type: 'file-named'; file: NamedFile }
+  /** The answer has one more file. The SDK drops its name. */
+  | { type: 'file'; file: StreamedFile }
   /** The screen lacks something that the server has. */
   | { type: 'lagging' }
   /** The server has had its last word, which came to this revision if it stored the turn's end. */

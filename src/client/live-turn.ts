@@ -9,7 +9,6 @@ import type { AgentChunk, AgentRequest } from '../genkit/protocol';
 import { withReason } from '../genkit/quirks';
 import { createChunkStream } from '../translate/chunk-stream';
 import type { Emit } from '../translate/chunks';
-import { isString } from '../util/json';
 import { read } from '../util/schema';
 import { deferred, ignore, within } from '../util/waiting';
 import { AnswerWriter } from './answer-writer';
@@ -237,8 +236,8 @@ export class LiveTurn implements StreamListener {
   }
 
   private show(chunk: UIMessageChunk): void {
-    if (chunk.type === 'file' && 'filename' in chunk && isString(chunk.filename)) {
-      this.notify({ type: 'file-named', file: { url: chunk.url, filename: chunk.filename } });
+    if (chunk.type === 'file') {
+      this.notify({ type: 'file', file: chunk });
     }
     this.emit(chunk);
   }

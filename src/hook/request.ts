@@ -2,7 +2,7 @@
 
 import type { UIMessage } from 'ai';
 import { toCommand } from '../client/command';
-import type { NamedFile, TurnEvent } from '../client/hook-link';
+import type { StreamedFile, TurnEvent } from '../client/hook-link';
 import { readAnswerMetadata } from '../formats/answer-metadata';
 import { type Command, newCommandIds } from '../formats/command';
 import type { CommandEntry, Entry } from '../formats/outbox';
@@ -160,8 +160,8 @@ export function afterTurnEvent(state: State, screen: UIMessage[], event: TurnEve
     }
     case 'shown':
       return request.hasOutput ? state : changed({ hasOutput: true });
-    case 'file-named':
-      return changed({ namedFiles: [...(request.namedFiles ?? []), event.file] });
+    case 'file':
+      return changed({ files: [...(request.files ?? []), event.file] });
     case 'lagging':
       return request.screen === 'behind' ? state : changed({ screen: 'lagging' });
     case 'concluded':
@@ -260,9 +260,9 @@ function isRefusalOfEntries(problem: Problem | undefined): boolean {
 }
 
 /** The streamed answer joins the confirmed chat, unless what it answers is still in the outbox. */
-function withAnswerKept(state: State, { answerId, namedFiles }: OpenRequest, screen: UIMessage[]): State {
+function withAnswerKept(state: State, { answerId, files }: OpenRequest, screen: UIMessage[]): State {
   const streamed = screen.findLast(({ id }) => id === answerId);
-  const answer = streamed && namedFiles ? withFilenames(streamed, namedFiles) : streamed;
+  const answer = streamed && files ? withFilenames(streamed, files) : streamed;
   const entry = activeIn(state.outbox, 'sending', 'accepted').findLast((each) => each.answerId === answerId);
   if (!answer || entry?.kind === 'ask' || entry?.kind === 'redo') {
     return state;
@@ -277,14 +277,15 @@ function withAnswerKept(state: State, { answerId, namedFiles }: OpenRequest, scr
   return { ...state, confirmed, outbox: without(state.outbox, (each) => each === entry) };
 }
 
-/** Two files may have one URL, so each name is given once, in order. */
-function withFilenames(answer: UIMessage, files: NamedFile[]): UIMessage {
-  const unused = [...files];
-  const parts = answer.parts.map((part) => {
-    const index = part.type === 'file' && !part.filename ? unused.findIndex(({ url }) => url === part.url) : -1;
-    return index < 0 ? part : { ...part, ...unused.splice(index, 1)[0] };
+/** Two files may have one URL, and an answer that goes on has earlier ones. So they are paired from the end. */
+function withFilenames(answer: UIMessage, files: StreamedFile[]): UIMessage {
+  const unpaired = [...files];
+  const parts = answer.parts.toReversed().map((part) => {
+    const index = part.type === 'file' ? unpaired.findLastIndex(({ url }) => url === part.url) : -1;
+    const filename = index < 0 ? undefined : unpaired.splice(index, 1)[0]?.filename;
+    return filename ? { ...part, filename } : part;
   });
-  return { ...answer, parts };
+  return { ...answer, parts: parts.reverse() };
 }
 
 function withUndelivered(

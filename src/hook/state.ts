@@ -2,7 +2,7 @@
 
 import type { AbstractChat, UIMessage } from 'ai';
 import type { GenkitChatTransportConfig } from '../client/config';
-import type { NamedFile } from '../client/hook-link';
+import type { StreamedFile } from '../client/hook-link';
 import type { ChatStorage } from '../client/storage';
 import type { ChatEntry } from '../formats/chat-wire';
 import type { Command, CommandIds } from '../formats/command';
@@ -40,7 +40,7 @@ export interface OpenRequest extends CommandIds {
   /** How the screen will stand once the turn has streamed. `exact` is the known chat and this turn. */
   screen: 'exact' | 'inexact' | 'lagging' | 'behind';
   hasOutput?: boolean;
-  namedFiles?: NamedFile[];
+  files?: StreamedFile[];
   hasChangedAgentState?: boolean;
   /** Set once the server has had its last word. */
   result?: { revision: string | undefined; isAnswered: boolean };

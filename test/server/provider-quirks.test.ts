@@ -148,10 +148,13 @@ describe('Claude', () => {
     expect([card.state, server.errors.map(String)]).toEqual(['output-error', [expect.stringContaining('maxTurns')]]);
   });
 
-  test("counts a sub-agent's pauses and its rounds of tools together", async () => {
-    const replies = [searching, [calls('identity', {}, 'call_2')], searching];
+  const calling = [calls('identity', {}, 'call_2')];
+  test.each([
+    [1, [searching, calling, searching]],
+    [0, [searching, searching, calling]],
+  ])("counts a sub-agent's pauses and its rounds of tools together, so %i tools run", async (runs, replies) => {
     const { server } = await delegateTo(replies, { maxTurns: 2, tools: ['identity'] });
-    expect([server.runs.length, server.errors.map(String)]).toEqual([1, [expect.stringContaining('maxTurns')]]);
+    expect([server.runs.length, server.errors.map(String)]).toEqual([runs, [expect.stringContaining('maxTurns')]]);
   });
 
   test('may pause only maxTurns times', async () => {

@@ -185,7 +185,7 @@ describe('a write', () => {
 
   test('of files has their names on the screen as the turn ends, with no load', async () => {
     const file = { type: 'file', url: 'data:text/csv,same', mediaType: 'text/csv' };
-    const tool = (write) => ['a.csv', 'b.csv'].forEach((filename) => void write({ ...file, filename }));
+    const tool = (write) => [undefined, 'a.csv', 'b.csv'].forEach((filename) => void write({ ...file, filename }));
     const { server } = await serveWriting([request('identity', {}), 'Done.'], { tool });
     const noMoreLoads = (url, init) =>
       server.prompts.length > 0 && String(url).endsWith('/getSnapshot') ? new Promise(() => {}) : fetch(url, init);
@@ -193,7 +193,8 @@ describe('a write', () => {
     page.send('go');
     await page.shows('go', 'Done.');
     await page.has({ status: 'ready' });
-    expect(page.messages[1].parts.flatMap(({ filename }) => filename ?? [])).toEqual(['a.csv', 'b.csv']);
+    const files = page.messages[1].parts.filter(({ type }) => type === 'file');
+    expect(files.map(({ filename }) => filename)).toEqual([undefined, 'a.csv', 'b.csv']);
   });
 
   test.each([

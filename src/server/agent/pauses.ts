@@ -29,13 +29,17 @@ export class Pauses {
     call: (request: ModelRequest) => Promise<ModelResponse>,
   ): Promise<ModelResponse> {
     const response = await call(request);
-    const paused = messageIn(response);
-    if (!paused || !mustGoOn(response)) {
-      return response;
-    }
-    if (++this.countInRound > this.turnsLeft) {
+    const message = messageIn(response);
+    const paused = mustGoOn(response) && message;
+    // Genkit checks a call against `maxTurns` without the pauses of its own round.
+    const needsTurn = paused || (this.countInRound > 0 && message?.content.some(isRequest));
+    if (needsTurn && this.countInRound >= this.turnsLeft) {
       throw new GenkitChatError('ABORTED', 'The model has paused more often than maxTurns allows.');
     }
+    if (!paused) {
+      return response;
+    }
+    this.countInRound++;
     const said = paused.content.some(saysSomething) ? [paused] : [];
     const rest = await this.callPast({ ...request, messages: [...request.messages, ...said, GO_ON] }, call);
     // Its reasoning was signed over a "go on" message that no later prompt has.
