@@ -1,6 +1,6 @@
 // What we write into snapshots, as `metadata.genkitChat` of a message or a part. See docs/formats.md before a change.
 import * as v from 'valibot';
-import { saysSomething } from '../genkit/parts';
+import { isAnswer } from '../genkit/parts';
 import { type Message, type Metadata, type Part, PartSchema } from '../genkit/protocol';
 import { fieldsOf, isRecord } from '../util/json';
 import { AnyObject, maybe, read } from '../util/schema';
@@ -163,7 +163,7 @@ export function readTurnStamp(message: Partial<Message>): TurnStamp | undefined 
 
 /** Whether a message shows that this chat's model has taken all before it. An imported answer does not. */
 export function isOwnAnswer(message: Message | undefined): boolean {
-  return message?.role === 'model' && message.content.some(saysSomething) && readStamp(message).provider !== IMPORTED;
+  return message !== undefined && isAnswer(message) && readStamp(message).provider !== IMPORTED;
 }
 
 export function withWritten(message: Message, added: Written[]): Message {

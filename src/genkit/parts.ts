@@ -1,5 +1,5 @@
 import { isString } from '../util/json';
-import type { Part, RequestPart, ResponsePart } from './protocol';
+import type { Message, Part, RequestPart, ResponsePart } from './protocol';
 
 export type BlockKind = 'text' | 'reasoning';
 
@@ -51,4 +51,8 @@ export function saysSomething(part: Part): boolean {
 /** Whether a streamed part is more than the empty one that a block begins with. */
 export function isOutput(part: Part): boolean {
   return (part.text ?? part.reasoning) !== '';
+}
+
+export function isAnswer({ role, content }: Message): boolean {
+  return role === 'model' && content.some(saysSomething);
 }

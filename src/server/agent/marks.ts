@@ -1,7 +1,7 @@
 // What prompts leave out because a model could not take it, and what may be the cause of a refusal.
 import type { Refusal } from '../../formats/refusal';
 import { isOwnAnswer, readOutcome, readStamp, withStamp } from '../../formats/stamp';
-import { isResponse, saysSomething } from '../../genkit/parts';
+import { isAnswer, isResponse } from '../../genkit/parts';
 import type { Message, Part } from '../../genkit/protocol';
 import { countBytes } from '../limits';
 import { mentionFile, readFilename, withFilenames } from '../model-files';
@@ -165,10 +165,6 @@ function withNotes(message: Message): Part[] {
     }
     return refused ? withoutFile(part) : part;
   });
-}
-
-function isAnswer({ role, content }: Message): boolean {
-  return role === 'model' && content.some(saysSomething);
 }
 
 function isFile({ media, resource, toolResponse }: Part): boolean {
